@@ -1,0 +1,4 @@
+exports_files([
+    "plugin.lds",
+    "python.sh",
+])

@@ -1,0 +1,25 @@
+"""What Tenon takes from outside. Bazel looks for a library only when a target needs it."""
+
+load(":installed_library.bzl", "installed_library")
+load(":offline_rules.bzl", "offline_rules")
+
+LIBRARIES = {
+    "benchmark": dict(headers = ["benchmark"], linkopts = ["-lbenchmark", "-pthread"]),
+    "cli11": dict(headers = ["CLI"]),
+    "dlpack": dict(from_conda = True, headers = ["dlpack"]),
+    "eigen": dict(from_conda = True, headers = ["eigen3/Eigen", "eigen3/unsupported"]),
+    "fmt": dict(headers = ["fmt"], libraries = ["libfmt.so.9"]),
+    "gtest": dict(headers = ["gmock", "gtest"], linkopts = ["-lgmock", "-lgtest_main", "-lgtest", "-pthread"]),
+    "json": dict(headers = ["nlohmann"]),
+    "libffi": dict(headers = ["ffi.h", "ffitarget.h"], libraries = ["libffi_pic.a"]),
+    "minizip": dict(headers = ["minizip"], libraries = ["libminizip.so.1"], linkopts = ["-lz"]),
+    "protozero": dict(headers = ["protozero"]),
+    "tbb": dict(from_conda = True, headers = ["oneapi", "tbb"], libraries = ["libtbb.so.12"]),
+}
+
+def tenon_dependencies():
+    """Declares every repository that Tenon uses and the workspace has not declared itself."""
+    offline_rules()
+    for name, library in LIBRARIES.items():
+        if not native.existing_rule(name):
+            installed_library(name = name, target = name, **library)

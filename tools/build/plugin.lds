@@ -1,0 +1,1 @@
+{ global: tenon_plugin; local: *; };

@@ -1,0 +1,69 @@
+"""The rules that every package uses, with the project's warnings and conventions."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
+
+# g++ 12 reports these falsely inside std::string, std::vector and std::variant.
+_FALSE_ALARMS = ["-Wno-restrict", "-Wno-maybe-uninitialized", "-Wno-stringop-overflow", "-Wno-array-bounds"]
+
+_COPTS = _WARNINGS + _FALSE_ALARMS
+
+def tenon_library(name, copts = [], **kwargs):
+    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+
+def tenon_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def tenon_plugin(name, copts = [], linkopts = [], **kwargs):
+    """A backend: the shared library `lib<name>.so`, which exports only its entry point."""
+    exports = Label("//tools/build:plugin.lds")
+    tenon_binary(
+        name = name,
+        additional_linker_inputs = [exports],
+        copts = ["-fvisibility=hidden"] + copts,
+        linkopts = [
+            "-Wl,--version-script=$(location {})".format(exports),
+            "-Wl,-rpath,$$ORIGIN/../..",
+        ] + linkopts,
+        linkshared = True,
+        **kwargs
+    )
+
+def _plugin_path(plugins):
+    return {"TENON_PLUGIN_PATH": ":".join(["$(rootpath {})".format(plugin) for plugin in plugins])}
+
+def tenon_test(name, srcs = None, deps = [], copts = [], data = [], env = {}, plugins = [], **kwargs):
+    """A GoogleTest program, by default from `<name>.cc`, which finds `plugins` at run time."""
+    cc_test(
+        name = name,
+        srcs = srcs or [name + ".cc"],
+        copts = _COPTS + copts,
+        data = data + plugins,
+        deps = deps + [Label("@gtest")],
+        env = _plugin_path(plugins) | env,
+        **kwargs
+    )
+
+def tenon_pytest(name, srcs = None, args = [], data = [], **kwargs):
+    """Runs pytest on `srcs`, by default `<name>.py`. Modules in `data` import by their path."""
+    srcs = srcs or [name + ".py"]
+    native.sh_test(
+        name = name,
+        srcs = [Label("//tools/build:python.sh")],
+        args = ["-m", "pytest", "-q", "-p", "no:cacheprovider"] + args +
+               ["$(rootpath {})".format(src) for src in srcs],
+        data = srcs + data,
+        **kwargs
+    )
+
+def tenon_script(name, src = None, args = [], data = [], **kwargs):
+    """A Python program for `bazel run`, by default `<name>.py`."""
+    src = src or name + ".py"
+    native.sh_binary(
+        name = name,
+        srcs = [Label("//tools/build:python.sh")],
+        args = ["$(rootpath {})".format(src)] + args,
+        data = [src] + data,
+        **kwargs
+    )

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Installs the toolchain. Sourced by tools/bazel and .ci/run; each step returns at once when it has
+# nothing to do.
+
+tenon_tools=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+tenon_cache=${TENON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon}
+export TENON_TOOLCHAIN=$tenon_cache/toolchain
+mkdir -p "$tenon_cache"
+
+install_debian_packages() {
+  local installed missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "tenon: this is not Debian or Ubuntu, so provide these yourself: $*" >&2
+    return
+  fi
+  installed=$(dpkg-query -W -f='${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  for package in "$@"; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "tenon: installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get -qq update >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+    install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# once_for LIST COMMAND...: runs the command unless it has already succeeded for this very list.
+once_for() {
+  local stamp
+  stamp=$TENON_TOOLCHAIN/.installed-$(sha256sum <"$1" | cut -c1-16)
+  [[ -e $stamp ]] && return
+  (
+    flock 9
+    [[ -e $stamp ]] && exit
+    echo "tenon: installing $(basename "$1") into $TENON_TOOLCHAIN" >&2
+    "${@:2}" >&2 && touch "$stamp"
+  ) 9>"$tenon_cache/setup.lock"
+}
+
+solve_conda_packages() {
+  local conda verb=create
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    install_debian_packages python3-venv &&
+      python3 -m venv "$tenon_cache/rattler" &&
+      "$tenon_cache/rattler/bin/pip" install -q py-rattler==0.30.0 &&
+      "$tenon_cache/rattler/bin/python" "$tenon_tools/install_with_rattler.py" "$1" "$TENON_TOOLCHAIN"
+    return
+  fi
+  [[ -d $TENON_TOOLCHAIN/conda-meta ]] && verb=install
+  "$conda" "$verb" -y -q -p "$TENON_TOOLCHAIN" --override-channels -c conda-forge --file "$1"
+}
+
+install_build_tools() {
+  local packages
+  mapfile -t packages <"$tenon_tools/apt-packages.txt"
+  install_debian_packages "${packages[@]}"
+  once_for "$tenon_tools/conda-packages.txt" solve_conda_packages "$tenon_tools/conda-packages.txt"
+}
+
+install_test_tools() {
+  local packages
+  mapfile -t packages <"$tenon_tools/apt-test-packages.txt"
+  install_debian_packages "${packages[@]}"
+  once_for "$tenon_tools/python-packages.txt" \
+    "$TENON_TOOLCHAIN/bin/python" -m pip install -q --no-compile --root-user-action=ignore \
+    -r "$tenon_tools/python-packages.txt"
+}
