@@ -1,0 +1,43 @@
+// Shared libraries, loaded for good.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "tenon/ffi/error.h"
+
+namespace tenon::ffi {
+
+// A library is never unloaded, so no function, deleter or string from it can outlive its code, and
+// this is only a name for it that may be copied and dropped freely.
+class Library {
+ public:
+  // As for dlopen, a name without a slash is looked for on the system's path, not in the working
+  // directory. Throws an OSError with the system loader's message.
+  static Library open(const std::string& path) {
+    if (path.empty()) throw Error("OSError", "cannot load a library: the path is empty");
+    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!handle) throw Error("OSError", dlerror());
+    return Library(handle, path);
+  }
+
+  // The address of a symbol, or null, as in find<double(double)>("cos").
+  template <class T = void>
+  T* find(const std::string& symbol) const {
+    return reinterpret_cast<T*>(dlsym(handle_, symbol.c_str()));
+  }
+
+  const std::string& path() const { return path_; }
+
+  // What dlopen returned: equal for two paths to one file.
+  void* native_handle() const { return handle_; }
+
+ private:
+  Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
+
+  void* handle_;
+  std::string path_;
+};
+
+}  // namespace tenon::ffi
