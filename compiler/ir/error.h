@@ -1,0 +1,23 @@
+#ifndef TENON_COMPILER_IR_ERROR_H_
+#define TENON_COMPILER_IR_ERROR_H_
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+namespace tenon::compiler {
+
+// A fault in the user's program.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+template <class... Arguments>
+[[noreturn]] void fail(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+  throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
+}
+
+}  // namespace tenon::compiler
+
+#endif  // TENON_COMPILER_IR_ERROR_H_

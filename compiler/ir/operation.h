@@ -1,0 +1,59 @@
+// All that the compiler knows of one operation. The definitions are in compiler/ops.
+#ifndef TENON_COMPILER_IR_OPERATION_H_
+#define TENON_COMPILER_IR_OPERATION_H_
+
+#include <span>
+
+#include "compiler/ir/builder.h"
+#include "tenon/effects/effect.h"
+#include "tenon/plugins/vocabulary.h"
+
+namespace tenon::compiler {
+
+// An operation about to be applied: what its rules see.
+struct Application {
+  Builder& builder;
+  const Operation& op;
+  const Values& operands;
+  const Attributes& attributes;
+
+  const Value& operator[](size_t i) const { return operands[i]; }
+};
+
+enum class Form {
+  kGeneral,
+  kElementwise,
+  kRearranging,  // Only moves the elements of its operands (for gather, of the first).
+  kHost,         // Run by the runtime, and never offered to a backend.
+};
+
+struct Operation {
+  plugins::Word word;
+  Form form = Form::kGeneral;
+  // The shape rule. It throws for bad operands and may call `require`. An unknown size in a result
+  // becomes a new symbol. Null for an operation with regions, which compiler/ops/control.h builds.
+  Types (*infer)(const Application&) = nullptr;
+  // What the operation does to its operands, if any is a ref.
+  effects::EffectSet (*effects)(const Operation&, const Node&) = nullptr;
+  // A cheaper way to exactly the same result, if there is one. Called after `infer`.
+  std::optional<Value> (*simplify)(const Application&, const Type& result) = nullptr;
+  // One element of an integer or bool result, from symbolic elements of the operands.
+  std::optional<Dim> (*symbolic)(std::span<const Dim>) = nullptr;
+  // A composite in terms of simpler operations.
+  Value (*decompose)(const Application&) = nullptr;
+  const void* custom = nullptr;  // For a plugin's operation, the runtime's record of it.
+
+  std::string_view name() const { return word.name; }
+};
+
+consteval plugins::Word word(std::string_view name) { return *plugins::find_word(name); }
+
+// What a node, with its regions, does to refs; the variables are ValueIds.
+effects::EffectSet effects_of(const Node& node);
+
+// The effects of main, by the position of its inputs.
+effects::EffectSet effects_of(const Program& program);
+
+}  // namespace tenon::compiler
+
+#endif  // TENON_COMPILER_IR_OPERATION_H_

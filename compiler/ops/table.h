@@ -1,0 +1,43 @@
+// Every built-in operation.
+#ifndef TENON_COMPILER_OPS_TABLE_H_
+#define TENON_COMPILER_OPS_TABLE_H_
+
+#include <span>
+
+#include "compiler/ir/operation.h"
+
+namespace tenon::compiler {
+
+// elementwise.cc
+extern const Operation kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p,
+    kSin, kCos, kTanh, kErf, kNot, kConvert, kBitcast, kAdd, kSub, kMul, kDiv, kRem, kPow, kAtan2,
+    kMax, kMin, kAnd, kOr, kXor, kShiftLeft, kShiftRight, kEqual, kLess, kLessEqual, kSelect;
+// reductions.cc
+extern const Operation kReduceSum, kReduceProd, kReduceMax, kReduceMin, kArgmax, kArgmin, kCumsum,
+    kCumprod, kArgsort;
+// layout.cc
+extern const Operation kCopy, kReshape, kTranspose, kBroadcast, kSlice, kConcat, kPad;
+// gather.cc
+extern const Operation kGather, kScatter, kStore, kNonzero;
+// sizes.cc
+extern const Operation kIota, kSizes, kBind, kRequire;
+// products.cc
+extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized, kAttention;
+// windows.cc
+extern const Operation kConv, kConvTranspose, kPool;
+// activations.cc
+extern const Operation kRelu, kSigmoid, kSilu, kGelu, kGeluTanh, kSoftmax, kLogSoftmax, kLayerNorm,
+    kRmsNorm;
+// control.cc
+extern const Operation kCond, kWhile, kScan, kCall;
+// lists.cc
+extern const Operation kListEmpty, kListLength, kListGet, kListInsert, kListErase, kListConcat;
+// refs.cc
+extern const Operation kRefNew, kRefGet, kRefAssign, kRefSet, kRefAdd, kRefAppend, kRefFreeze;
+
+std::span<const Operation* const> operations();
+const Operation* find_operation(std::string_view name);
+
+}  // namespace tenon::compiler
+
+#endif  // TENON_COMPILER_OPS_TABLE_H_

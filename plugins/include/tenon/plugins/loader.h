@@ -1,0 +1,42 @@
+// Finding and loading plugins: the host's side of abi.h.
+#ifndef TENON_PLUGINS_LOADER_H_
+#define TENON_PLUGINS_LOADER_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/plugins/abi.h"
+
+namespace tenon::plugins {
+
+// One file that was tried. Only `path` and `problem` are meaningful if it did not load.
+struct Candidate {
+  std::string path;
+  std::string problem;  // Why it was passed over; empty if it is usable.
+  TenonPlugin plugin{};  // At the host's own size, with zeros for fields that the plugin lacks.
+  std::vector<TenonDevice> devices;
+
+  bool usable() const { return problem.empty(); }
+};
+
+struct Discovery {
+  std::vector<std::string> searched;
+  std::vector<Candidate> candidates;
+
+  // The usable plugin of that name. Throws an Error that lists where it looked, and each file
+  // that it passed over with the reason.
+  const Candidate& find(std::string_view name) const;
+};
+
+// Tries `paths` (files or folders), then those on TENON_PLUGIN_PATH, then the folder beside the
+// installed library. Of two plugins with one name, the first wins.
+Discovery discover(std::span<const std::string> paths = {});
+
+// Whether the process has begun to exit, after which no plugin may be called.
+bool exiting();
+
+}  // namespace tenon::plugins
+
+#endif  // TENON_PLUGINS_LOADER_H_
