@@ -1,1 +1,43 @@
+load("//tools/install:install.bzl", "install_tree")
+
 exports_files([".clang-tidy"])
+
+# All that is installed. Programs here find their libraries through $ORIGIN, so it can be moved.
+install_tree(
+    name = "prefix",
+    files = {
+        "LICENSE": "share/doc/tenon/",
+        "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
+        "@dlpack//:headers": "include/",
+        "@fmt//:libraries": "lib/",
+        "@minizip//:libraries": "lib/",
+        "@tbb//:libraries": "lib/",
+    },
+    parts = [
+        "//ffi:installed",
+    ],
+    visibility = ["//:__subpackages__"],
+)
+
+sh_binary(
+    name = "install",
+    srcs = ["//tools/install:install.sh"],
+    args = ["$(rootpath :prefix)"],
+    data = [":prefix"],
+    visibility = ["//tests:__subpackages__"],
+)
+
+# What a library's source archive needs, beside the library, to be a Bazel repository.
+filegroup(
+    name = "workspace_sources",
+    srcs = [
+        "BUILD",
+        "LICENSE",
+        "MODULE.bazel",
+        "WORKSPACE",
+        "//tools/build:sources",
+        "//tools/install:sources",
+        "//tools/release:sources",
+    ],
+    visibility = ["//:__subpackages__"],
+)

@@ -34,7 +34,7 @@ struct Value {
   const Dim& dim(int64_t axis) const;  // Negative counts from the end.
 
   const Constant* constant() const;
-  const Node* producer() const;  // Null for constants and parameters.
+  const Node* producer() const;   // Null for constants and parameters.
   Value operand(size_t i) const;  // Of its producer.
 
   explicit operator bool() const { return builder != nullptr; }

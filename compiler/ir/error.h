@@ -14,7 +14,8 @@ class Error : public std::runtime_error {
 };
 
 template <class... Arguments>
-[[noreturn]] void fail(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+[[noreturn]] void fail(fmt::format_string<const Arguments&...> format,
+                       const Arguments&... arguments) {
   throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
 }
 

@@ -1,4 +1,5 @@
-// Refs: the only mutable tensors. A ref keeps its dtype and rank, and each size that its type knows.
+// Refs: the only mutable tensors. A ref keeps its dtype and rank, and each size that its type
+// knows.
 #ifndef TENON_COMPILER_OPS_REFS_H_
 #define TENON_COMPILER_OPS_REFS_H_
 

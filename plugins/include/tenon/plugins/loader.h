@@ -14,7 +14,7 @@ namespace tenon::plugins {
 // One file that was tried. Only `path` and `problem` are meaningful if it did not load.
 struct Candidate {
   std::string path;
-  std::string problem;  // Why it was passed over; empty if it is usable.
+  std::string problem;   // Why it was passed over; empty if it is usable.
   TenonPlugin plugin{};  // At the host's own size, with zeros for fields that the plugin lacks.
   std::vector<TenonDevice> devices;
 

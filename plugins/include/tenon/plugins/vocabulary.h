@@ -1,7 +1,8 @@
 // The operations that a backend can be offered. The compiler and every backend share this table.
 //
 // The primitives are frozen: a backend that has them all runs every model. A new operation is a
-// composite, which the host decomposes for a backend that does not claim it, and raises the version.
+// composite, which the host decomposes for a backend that does not claim it, and raises the
+// version.
 //
 // Unless a row says otherwise, operands and result have one dtype, axes count from zero, integer
 // arithmetic wraps, and elementwise operands broadcast as in NumPy, by their sizes at the call.

@@ -1,0 +1,80 @@
+"""Rules that lay out an installed Tenon."""
+
+InstallInfo = provider("Files and their places in a prefix.", fields = {"files": "{path in the prefix: File}"})
+
+def _destination(file, place):
+    if place == "include/":
+        return place + file.path.rpartition("/include/")[2]
+    return place + file.basename if place.endswith("/") else place
+
+def _collect(ctx):
+    files = {}
+    for part in ctx.attr.parts:
+        files.update(part[InstallInfo].files)
+    for target, place in ctx.attr.files.items():
+        files.update({_destination(file, place): file for file in target.files.to_list()})
+    return files
+
+_CONTENTS = {
+    "files": attr.label_keyed_string_dict(
+        allow_files = True,
+        doc = "{target: path}. A path that ends in / is a folder; include/ keeps subfolders.",
+    ),
+    "parts": attr.label_list(providers = [InstallInfo], doc = "Other install_files."),
+}
+
+def _install_files(ctx):
+    return [InstallInfo(files = _collect(ctx))]
+
+install_files = rule(implementation = _install_files, attrs = _CONTENTS, doc = "A part of a prefix.")
+
+def _install_tree(ctx):
+    files = _collect(ctx)
+    tree = ctx.actions.declare_directory(ctx.label.name)
+    ctx.actions.run_shell(
+        inputs = files.values(),
+        outputs = [tree],
+        command = 'while (($#)); do mkdir -p "${2%/*}" && cp -L "$1" "$2" || exit; shift 2; done',
+        arguments = [path for place, file in files.items() for path in (file.path, tree.path + "/" + place)],
+        mnemonic = "InstallTree",
+        execution_requirements = {"no-cache": ""},
+    )
+    return [DefaultInfo(files = depset([tree]), runfiles = ctx.runfiles([tree]))]
+
+install_tree = rule(
+    implementation = _install_tree,
+    attrs = _CONTENTS,
+    doc = "A folder laid out as the install is. A test finds it at $(rootpath).",
+)
+
+def _own_objects(ctx, library):
+    return [
+        file
+        for linked in library[CcInfo].linking_context.linker_inputs.to_list()
+        if linked.owner.package == ctx.label.package and linked.owner.workspace_name == ctx.label.workspace_name
+        for archive in linked.libraries
+        for file in archive.pic_objects or archive.objects or []
+    ]
+
+def _static_archive(ctx):
+    excluded = _own_objects(ctx, ctx.attr.without) if ctx.attr.without else []
+    objects = [file for file in _own_objects(ctx, ctx.attr.library) if file not in excluded]
+    archive = ctx.actions.declare_file("lib{}.a".format(ctx.label.name))
+    ctx.actions.run_shell(
+        inputs = objects,
+        outputs = [archive],
+        command = 'ar qcsD "$@"',
+        arguments = [file.path for file in [archive] + objects],
+        mnemonic = "StaticArchive",
+        use_default_shell_env = True,
+    )
+    return [DefaultInfo(files = depset([archive]))]
+
+static_archive = rule(
+    implementation = _static_archive,
+    attrs = {
+        "library": attr.label(mandatory = True, providers = [CcInfo]),
+        "without": attr.label(providers = [CcInfo], doc = "A library whose objects are left out."),
+    },
+    doc = "`lib<name>.a`, with the objects of `library` and of what it needs from this package.",
+)

@@ -1,0 +1,10 @@
+exports_files(glob([
+    "*.in",
+    "*.sh",
+]))
+
+filegroup(
+    name = "sources",
+    srcs = glob(["*"]),
+    visibility = ["//visibility:public"],
+)
