@@ -2,10 +2,15 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "abstract/tests/printers.h"
+#include "tenon/abstract/constraints.h"
+
 namespace tenon::abstract {
-
-void PrintTo(const Dim& dim, std::ostream* stream) { *stream << dim.str(); }
-
 namespace {
 
 const Dim b = Dim::symbol("b"), h = Dim::symbol("h"), p = Dim::symbol("p"), s = Dim::symbol("s");
@@ -104,6 +109,112 @@ TEST(DimEvaluator, EvaluatesAndChecks) {
   EXPECT_THROW(evaluator.evaluate(std::vector<int64_t>{3, 0}, storage), Error);
   EXPECT_THROW(evaluator.evaluate(std::vector<int64_t>{INT64_MAX, 2}, storage), Error);
   EXPECT_THROW(DimEvaluator({"b"}, {s}), Error);
+}
+
+TEST(Constraints, AreProvedRefutedOrCheckedLater) {
+  Constraints constraints;
+  constraints.require_equal(p + s, s + p, "concat");
+  EXPECT_TRUE(constraints.pending().empty());
+  EXPECT_THROW(constraints.require_equal(s, s + 1, "matmul"), Error);
+  EXPECT_THROW(constraints.broadcast({2}, {3}, "add"), Error);
+  EXPECT_EQ(constraints.broadcast({b, 1, s}, {p, 4}, "add"), (Shape{b, p, 4}));
+  constraints.require_equal(b, 2 * p, "matmul");
+  EXPECT_NO_THROW(constraints.check({{"b", 6}, {"p", 3}, {"s", 1}}));
+  EXPECT_NO_THROW(constraints.check({{"b", 6}, {"p", 3}, {"s", 4}}));
+  EXPECT_THROW(constraints.check({{"b", 6}, {"p", 3}, {"s", 2}}), Error);
+  EXPECT_THROW(constraints.check({{"b", 5}, {"p", 3}, {"s", 4}}), Error);
+}
+
+// An expression beside its values at some points, worked out in floating point. NaN marks a point
+// at which it is not defined.
+constexpr size_t kPoints = 24;
+struct Sample {
+  Dim dim;
+  std::array<double, kPoints> values;
+};
+
+class RandomExpressions : public testing::Test {
+ protected:
+  RandomExpressions() {
+    for (const Dim& dim : {p, s, i}) {
+      Sample& symbol = symbols_.emplace_back(Sample{dim, {}});
+      for (double& value : symbol.values) value = pick(dim == i ? -6 : 0, pick(1, 9));
+    }
+  }
+
+  int pick(int low, int high) { return low + random_() % (high - low + 1); }
+
+  static double apply(int operation, double x, double y) {
+    if (std::isnan(x + y)) return NAN;
+    const double quotient = y == 0 ? NAN : std::floor(x / y);
+    const double common = x < 0 || y < 0 ? NAN : x == 1 ? y : y == 1 || x == y ? x : NAN;
+    return std::array{x + y,          x - y,          x * y, quotient, x - y * quotient,
+                      std::min(x, y), std::max(x, y), common}[operation];
+  }
+
+  Sample sample(int depth) {
+    if (depth == 0 && pick(0, 2) > 0) return symbols_[pick(0, 2)];
+    Sample result{pick(-2, 6), {}};
+    result.values.fill(*result.dim.constant());
+    if (depth == 0) return result;
+    constexpr Dim (*operations[])(const Dim&, const Dim&) = {operator+, operator-, operator*,
+                                                             floor_div, mod,       min,
+                                                             max,       broadcast};
+    const Sample x = sample(depth - 1);
+    const Sample y = sample(pick(0, depth - 1));
+    const int operation = pick(0, 7);
+    for (size_t k = 0; k < kPoints; ++k)
+      result.values[k] = apply(operation, x.values[k], y.values[k]);
+    if (std::all_of(result.values.begin(), result.values.end(),
+                    [](double v) { return std::isnan(v); })) {
+      return x;
+    }
+    result.dim = operations[operation](x.dim, y.dim);
+    return result;
+  }
+
+  std::vector<int64_t> point(size_t k) const {
+    std::vector<int64_t> values;
+    for (const Sample& symbol : symbols_) values.push_back(symbol.values[k]);
+    return values;
+  }
+
+ private:
+  std::mt19937 random_{4};
+  std::vector<Sample> symbols_;
+};
+
+TEST_F(RandomExpressions, SimplificationKeepsTheValue) {
+  for (int trial = 0; trial < 5000; ++trial) {
+    const Sample x = sample(pick(1, 4));
+    const DimEvaluator evaluator({"p", "s", "i"}, {x.dim});
+    std::vector<int64_t> storage(evaluator.storage_size());
+    for (size_t k = 0; k < kPoints; ++k) {
+      if (std::isnan(x.values[k])) continue;
+      const std::vector<int64_t> at = point(k);
+      ASSERT_EQ(evaluator.evaluate(at, storage)[0], x.values[k]) << x.dim.str();
+      if (k > 2) continue;
+      ASSERT_EQ(x.dim.substitute({{"p", at[0]}, {"s", at[1]}, {"i", at[2]}}).constant(),
+                x.values[k]);
+    }
+  }
+}
+
+TEST_F(RandomExpressions, WhatIsProvedIsTrue) {
+  int proofs = 0;
+  for (int trial = 0; trial < 10000; ++trial) {
+    const Sample x = sample(pick(0, 3));
+    const Sample y = sample(pick(0, 3));
+    const bool is_ordered = proves_less_equal(x.dim, y.dim);
+    const bool is_different = proves_different(x.dim, y.dim);
+    proofs += is_ordered;
+    for (size_t k = 0; k < kPoints; ++k) {
+      ASSERT_FALSE(is_ordered && x.values[k] > y.values[k]) << x.dim.str() << " <= " << y.dim.str();
+      ASSERT_FALSE(is_different && x.values[k] == y.values[k])
+          << x.dim.str() << " != " << y.dim.str();
+    }
+  }
+  EXPECT_GT(proofs, 1000);
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ class Value {
   // The bottom of the lattice, `Nothing`.
   Value();
 
-  // Throws if values would nest more than 256 deep.
+  // Throws if values would nest more than 256 deep, or have more than 4,000,000 parts.
   template <ValueKind T>
   Value(T description);
 
@@ -102,6 +102,7 @@ class Value {
   struct Node {
     Kind kind;
     int depth;
+    size_t parts;
     size_t hash;
     std::string origin;
   };
