@@ -14,6 +14,7 @@ install_tree(
         "@tbb//:libraries": "lib/",
     },
     parts = [
+        "//abstract:installed",
         "//ffi:installed",
     ],
     visibility = ["//:__subpackages__"],

@@ -1,4 +1,5 @@
 load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+load("//tools/release:release.bzl", "release")
 
 tenon_library(
     name = "abstract",
@@ -6,11 +7,19 @@ tenon_library(
     hdrs = glob(["include/tenon/abstract/*.h"]),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
-    deps = ["@dlpack"],
+    deps = [
+        ":version",
+        "@dlpack",
+    ],
 )
 
 tenon_test(
     name = "abstract_test",
     srcs = glob(["tests/*"]),
     deps = [":abstract"],
+)
+
+release(
+    name = "abstract",
+    libraries = {"abstract": ":abstract"},
 )
