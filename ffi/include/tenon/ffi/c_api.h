@@ -82,7 +82,7 @@ typedef struct TenonValue {
 
 // Every function. The caller sets *result to none. The callee returns 0 with its result there, or
 // another number with a TENON_ERROR there. It never throws.
-typedef int (*TenonCall)(void* self, const TenonValue* args, int32_t n, TenonValue* result);
+typedef int (*TenonPackedCall)(void* self, const TenonValue* args, int32_t n, TenonValue* result);
 
 // The declared type of a parameter or a result.
 typedef struct TenonType {
@@ -127,7 +127,7 @@ typedef struct TenonMap {
 
 typedef struct TenonFunction {
   TenonObject object;
-  TenonCall call;
+  TenonPackedCall call;
   void* self;                       // The first argument of `call`.
   const char* name;                 // Never NULL.
   const TenonSignature* signature;  // What `call` checks, or NULL if it declares nothing.
@@ -176,9 +176,9 @@ static inline void tenon_object_release(TenonObject* object);
 // Drops an owned value and leaves none in its place.
 static inline void tenon_value_release(TenonValue* value);
 
-// All that follow return as a TenonCall does: 0 with an owned value in *result, or -1 with an owned
-// error there. So a callee can end with `return tenon_string_new(..., result)`. They overwrite
-// *result without releasing it, and copy the text that they are given.
+// All that follow return as a TenonPackedCall does: 0 with an owned value in *result, or -1 with an
+// owned error there. So a callee can end with `return tenon_string_new(..., result)`. They
+// overwrite *result without releasing it, and copy the text that they are given.
 
 // Always returns -1.
 static inline int tenon_fail(const char* kind, const char* message, TenonValue* result);
@@ -202,7 +202,7 @@ static inline int tenon_map_new(const TenonValue* pairs, size_t count, TenonValu
 // copied, and its elements are not.
 static inline int tenon_tensor_new(const DLTensor* tensor, void* owner, void (*release)(void*),
                                    TenonValue* result);
-static inline int tenon_function_new(const char* name, TenonCall call, void* self,
+static inline int tenon_function_new(const char* name, TenonPackedCall call, void* self,
                                      void (*release)(void*), TenonValue* result);
 static inline int tenon_custom_new(const char* type_name, void* data, void (*release)(void*),
                                    TenonValue* result);
@@ -212,7 +212,7 @@ static inline int tenon_call(const TenonValue* function, const TenonValue* args,
                              TenonValue* result);
 
 // A module exports the function NAME as the symbol tenon_export_NAME, which is a TenonExport that
-// makes a function value. In C, TENON_EXPORT_CALL(add, my_add) exports the TenonCall my_add.
+// makes a function value. In C, TENON_EXPORT_CALL(add, my_add) exports the TenonPackedCall my_add.
 typedef int (*TenonExport)(TenonValue* result);
 
 #ifdef __cplusplus

@@ -44,7 +44,7 @@ class Function {
   }
 
   // From the C convention, with nothing in between. `release(self)` runs when the function dies.
-  static Function from_c(const std::string& name, TenonCall call, void* self = nullptr,
+  static Function from_c(const std::string& name, TenonPackedCall call, void* self = nullptr,
                          void (*release)(void*) = nullptr) {
     const TenonValue made =
         detail::construct(tenon_function_new, name.c_str(), call, self, release);
@@ -80,7 +80,7 @@ class Function {
     return Result<>::success(Value::adopt(result));
   }
 
-  // The TenonCall itself, on a function that is not null. On failure, Error::adopt(*result).
+  // The TenonPackedCall itself, on a function that is not null. On failure, Error::adopt(*result).
   int call_raw(const TenonValue* args, int32_t n, TenonValue* result) const {
     return handle_->call(handle_->self, args, n, result);
   }

@@ -354,7 +354,7 @@ static inline int tenon_tensor_new(const DLTensor* tensor, void* owner, void (*r
   return 0;
 }
 
-static inline int tenon_function_new(const char* name, TenonCall call, void* self,
+static inline int tenon_function_new(const char* name, TenonPackedCall call, void* self,
                                      void (*release)(void*), TenonValue* result) {
   TenonFunction* function = (TenonFunction*)tenon_detail_allocate(
       TENON_FUNCTION, sizeof(TenonFunction) + strlen(name) + 1, self, release, result);

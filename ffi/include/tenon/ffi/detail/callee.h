@@ -1,4 +1,4 @@
-// Turns a C++ callable into a TenonCall.
+// Turns a C++ callable into a TenonPackedCall.
 #pragma once
 
 #include <string>
