@@ -16,6 +16,7 @@ install_tree(
     parts = [
         "//abstract:installed",
         "//ffi:installed",
+        "//plugins:installed",
     ],
     visibility = ["//:__subpackages__"],
 )

@@ -1,4 +1,47 @@
 load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+load("//tools/release:release.bzl", "release")
+
+# The host's side, and all the rest.
+tenon_library(
+    name = "plugins",
+    srcs = glob(["src/*"]),
+    hdrs = ["include/tenon/plugins/loader.h"],
+    copts = ["-O1"],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":kit",
+        ":version",
+    ],
+)
+
+# What a backend includes. There is nothing to link.
+tenon_library(
+    name = "kit",
+    hdrs = ["include/tenon/plugins/" + header for header in [
+        "abi.h",
+        "backend.h",
+        "call.h",
+        "detail/adapter.h",
+        "graph.h",
+        "kit.h",
+        "operation.h",
+    ]],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":narrow_floats",
+        ":vocabulary",
+        "//ffi",
+    ],
+)
+
+tenon_library(
+    name = "vocabulary",
+    hdrs = ["include/tenon/plugins/vocabulary.h"],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+)
 
 tenon_library(
     name = "narrow_floats",
@@ -11,4 +54,10 @@ tenon_test(
     name = "narrow_floats_test",
     srcs = ["tests/narrow_floats_test.cc"],
     deps = [":narrow_floats"],
+)
+
+release(
+    name = "plugins",
+    libraries = {"plugins": ":plugins"},
+    needs = {"ffi": ">=0.1.0 <0.2.0"},
 )

@@ -34,6 +34,9 @@ struct Discovery {
 // installed library. Of two plugins with one name, the first wins.
 Discovery discover(std::span<const std::string> paths = {});
 
+// Tries one file, whatever its name.
+Candidate load_plugin(const std::string& path);
+
 // Whether the process has begun to exit, after which no plugin may be called.
 bool exiting();
 
