@@ -1,0 +1,47 @@
+load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+
+package_group(
+    name = "users",
+    packages = [
+        "//cli/...",
+        "//formats/...",
+        "//sdk/...",
+        "//tests/...",
+    ],
+)
+
+tenon_library(
+    name = "mapped_file",
+    srcs = ["mapped_file.cc"],
+    hdrs = ["mapped_file.h"],
+    visibility = [":users"],
+    deps = ["//ffi"],
+)
+
+tenon_library(
+    name = "atomic_file",
+    srcs = ["atomic_file.cc"],
+    hdrs = ["atomic_file.h"],
+    visibility = [":users"],
+    deps = ["//ffi"],
+)
+
+tenon_library(
+    name = "scratch_folder",
+    testonly = True,
+    hdrs = ["scratch_folder.h"],
+    visibility = [":users"],
+    deps = [
+        ":atomic_file",
+        "//ffi",
+        "@gtest",
+    ],
+)
+
+tenon_test(
+    name = "files_test",
+    deps = [
+        ":mapped_file",
+        ":scratch_folder",
+    ],
+)

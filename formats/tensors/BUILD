@@ -1,0 +1,65 @@
+load("//tools/build:rules.bzl", "tenon_library")
+
+tenon_library(
+    name = "elements",
+    srcs = ["elements.cc"],
+    hdrs = ["elements.h"],
+    visibility = ["//formats:users"],
+    deps = [
+        "//ffi",
+        "//plugins:narrow_floats",
+        "@fmt",
+    ],
+)
+
+tenon_library(
+    name = "convert",
+    srcs = ["convert.cc"],
+    hdrs = ["convert.h"],
+    visibility = ["//formats:users"],
+    deps = [
+        ":elements",
+        "//ffi",
+        "@fmt",
+    ],
+)
+
+tenon_library(
+    name = "preview",
+    srcs = ["preview.cc"],
+    hdrs = ["preview.h"],
+    visibility = ["//formats:users"],
+    deps = [
+        ":elements",
+        "//ffi",
+        "@fmt",
+    ],
+)
+
+tenon_library(
+    name = "tensors",
+    srcs = [
+        "json.cc",
+        "npy.cc",
+        "npy.h",
+        "npz_reader.cc",
+        "npz_writer.cc",
+        "readers.h",
+        "safetensors.cc",
+        "stored_tensor.cc",
+        "stored_tensor.h",
+        "tensors.cc",
+    ],
+    hdrs = ["tensors.h"],
+    visibility = ["//formats:users"],
+    deps = [
+        ":convert",
+        ":elements",
+        "//ffi",
+        "//formats:atomic_file",
+        "//formats:mapped_file",
+        "@fmt",
+        "@json",
+        "@minizip",
+    ],
+)
