@@ -63,6 +63,7 @@ Value join_values(const Value& a, const Value& b, size_t max_functions) {
   if (a.is<Tensor>()) return join_tensors(a.as<Tensor>(), b.as<Tensor>());
   if (a.is<Scalar>()) return join_scalars(a.as<Scalar>(), b.as<Scalar>());
   if (a.is<Ref>()) return join_refs(a.as<Ref>(), b.as<Ref>());
+  if (a.is<Text>()) return Text{};
   if (a.is<Type>()) return Type{};
   if (a.is<RefKey>()) return RefKey{};
 
@@ -86,6 +87,7 @@ Value forget(const Value& value, bool sizes) {
   if (const Scalar* scalar = value.get_if<Scalar>())
     return Scalar{scalar->dtype, {}, scalar->is_weak};
   if (value.is<Ref>()) return Ref{value.as<Ref>().contents};
+  if (value.is<Text>()) return Text{};
   if (value.is<RefKey>()) return RefKey{};
   if (value.is<List>() && sizes) return List{forget(value.as<List>().element, sizes)};
   if (is_function(value)) return value;

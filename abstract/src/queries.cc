@@ -67,6 +67,8 @@ bool is_constant(const Value& value) {
     case Kind::scalar:
       return std::holds_alternative<double>(value.as<Scalar>().constant) ||
              has_constant_elements(tensor_of(value));
+    case Kind::text:
+      return value.as<Text>().text.has_value();
     case Kind::type:
       return value.as<Type>().dtype.has_value();
     case Kind::ref_key:

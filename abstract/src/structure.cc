@@ -13,6 +13,7 @@ class Collector {
   }
 
   void add(const Scalar& x) { add_all(x.dtype, constant_text(x.constant), size_t{x.is_weak}); }
+  void add(const Text& x) { x.text ? add(*x.text) : void(); }
   void add(const Type& x) { x.dtype ? add(*x.dtype) : void(); }
   void add(const Tuple& x) { add(x.items); }
   void add(const List& x) { x.items ? add(*x.items) : add(x.element); }

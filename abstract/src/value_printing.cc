@@ -48,6 +48,7 @@ std::string text_of(const Scalar& x) {
 std::string text_of(const Tensor& x) {
   return x.elements() ? x.str() + " = " + str(*x.elements()) : x.str();
 }
+std::string text_of(const Text& x) { return x.text ? '"' + *x.text + '"' : "text"; }
 std::string text_of(const Type& x) {
   return x.dtype ? "type<" + std::string(name(*x.dtype)) + '>' : "type";
 }
@@ -90,9 +91,9 @@ std::string internal::constant_text(const Scalar::Constant& constant) {
 
 std::string_view name(Kind kind) {
   constexpr std::string_view names[] = {
-      "nothing", "anything", "scalar", "type",    "tensor",   "tuple",       "list",
-      "dict",    "object",   "slice",  "keyword", "none",     "unassigned",  "ellipsis",
-      "fault",   "ref key",  "ref",    "tagged",  "function", "function set"};
+      "nothing",  "anything", "scalar",  "text",  "type",    "tensor",   "tuple",
+      "list",     "dict",     "object",  "slice", "keyword", "none",     "unassigned",
+      "ellipsis", "fault",    "ref key", "ref",   "tagged",  "function", "function set"};
   static_assert(std::size(names) == static_cast<size_t>(Kind::function_set) + 1);
   return names[static_cast<size_t>(kind)];
 }

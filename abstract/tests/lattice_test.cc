@@ -61,6 +61,8 @@ class Generator {
         return Anything{};
       case Kind::scalar:
         return Scalar{dtype(), constants[detail(6)], detail(2) == 0};
+      case Kind::text:
+        return detail(3) ? Text{word()} : Text{};
       case Kind::type:
         return detail(3) ? Type{dtype()} : Type{};
       case Kind::tensor:

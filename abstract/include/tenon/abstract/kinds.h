@@ -31,6 +31,13 @@ struct Scalar {
   bool is_weak = false;
 };
 
+// A string of the host language.
+struct Text {
+  static constexpr Kind kind = Kind::text;
+
+  std::optional<std::string> text = std::nullopt;
+};
+
 // A dtype used as a value.
 struct Type {
   static constexpr Kind kind = Kind::type;

@@ -18,6 +18,7 @@ enum class Kind {
   nothing,
   anything,
   scalar,
+  text,
   type,
   tensor,
   tuple,
