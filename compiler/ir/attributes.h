@@ -1,5 +1,4 @@
-#ifndef TENON_COMPILER_IR_ATTRIBUTES_H_
-#define TENON_COMPILER_IR_ATTRIBUTES_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -52,5 +51,3 @@ class Attributes : public std::vector<Attribute> {
 inline Shape as_dims(const Integers& values) { return Shape(values.begin(), values.end()); }
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_ATTRIBUTES_H_

@@ -1,7 +1,6 @@
 // Makes programs. Each operation is checked and simplified as it is applied: constants are folded,
 // arithmetic on sizes becomes expressions, and a repeated pure operation gives its earlier result.
-#ifndef TENON_COMPILER_IR_BUILDER_H_
-#define TENON_COMPILER_IR_BUILDER_H_
+#pragma once
 
 #include <functional>
 #include <memory>
@@ -106,5 +105,3 @@ class Builder {
 };
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_BUILDER_H_

@@ -1,5 +1,4 @@
-#ifndef TENON_COMPILER_IR_CONSTANT_H_
-#define TENON_COMPILER_IR_CONSTANT_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -30,5 +29,3 @@ struct Constant {
 };
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_CONSTANT_H_

@@ -1,5 +1,4 @@
-#ifndef TENON_COMPILER_IR_ERROR_H_
-#define TENON_COMPILER_IR_ERROR_H_
+#pragma once
 
 #include <fmt/core.h>
 
@@ -20,5 +19,3 @@ template <class... Arguments>
 }
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_ERROR_H_

@@ -1,6 +1,5 @@
 // All that the compiler knows of one operation. The definitions are in compiler/ops.
-#ifndef TENON_COMPILER_IR_OPERATION_H_
-#define TENON_COMPILER_IR_OPERATION_H_
+#pragma once
 
 #include <span>
 
@@ -38,7 +37,7 @@ struct Operation {
   // A cheaper way to exactly the same result, if there is one. Called after `infer`.
   std::optional<Value> (*simplify)(const Application&, const Type& result) = nullptr;
   // One element of an integer or bool result, from symbolic elements of the operands.
-  std::optional<Dim> (*symbolic)(std::span<const Dim>) = nullptr;
+  std::optional<Dim> (*symbolic)(const Application&, const Shape& elements) = nullptr;
   // A composite in terms of simpler operations.
   Value (*decompose)(const Application&) = nullptr;
   const void* custom = nullptr;  // For a plugin's operation, the runtime's record of it.
@@ -55,5 +54,3 @@ effects::EffectSet effects_of(const Node& node);
 effects::EffectSet effects_of(const Program& program);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_OPERATION_H_

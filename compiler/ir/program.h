@@ -3,8 +3,7 @@
 // Every size of a tensor is an expression over symbols. A symbol is bound by a block's parameter or
 // by a node, and is in scope from there to the end of that block. Only the contents of a list or a
 // ref have unknown sizes, which become new symbols when a tensor is taken out.
-#ifndef TENON_COMPILER_IR_PROGRAM_H_
-#define TENON_COMPILER_IR_PROGRAM_H_
+#pragma once
 
 #include <functional>
 #include <optional>
@@ -91,5 +90,3 @@ void for_each_node(const Block& block, const std::function<void(const Node&)>& v
 void for_each_use(const Node& node, const std::function<void(ValueId)>& visit);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_IR_PROGRAM_H_

@@ -1,8 +1,7 @@
 // Control flow. A body may use any value in scope, refs too, but cannot return a ref. Sizes may
 // differ between branches and iterations; dtypes and ranks may not. A loop's body is called again
 // whenever a carried type has to widen, so it must build afresh each time.
-#ifndef TENON_COMPILER_OPS_CONTROL_H_
-#define TENON_COMPILER_OPS_CONTROL_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 
@@ -30,5 +29,3 @@ void define_function(Builder& builder, int function, const Builder::Body& body);
 Values call(Builder& builder, int function, const Values& arguments);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_CONTROL_H_

@@ -1,6 +1,5 @@
 // NumPy's indexing, for tensors and refs alike.
-#ifndef TENON_COMPILER_OPS_INDEXING_H_
-#define TENON_COMPILER_OPS_INDEXING_H_
+#pragma once
 
 #include <variant>
 
@@ -39,5 +38,3 @@ struct Selection {
 Selection select_from(Builder& builder, const Shape& shape, const Subscripts& subscripts);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_INDEXING_H_

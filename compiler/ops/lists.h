@@ -1,7 +1,6 @@
 // Immutable lists whose length is known only at run time: ONNX's sequences and optionals. Items
 // have one dtype and rank. A position is an integer scalar; negative counts from the end.
-#ifndef TENON_COMPILER_OPS_LISTS_H_
-#define TENON_COMPILER_OPS_LISTS_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 
@@ -18,5 +17,3 @@ Value list_erase(Value list, Value position);
 Value list_concat(Value list, int64_t axis, bool stack);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_LISTS_H_

@@ -1,7 +1,6 @@
 // Tensor operations as functions; tenon/plugins/vocabulary.h says what each means. Operands must
 // have one dtype, and a plain number takes that of the other operand. Axes may be negative.
-#ifndef TENON_COMPILER_OPS_OPS_H_
-#define TENON_COMPILER_OPS_OPS_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 
@@ -142,5 +141,3 @@ int64_t normalise_axis(int64_t axis, int64_t rank);
 Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_OPS_H_

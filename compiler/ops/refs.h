@@ -1,7 +1,6 @@
 // Refs: the only mutable tensors. A ref keeps its dtype and rank, and each size that its type
 // knows.
-#ifndef TENON_COMPILER_OPS_REFS_H_
-#define TENON_COMPILER_OPS_REFS_H_
+#pragma once
 
 #include "compiler/ir/builder.h"
 #include "compiler/ops/indexing.h"
@@ -26,5 +25,3 @@ void ref_append(Value ref, Value value, int64_t axis);
 Value ref_freeze(Value ref);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_REFS_H_

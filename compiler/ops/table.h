@@ -1,6 +1,5 @@
 // Every built-in operation.
-#ifndef TENON_COMPILER_OPS_TABLE_H_
-#define TENON_COMPILER_OPS_TABLE_H_
+#pragma once
 
 #include <span>
 
@@ -39,5 +38,3 @@ std::span<const Operation* const> operations();
 const Operation* find_operation(std::string_view name);
 
 }  // namespace tenon::compiler
-
-#endif  // TENON_COMPILER_OPS_TABLE_H_

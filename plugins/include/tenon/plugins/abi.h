@@ -41,7 +41,7 @@ extern "C" {
 
 /* ---- Graphs ---- */
 
-/* A size or another integer: `value` if `symbol` is negative, else `TenonCall.symbols[symbol]`.
+/* A size or another integer: `value` if `symbol` is negative, else `TenonLaunch.symbols[symbol]`.
  * Equal symbols of one graph are always equal. Different ones may turn out to be equal, or 1. */
 typedef struct TenonDim {
   int64_t value;
@@ -119,19 +119,19 @@ typedef struct TenonPlace {
   uint64_t offset;
 } TenonPlace;
 
-/* A region's function gets a pointer to a TenonCall, then its graph's inputs, then its outputs,
+/* A region's function gets a pointer to a TenonLaunch, then its graph's inputs, then its outputs,
  * each a borrowed DLTensor* with strides, whose elements begin at `byte_offset` and are aligned to
  * their own size. Outputs are dense and overlap nothing. It returns none. */
-typedef struct TenonCall TenonCall;
-struct TenonCall {
+typedef struct TenonLaunch TenonLaunch;
+struct TenonLaunch {
   size_t struct_size;
   const int64_t* symbols;
   void* queue; /* From `create_queue`, or NULL. */
   /* Scratch memory on the device, aligned to 64 bytes, for this call. Ask at most once. */
-  int (*workspace)(const TenonCall* call, uint64_t bytes, TenonPlace* place, TenonValue* error);
+  int (*workspace)(const TenonLaunch* launch, uint64_t bytes, TenonPlace* place, TenonValue* error);
   /* An output whose size depends on data arrives with -1 in its shape. This gives it memory, and
    * fills in its DLTensor. */
-  int (*allocate_output)(const TenonCall* call, int32_t output, const int64_t* shape,
+  int (*allocate_output)(const TenonLaunch* launch, int32_t output, const int64_t* shape,
                          TenonValue* error);
 };
 
@@ -238,7 +238,7 @@ typedef struct TenonPlugin {
   int (*copy)(void* context, void* queue, const TenonCopy* copy, TenonValue* error);
 
   /* Queues, one for each session; NULL for a backend whose calls finish before they return. Work
-   * on a queue runs in order, and may not keep a pointer to a DLTensor or a TenonCall. `wait`
+   * on a queue runs in order, and may not keep a pointer to a DLTensor or a TenonLaunch. `wait`
    * reports the first failure since the last wait, and leaves the queue usable. */
   int (*create_queue)(void* context, void** queue, TenonValue* error);
   void (*destroy_queue)(void* context, void* queue);
