@@ -7,6 +7,7 @@ install_tree(
     name = "prefix",
     files = {
         "LICENSE": "share/doc/tenon/",
+        "//backends/reference:tenon_reference": "lib/tenon/plugins/",
         "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
         "@dlpack//:headers": "include/",
         "@fmt//:libraries": "lib/",

@@ -1,0 +1,20 @@
+// The primitives, by family. tenon/plugins/vocabulary.h says what each means.
+#pragma once
+
+#include <vector>
+
+#include "backends/reference/view.h"
+#include "tenon/plugins/kit.h"
+
+namespace tenon::reference {
+
+using plugins::Kernel;
+using plugins::KernelCall;
+
+std::vector<Kernel> elementwise_kernels();
+std::vector<Kernel> reduction_kernels();
+std::vector<Kernel> layout_kernels();
+std::vector<Kernel> indexing_kernels();
+std::vector<Kernel> product_kernels();
+
+}  // namespace tenon::reference
