@@ -44,11 +44,11 @@ class OneNode {
   Tensor run(DType dtype, Integers shape) {
     if (dtype.bits) add_value(dtype, shape);
     const TenonValue function = compile(dtype.bits != 0);
-    struct Host : TenonCall {
+    struct Host : TenonLaunch {
       DLTensor output;
       Tensor result;
-    } host{{sizeof(TenonCall)}, {nullptr, ffi::cpu, int(shape.size()), dtype, shape.data()}};
-    host.allocate_output = [](const TenonCall* call, int32_t, const int64_t* sizes, TenonValue*) {
+    } host{{sizeof(TenonLaunch)}, {nullptr, ffi::cpu, int(shape.size()), dtype, shape.data()}};
+    host.allocate_output = [](const TenonLaunch* call, int32_t, const int64_t* sizes, TenonValue*) {
       auto& self = const_cast<Host&>(static_cast<const Host&>(*call));
       self.result = Tensor::empty(self.output.dtype, std::span(sizes, self.output.ndim));
       self.output = self.result.dl_tensor();

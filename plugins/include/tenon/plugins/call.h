@@ -17,7 +17,7 @@ using ffi::TensorView;
 class Call {
  public:
   Call(const TenonValue* arguments, int input_count)
-      : call_(static_cast<const TenonCall*>(arguments[0].as.pointer)),
+      : call_(static_cast<const TenonLaunch*>(arguments[0].as.pointer)),
         inputs_(arguments + 1),
         outputs_(inputs_ + input_count) {}
 
@@ -70,10 +70,10 @@ class Call {
     return *static_cast<Queue*>(call_->queue);
   }
 
-  const TenonCall& raw() const { return *call_; }
+  const TenonLaunch& raw() const { return *call_; }
 
  private:
-  const TenonCall* call_;
+  const TenonLaunch* call_;
   const TenonValue* inputs_;
   const TenonValue* outputs_;
 };
