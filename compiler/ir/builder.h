@@ -56,6 +56,9 @@ struct Environment {
 
 enum class Relation { kEqual, kLessEqual, kBroadcasts /* left is 1 or equal to right */ };
 
+// Such as "384 and 768 must be equal".
+std::string describe_relation(std::string_view left, Relation relation, std::string_view right);
+
 class Builder {
  public:
   explicit Builder(Environment environment);
@@ -92,6 +95,8 @@ class Builder {
   Block region(const Types& parameters, const Body& body, bool isolated = false);
   // Appends a node as it is, with results of these types.
   Values emit(Node node, const Types& results);
+  // Makes any later use of a ref, which this block made, an error.
+  void freeze(Value ref);
   Dim fresh_symbol(bool is_size = true);
   // Whether all of its symbols are bound at this point.
   bool in_scope(const Dim& dim) const;

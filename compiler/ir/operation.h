@@ -40,6 +40,7 @@ struct Operation {
   std::optional<Dim> (*symbolic)(const Application&, const Shape& elements) = nullptr;
   // A composite in terms of simpler operations.
   Value (*decompose)(const Application&) = nullptr;
+  bool is_distinct = false;      // Each application makes a new object, so none is shared.
   const void* custom = nullptr;  // For a plugin's operation, the runtime's record of it.
 
   std::string_view name() const { return word.name; }

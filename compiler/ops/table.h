@@ -19,7 +19,9 @@ extern const Operation kCopy, kReshape, kTranspose, kBroadcast, kSlice, kConcat,
 // gather.cc
 extern const Operation kGather, kScatter, kStore, kNonzero;
 // sizes.cc
-extern const Operation kIota, kSizes, kBind, kRequire;
+extern const Operation kIota, kBind;
+// compiler/ir/builtin.cc
+extern const Operation kSizes, kRequire;
 // products.cc
 extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized, kAttention;
 // windows.cc

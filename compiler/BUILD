@@ -1,0 +1,10 @@
+package_group(
+    name = "users",
+    packages = [
+        "//compiler/...",
+        "//formats/...",
+        "//runtime/...",
+        "//sdk/...",
+        "//tests/...",
+    ],
+)

@@ -1,0 +1,178 @@
+// Applying an operation: check, infer, fold, simplify, share, emit.
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/builder_state.h"
+#include "compiler/ir/folding.h"
+#include "compiler/ir/signature.h"
+
+namespace tenon::compiler {
+namespace {
+
+size_t hash_of(const Node& node) {
+  size_t hash = std::hash<const void*>()(node.op);
+  const auto mix = [&](size_t part) { hash = (hash ^ part) * 0x9e3779b97f4a7c15 + (hash >> 29); };
+  std::ranges::for_each(node.operands, mix);
+  Attributes::for_each_dim(node.attributes, [&](const Dim& dim) { mix(dim.hash()); });
+  return hash;
+}
+
+std::string place_of(std::string_view op, const std::string& label) {
+  return label.empty() ? std::string(op) : fmt::format("{} \"{}\"", op, label);
+}
+
+// A line for each operand that says what it is and where it came from.
+std::string describe_operands(const Application& call) {
+  std::string lines;
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    const Value operand = call[i];
+    if (operand.builder != &call.builder) continue;
+    lines += fmt::format("\n  operand {} is {}", i, operand.type().str());
+    const std::string& name = call.builder.info(operand.id).name;
+    if (const Node* producer = operand.producer()) {
+      lines += " from " + place_of(producer->op->name(), producer->label);
+    } else if (!name.empty()) {
+      lines += fmt::format(" from {} \"{}\"", operand.constant() ? "constant" : "input", name);
+    }
+  }
+  return lines;
+}
+
+std::optional<Value> shortcut(const Application& call, const Type& type, bool in_main) {
+  const Operation& op = call.op;
+  const auto* tensor = type.get_if<abstract::Tensor>();
+  if (op.simplify && call.builder.environment().optimise) {
+    if (const std::optional<Value> simpler = op.simplify(call, type)) return simpler;
+  }
+  if (!tensor || op.form == Form::kHost || op.custom) return std::nullopt;
+  if (tensor->elements()) {
+    const std::optional<Integers> values = constants_of(*tensor->elements());
+    if (!values) return std::nullopt;
+    return call.builder.constant(
+        Constant::of_integers(tensor->dtype(), *constants_of(tensor->shape()), *values));
+  }
+  try {
+    if (const std::optional<Value> folded = fold_constant(call, *tensor)) return folded;
+    if (const std::optional<Shape> elements = fold_elements(call, *tensor)) {
+      return call.builder.apply(kSizes, {},
+                                {{"values", *elements},
+                                 {"shape", tensor->shape()},
+                                 {"dtype", std::string(name(tensor->dtype()))}});
+    }
+  } catch (const Error&) {
+    // A bad index or divisor in a branch is a fault only if the branch is taken.
+    if (in_main) throw;
+  }
+  return std::nullopt;
+}
+
+// Whether the relation is proved to hold, or proved not to.
+std::optional<bool> decide(const Dim& left, Relation relation, const Dim& right) {
+  if (relation == Relation::kLessEqual) {
+    if (proves_less_equal(left, right)) return true;
+    if (proves_less_equal(right, left) && proves_different(left, right)) return false;
+    return std::nullopt;
+  }
+  const bool stretches = relation == Relation::kBroadcasts;
+  if (proves_equal(left, right) || (stretches && left == 1)) return true;
+  if (proves_different(left, right) && (!stretches || proves_different(left, 1))) return false;
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string describe_relation(std::string_view left, Relation relation, std::string_view right) {
+  if (relation == Relation::kEqual) return fmt::format("{} and {} must be equal", left, right);
+  if (relation == Relation::kLessEqual) return fmt::format("{} must be at most {}", left, right);
+  return fmt::format("{} must be 1 or {}", left, right);
+}
+
+Values Builder::apply_all(const Operation& op, const Values& operands,
+                          const Attributes& attributes) {
+  const Application call{*this, op, operands, attributes};
+  struct Restore {
+    const Application*& current;
+    const Application* previous;
+    ~Restore() { current = previous; }
+  } restore{state_->current, std::exchange(state_->current, &call)};
+
+  try {
+    if (!op.infer) fail("has regions, so it cannot be applied like a function");
+    Node node{&op, {}, attributes};
+    for (const Value& operand : operands) {
+      state_->check_usable(*this, operand);
+      node.operands.push_back(operand.id);
+    }
+    if (!op.custom) check_signature(call);
+    Attributes::for_each_dim(attributes, [&](const Dim& dim) {
+      if (!in_scope(dim)) fail("the size {} is not known here", dim.str());
+    });
+
+    const bool shared = !op.effects && !op.custom && !op.is_distinct && environment().optimise;
+    const size_t hash = hash_of(node);
+    Values results;
+    const auto repeats = [&](const State::Scope& scope) {
+      for (auto [at, end] = scope.pure_nodes.equal_range(hash); at != end; ++at) {
+        const Node& earlier = *at->second;
+        if (earlier.op != &op || earlier.operands != node.operands) continue;
+        if (earlier.attributes != attributes) continue;
+        for (const ValueId id : earlier.results) results.push_back({this, id});
+        return true;
+      }
+      return false;
+    };
+    if (shared && state_->any_scope(repeats)) return results;
+
+    const Types types = op.infer(call);
+    if (&op == &kRequire) return {};  // Its rule has emitted it, unless it is proved.
+    if (types.size() == 1) {
+      const std::optional<Value> value = shortcut(call, types[0], state_->scopes.size() == 1);
+      if (value) return {*value};
+    }
+    results = emit(std::move(node), types);
+    State::Scope& scope = state_->scopes.back();
+    if (shared) scope.pure_nodes.emplace(hash, &scope.nodes.back());
+    return results;
+  } catch (const std::runtime_error& error) {
+    if (restore.previous) throw;  // The outermost operation is the one that the user wrote.
+    fail("{}: {}{}", place_of(op.name(), state_->label), error.what(), describe_operands(call));
+  }
+}
+
+Value Builder::apply(const Operation& op, const Values& operands, const Attributes& attributes) {
+  return apply_all(op, operands, attributes).at(0);
+}
+
+void Builder::freeze(Value ref) {
+  State::Entry& entry = state_->values[ref.id];
+  const bool local = entry.producer && entry.scope == state_->scopes.back().serial;
+  if (!local) fail("a ref can be frozen only where it was made\n  read it instead");
+  entry.frozen = true;
+}
+
+void Builder::require(const Dim& left, Relation relation, const Dim& right, std::string_view what) {
+  const std::optional<bool> holds = decide(left, relation, right);
+  if (holds == true) return;
+  const Application* call = state_->current;
+  const bool nested = call && &call->op != &kRequire;
+  std::string message(what);
+  if (nested) message = fmt::format("{}: {}", place_of(call->op.name(), state_->label), what);
+  if (!call && !state_->label.empty()) message = fmt::format("\"{}\": {}", state_->label, what);
+  if (holds == false) {
+    fail("{}; {}", nested ? what : message, describe_relation(left.str(), relation, right.str()));
+  }
+
+  Node node{&kRequire, {}, {{"left", left}, {"relation", Dim(int(relation))}, {"right", right}}};
+  const size_t hash = hash_of(node);
+  const auto repeats = [&](const State::Scope& scope) {
+    const auto range = scope.requirements.equal_range(hash);
+    return std::any_of(range.first, range.second,
+                       [&](const auto& entry) { return entry.second == node.attributes; });
+  };
+  if (state_->any_scope(repeats)) return;
+  state_->scopes.back().requirements.emplace(hash, node.attributes);
+  node.attributes.push_back({"message", std::move(message)});
+  emit(std::move(node), {});
+}
+
+}  // namespace tenon::compiler

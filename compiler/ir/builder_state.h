@@ -1,0 +1,64 @@
+// What a Builder knows while it works.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/ir/operation.h"
+
+namespace tenon::compiler {
+
+// Two operations that the builder applies itself.
+extern const Operation kSizes, kRequire;
+
+struct Builder::State {
+  // A block that is being built.
+  struct Scope {
+    int serial = 0;
+    bool isolated = false;
+    Block block;
+    std::deque<Node> nodes;  // A deque, so that producers stay where they are.
+    std::unordered_multimap<size_t, const Node*> pure_nodes;
+    std::unordered_multimap<size_t, Attributes> requirements;
+  };
+
+  struct Entry {
+    ValueInfo info;
+    int scope = 0;
+    const Node* producer = nullptr;
+    bool frozen = false;
+  };
+
+  Environment environment;
+  std::deque<Entry> values;
+  std::deque<Scope> scopes;
+  int scope_count = 0;
+  std::unordered_map<std::string, int> symbol_scopes;
+  int symbol_count = 0;
+  std::unordered_map<std::string, ValueId> small_constants;
+  std::vector<Function> functions;
+  std::vector<Input> inputs;
+  std::string label;
+  const Application* current = nullptr;  // For the messages of requirements.
+
+  // Calls `visit` on the scopes that the innermost one can see, until it returns true.
+  template <class Visit>
+  bool any_scope(Visit visit) const {
+    for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+      if (visit(*scope)) return true;
+      if (scope->isolated) break;
+    }
+    return false;
+  }
+  bool is_visible(int serial) const {
+    return any_scope([&](const Scope& scope) { return scope.serial == serial; });
+  }
+
+  // Throws unless the value belongs to `builder` and may be used here.
+  void check_usable(const Builder& builder, const Value& value) const;
+  // Makes a value of the innermost scope. Symbols that it brings into scope are added to `binds`.
+  Value define(Builder& builder, const Type& type, std::vector<std::string>& binds);
+};
+
+}  // namespace tenon::compiler

@@ -1,0 +1,50 @@
+#include "compiler/ir/dead_code.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/ir/operation.h"
+
+namespace tenon::compiler {
+namespace {
+
+struct Liveness {
+  std::vector<bool> values;
+  std::unordered_set<std::string> symbols;
+
+  // A node without results is there for its effect or its check.
+  bool needs(const Node& node) const {
+    return node.results.empty() || effects_of(node).mutates() ||
+           std::ranges::any_of(node.results, [&](ValueId id) { return values[id]; }) ||
+           std::ranges::any_of(node.binds, [&](auto& name) { return symbols.contains(name); });
+  }
+
+  void sweep(Block& block) {
+    for (const ValueId result : block.results) values[result] = true;
+    std::vector<Node> kept;
+    for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
+      if (!needs(*node)) continue;
+      for (const ValueId operand : node->operands) values[operand] = true;
+      Attributes::for_each_dim(node->attributes, [&](const Dim& dim) {
+        for (std::string& name : dim.symbols()) symbols.insert(std::move(name));
+      });
+      for (Block& region : node->regions) sweep(region);
+      kept.push_back(std::move(*node));
+    }
+    std::ranges::reverse(kept);
+    block.nodes = std::move(kept);
+  }
+};
+
+}  // namespace
+
+void remove_dead_code(Program& program) {
+  Liveness live{std::vector<bool>(program.values.size())};
+  live.sweep(program.main);
+  for (Function& function : program.functions) live.sweep(function.body);
+  for (size_t id = 0; id < program.values.size(); ++id) {
+    if (!live.values[id]) program.values[id].constant.reset();
+  }
+}
+
+}  // namespace tenon::compiler

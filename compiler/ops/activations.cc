@@ -1,0 +1,133 @@
+// Activations and normalisations: composites that keep the shape of their first operand.
+#include <cmath>
+#include <numbers>
+
+#include "compiler/ops/rules.h"
+
+namespace tenon::compiler {
+namespace {
+
+template <Takes takes = Takes::kFloats>
+Types like_x(const Application& call) {
+  return {Tensor(common_dtype(call.operands, takes), call[0].shape())};
+}
+
+Types along_axis(const Application& call) {
+  axis_attribute(call, call[0].rank());
+  return like_x(call);
+}
+
+Types normalisation(const Application& call) {
+  require_least_rank(call[0], 1, "x");
+  for (const Value& vector : std::span(call.operands).subspan(1)) {
+    require_rank(vector, 1, "a scale or a bias");
+    require_equal(call, vector.dim(0), call[0].dim(-1),
+                  "a scale or a bias does not fit the last axis");
+  }
+  return like_x(call);
+}
+
+// Computes `formula` in at least float32.
+template <Value (*formula)(Value x, const Application&)>
+Value widely(const Application& call) {
+  return convert(formula(widened(call[0]), call), call[0].dtype());
+}
+
+// Written on exp(-|x|), which neither overflows nor loses the small results of negative x.
+Value sigmoid_formula(Value x, const Application&) {
+  const Value small = exp(-abs(x));
+  const Value numerator = select(less(x, scalar_like(x, 0)), small, scalar_like(x, 1));
+  return numerator / (1 + small);
+}
+
+Value silu_formula(Value x, const Application&) { return x * sigmoid(x); }
+
+Value gelu_formula(Value x, const Application&) {
+  const Value gate = 1 + erf(x * (1 / std::numbers::sqrt2));
+  return x * 0.5 * gate;
+}
+
+Value gelu_tanh_formula(Value x, const Application&) {
+  const Value gate = 1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * (x * x * x)));
+  return x * 0.5 * gate;
+}
+
+Value softmax_formula(Value x, const Application& call) {
+  const Integers axis{call.attributes.integer("axis")};
+  const Value weights = exp(x - reduce_max(x, axis));
+  return weights / reduce_sum(weights, axis);
+}
+
+Value log_softmax_formula(Value x, const Application& call) {
+  const Integers axis{call.attributes.integer("axis")};
+  const Value shifted = x - reduce_max(x, axis);
+  return shifted - log(reduce_sum(exp(shifted), axis));
+}
+
+Value rms_norm_formula(Value x, const Application& call) {
+  const Value normal = x / sqrt(reduce_mean(x * x, {-1}) + call.attributes.real("epsilon"));
+  return normal * widened(call[1]);
+}
+
+// Two passes, because E[x²] − E[x]² cancels to noise when the mean dwarfs the spread.
+Value layer_norm_formula(Value x, const Application& call) {
+  const Value scaled = rms_norm_formula(x - reduce_mean(x, {-1}), call);
+  return scaled + widened(call[2]);
+}
+
+}  // namespace
+
+constinit const Operation kRelu{
+    .word = word("relu"),
+    .form = Form::kElementwise,
+    .infer = like_x<Takes::kNumbers>,
+    .decompose = [](const Application& call) { return maximum(call[0], scalar_like(call[0], 0)); },
+};
+constinit const Operation kSigmoid{.word = word("sigmoid"),
+                                   .form = Form::kElementwise,
+                                   .infer = like_x,
+                                   .decompose = widely<sigmoid_formula>};
+constinit const Operation kSilu{.word = word("silu"),
+                                .form = Form::kElementwise,
+                                .infer = like_x,
+                                .decompose = widely<silu_formula>};
+constinit const Operation kGelu{.word = word("gelu"),
+                                .form = Form::kElementwise,
+                                .infer = like_x,
+                                .decompose = widely<gelu_formula>};
+constinit const Operation kGeluTanh{.word = word("gelu_tanh"),
+                                    .form = Form::kElementwise,
+                                    .infer = like_x,
+                                    .decompose = widely<gelu_tanh_formula>};
+constinit const Operation kSoftmax{
+    .word = word("softmax"), .infer = along_axis, .decompose = widely<softmax_formula>};
+constinit const Operation kLogSoftmax{
+    .word = word("log_softmax"), .infer = along_axis, .decompose = widely<log_softmax_formula>};
+constinit const Operation kLayerNorm{
+    .word = word("layer_norm"), .infer = normalisation, .decompose = widely<layer_norm_formula>};
+constinit const Operation kRmsNorm{
+    .word = word("rms_norm"), .infer = normalisation, .decompose = widely<rms_norm_formula>};
+
+Value relu(Value x) { return x.builder->apply(kRelu, {x}); }
+Value sigmoid(Value x) { return x.builder->apply(kSigmoid, {x}); }
+Value silu(Value x) { return x.builder->apply(kSilu, {x}); }
+Value gelu(Value x) { return x.builder->apply(kGelu, {x}); }
+Value gelu_tanh(Value x) { return x.builder->apply(kGeluTanh, {x}); }
+
+Value softmax(Value x, int64_t axis) {
+  return x.builder->apply(kSoftmax, {x}, {{"axis", Dim(normalise_axis(axis, x.rank()))}});
+}
+
+Value log_softmax(Value x, int64_t axis) {
+  return x.builder->apply(kLogSoftmax, {x}, {{"axis", Dim(normalise_axis(axis, x.rank()))}});
+}
+
+Value layer_norm(Value x, Value scale, Value bias, double epsilon) {
+  return x.builder->apply(kLayerNorm, {x, scale, bias}, {{"epsilon", epsilon}});
+}
+
+Value rms_norm(Value x, Value scale, double epsilon) {
+  return x.builder->apply(kRmsNorm, {x, scale}, {{"epsilon", epsilon}});
+}
+
+}  // namespace tenon::compiler

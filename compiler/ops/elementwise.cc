@@ -1,0 +1,320 @@
+#include <cmath>
+
+#include "compiler/ops/rules.h"
+
+namespace tenon::compiler {
+namespace {
+
+using Element = std::optional<Dim>;
+using Simpler = std::optional<Value>;
+
+Shape common_shape(const Application& call) {
+  Shape shape;
+  for (const Value& operand : call.operands) {
+    shape = broadcast_shapes(call.builder, shape, operand.shape());
+  }
+  return shape;
+}
+
+template <Takes takes>
+Types arithmetic(const Application& call) {
+  const DType dtype = common_dtype(call.operands, takes);
+  return {Tensor(dtype, common_shape(call))};
+}
+
+Types comparison(const Application& call) {
+  common_dtype(call.operands, Takes::kAny);
+  return {Tensor(abstract::boolean, common_shape(call))};
+}
+
+constexpr auto of_any = arithmetic<Takes::kAny>;
+constexpr auto of_numbers = arithmetic<Takes::kNumbers>;
+constexpr auto of_floats = arithmetic<Takes::kFloats>;
+constexpr auto of_integers = arithmetic<Takes::kIntegers>;
+constexpr auto of_bits = arithmetic<Takes::kBits>;
+
+// The other operand, if the one on `side` is `identity` and does not stretch it.
+Simpler drop_identity(const Application& call, const Type& result, int side, double identity) {
+  const Value other = call[1 - side];
+  const std::optional<double> value = known_scalar(call[side]);
+  if (value != identity || std::signbit(*value)) return std::nullopt;
+  return other.shape() == result.as<Tensor>().shape() ? Simpler(other) : std::nullopt;
+}
+
+Simpler drop_either_identity(const Application& call, const Type& result, double identity) {
+  const Simpler left = drop_identity(call, result, 1, identity);
+  return left ? left : drop_identity(call, result, 0, identity);
+}
+
+bool is_bool(const Application& call) { return call[0].dtype() == abstract::boolean; }
+bool are_sizes(const Shape& x) { return proves_less_equal(0, x[0]) && proves_less_equal(0, x[1]); }
+Dim is_nonzero(const Dim& x) { return proves_different(x, 0) ? 1 : min(max(x, -x), 1); }
+
+Value unary(const Operation& op, Value x) { return x.builder->apply(op, {x}); }
+Value binary(const Operation& op, Value a, Value b) { return a.builder->apply(op, {a, b}); }
+
+constexpr Form kEach = Form::kElementwise;
+
+}  // namespace
+
+constinit const Operation kNeg{
+    .word = word("neg"),
+    .form = kEach,
+    .infer = of_numbers,
+    .symbolic = [](const Application&, const Shape& x) -> Element { return -x[0]; },
+};
+constinit const Operation kAbs{
+    .word = word("abs"),
+    .form = kEach,
+    .infer = of_numbers,
+    .symbolic = [](const Application&, const Shape& x) -> Element { return max(x[0], -x[0]); },
+};
+constinit const Operation kSign{.word = word("sign"), .form = kEach, .infer = of_numbers};
+constinit const Operation kFloor{.word = word("floor"), .form = kEach, .infer = of_floats};
+constinit const Operation kCeil{.word = word("ceil"), .form = kEach, .infer = of_floats};
+constinit const Operation kRound{.word = word("round"), .form = kEach, .infer = of_floats};
+constinit const Operation kSqrt{.word = word("sqrt"), .form = kEach, .infer = of_floats};
+constinit const Operation kExp{.word = word("exp"), .form = kEach, .infer = of_floats};
+constinit const Operation kExpm1{.word = word("expm1"), .form = kEach, .infer = of_floats};
+constinit const Operation kLog{.word = word("log"), .form = kEach, .infer = of_floats};
+constinit const Operation kLog1p{.word = word("log1p"), .form = kEach, .infer = of_floats};
+constinit const Operation kSin{.word = word("sin"), .form = kEach, .infer = of_floats};
+constinit const Operation kCos{.word = word("cos"), .form = kEach, .infer = of_floats};
+constinit const Operation kTanh{.word = word("tanh"), .form = kEach, .infer = of_floats};
+constinit const Operation kErf{.word = word("erf"), .form = kEach, .infer = of_floats};
+
+constinit const Operation kNot{
+    .word = word("not"),
+    .form = kEach,
+    .infer = of_bits,
+    .symbolic = [](const Application& call, const Shape& x) -> Element {
+      return (is_bool(call) ? 1 : -1) - x[0];
+    },
+};
+
+constinit const Operation kConvert{
+    .word = word("convert"),
+    .form = kEach,
+    .infer = [](const Application& call) -> Types {
+      return {Tensor(call.attributes.dtype(), call[0].shape())};
+    },
+    .simplify =
+        [](const Application& call, const Type&) {
+          return call[0].dtype() == call.attributes.dtype() ? Simpler(call[0]) : std::nullopt;
+        },
+    .symbolic = [](const Application& call, const Shape& x) -> Element {
+      const DType to = call.attributes.dtype();
+      if (to == abstract::boolean) return is_nonzero(x[0]);
+      if (!x[0].constant()) return x[0];
+      return Constant::of_integers(to, {}, {*x[0].constant()}).integers()[0];
+    },
+};
+
+constinit const Operation kBitcast{
+    .word = word("bitcast"),
+    .form = kEach,
+    .infer = [](const Application& call) -> Types {
+      const DType from = call[0].dtype(), to = call.attributes.dtype();
+      if (from.bits != to.bits) fail("{} and {} differ in width", name(from), name(to));
+      return {Tensor(to, call[0].shape())};
+    },
+};
+
+constinit const Operation kAdd{
+    .word = word("add"),
+    .form = kEach,
+    .infer = of_numbers,
+    // Adding a float zero is no identity: it turns -0 into +0.
+    .simplify =
+        [](const Application& call, const Type& result) {
+          return is_integer(call[0].dtype()) ? drop_either_identity(call, result, 0) : std::nullopt;
+        },
+    .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] + x[1]; },
+};
+
+constinit const Operation kSub{
+    .word = word("sub"),
+    .form = kEach,
+    .infer = of_numbers,
+    .simplify = [](const Application& call,
+                   const Type& result) { return drop_identity(call, result, 1, 0); },
+    .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] - x[1]; },
+};
+
+constinit const Operation kMul{
+    .word = word("mul"),
+    .form = kEach,
+    .infer = of_numbers,
+    .simplify = [](const Application& call,
+                   const Type& result) { return drop_either_identity(call, result, 1); },
+    .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] * x[1]; },
+};
+
+constinit const Operation kDiv{
+    .word = word("div"),
+    .form = kEach,
+    .infer = of_numbers,
+    .simplify = [](const Application& call,
+                   const Type& result) { return drop_identity(call, result, 1, 1); },
+    .symbolic = [](const Application&, const Shape& x) -> Element {
+      if (!proves_less_equal(0, x[1])) return std::nullopt;
+      return floor_div(max(x[0], 0), x[1]) - floor_div(max(-x[0], 0), x[1]);
+    },
+};
+
+constinit const Operation kRem{
+    .word = word("rem"),
+    .form = kEach,
+    .infer = of_numbers,
+    .symbolic =
+        [](const Application&, const Shape& x) {
+          return are_sizes(x) ? Element(mod(x[0], x[1])) : std::nullopt;
+        },
+};
+
+constinit const Operation kPow{
+    .word = word("pow"),
+    .form = kEach,
+    .infer = of_numbers,
+    .simplify = [](const Application& call, const Type& result) -> Simpler {
+      if (const Simpler base = drop_identity(call, result, 1, 2)) return *base * *base;
+      return drop_identity(call, result, 1, 1);
+    },
+};
+
+constinit const Operation kAtan2{.word = word("atan2"), .form = kEach, .infer = of_floats};
+
+constinit const Operation kMax{
+    .word = word("max"),
+    .form = kEach,
+    .infer = of_any,
+    .symbolic = [](const Application&, const Shape& x) -> Element { return max(x[0], x[1]); },
+};
+constinit const Operation kMin{
+    .word = word("min"),
+    .form = kEach,
+    .infer = of_any,
+    .symbolic = [](const Application&, const Shape& x) -> Element { return min(x[0], x[1]); },
+};
+
+constinit const Operation kAnd{
+    .word = word("and"),
+    .form = kEach,
+    .infer = of_bits,
+    .simplify =
+        [](const Application& call, const Type& result) {
+          return is_bool(call) ? drop_either_identity(call, result, 1) : std::nullopt;
+        },
+    .symbolic =
+        [](const Application& call, const Shape& x) {
+          return is_bool(call) ? Element(min(x[0], x[1])) : std::nullopt;
+        },
+};
+constinit const Operation kOr{
+    .word = word("or"),
+    .form = kEach,
+    .infer = of_bits,
+    .symbolic =
+        [](const Application& call, const Shape& x) {
+          return is_bool(call) ? Element(max(x[0], x[1])) : std::nullopt;
+        },
+};
+constinit const Operation kXor{.word = word("xor"), .form = kEach, .infer = of_bits};
+constinit const Operation kShiftLeft{
+    .word = word("shift_left"), .form = kEach, .infer = of_integers};
+constinit const Operation kShiftRight{
+    .word = word("shift_right"), .form = kEach, .infer = of_integers};
+
+constinit const Operation kEqual{
+    .word = word("equal"),
+    .form = kEach,
+    .infer = comparison,
+    .symbolic = [](const Application&, const Shape& x) -> Element {
+      return 1 - is_nonzero(x[0] - x[1]);
+    },
+};
+constinit const Operation kLess{
+    .word = word("less"),
+    .form = kEach,
+    .infer = comparison,
+    .symbolic = [](const Application&, const Shape& x) -> Element {
+      return is_negative(x[0] - x[1]);
+    },
+};
+constinit const Operation kLessEqual{
+    .word = word("less_equal"),
+    .form = kEach,
+    .infer = comparison,
+    .symbolic = [](const Application&, const Shape& x) -> Element {
+      return 1 - is_negative(x[1] - x[0]);
+    },
+};
+
+constinit const Operation kSelect{
+    .word = word("select"),
+    .form = kEach,
+    .infer = [](const Application& call) -> Types {
+      if (call[0].dtype() != abstract::boolean) fail("the condition must be bool");
+      const DType dtype = common_dtype(std::span(call.operands).subspan(1), Takes::kAny);
+      return {Tensor(dtype, common_shape(call))};
+    },
+    .simplify = [](const Application& call, const Type& result) -> Simpler {
+      const std::optional<double> condition = known_scalar(call[0]);
+      if (!condition) return std::nullopt;
+      return broadcast(call[*condition != 0 ? 1 : 2], result.as<Tensor>().shape());
+    },
+    .symbolic = [](const Application&, const Shape& x) -> Element {
+      if (x[0].constant()) return x[x[0] != 0 ? 1 : 2];
+      return x[2] + x[0] * (x[1] - x[2]);
+    },
+};
+
+Value operator-(Value x) { return unary(kNeg, x); }
+Value operator~(Value x) { return unary(kNot, x); }
+Value abs(Value x) { return unary(kAbs, x); }
+Value sign(Value x) { return unary(kSign, x); }
+Value floor(Value x) { return unary(kFloor, x); }
+Value ceil(Value x) { return unary(kCeil, x); }
+Value round(Value x) { return unary(kRound, x); }
+Value sqrt(Value x) { return unary(kSqrt, x); }
+Value exp(Value x) { return unary(kExp, x); }
+Value expm1(Value x) { return unary(kExpm1, x); }
+Value log(Value x) { return unary(kLog, x); }
+Value log1p(Value x) { return unary(kLog1p, x); }
+Value sin(Value x) { return unary(kSin, x); }
+Value cos(Value x) { return unary(kCos, x); }
+Value tanh(Value x) { return unary(kTanh, x); }
+Value erf(Value x) { return unary(kErf, x); }
+
+Value convert(Value x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return x.builder->apply(kConvert, {x}, {{"dtype", std::string(name(dtype))}});
+}
+
+Value bitcast(Value x, DType dtype) {
+  return x.builder->apply(kBitcast, {x}, {{"dtype", std::string(name(dtype))}});
+}
+
+Value operator+(Value a, Value b) { return binary(kAdd, a, b); }
+Value operator-(Value a, Value b) { return binary(kSub, a, b); }
+Value operator*(Value a, Value b) { return binary(kMul, a, b); }
+Value operator/(Value a, Value b) { return binary(kDiv, a, b); }
+Value operator&(Value a, Value b) { return binary(kAnd, a, b); }
+Value operator|(Value a, Value b) { return binary(kOr, a, b); }
+Value operator^(Value a, Value b) { return binary(kXor, a, b); }
+Value rem(Value a, Value b) { return binary(kRem, a, b); }
+Value pow(Value a, Value b) { return binary(kPow, a, b); }
+Value atan2(Value a, Value b) { return binary(kAtan2, a, b); }
+Value maximum(Value a, Value b) { return binary(kMax, a, b); }
+Value minimum(Value a, Value b) { return binary(kMin, a, b); }
+Value shift_left(Value a, Value b) { return binary(kShiftLeft, a, b); }
+Value shift_right(Value a, Value b) { return binary(kShiftRight, a, b); }
+Value equal(Value a, Value b) { return binary(kEqual, a, b); }
+Value less(Value a, Value b) { return binary(kLess, a, b); }
+Value less_equal(Value a, Value b) { return binary(kLessEqual, a, b); }
+
+Value select(Value condition, Value a, Value b) {
+  return a.builder->apply(kSelect, {condition, a, b});
+}
+
+}  // namespace tenon::compiler

@@ -1,0 +1,121 @@
+#include "compiler/ops/indexing.h"
+
+#include <algorithm>
+
+#include "compiler/ops/rules.h"
+
+namespace tenon::compiler {
+namespace {
+
+// Beyond any size. Exporters write the extremes of int64 for "to the end".
+constexpr int64_t kFar = int64_t{1} << 61;
+
+Dim from_end(const Dim& position, const Dim& size) {
+  return position + size * is_negative(position);
+}
+
+Dim clamped(const Dim& position, const Dim& size, const Dim& lowest, const Dim& highest) {
+  if (position.constant() >= kFar) return highest;
+  if (position.constant().value_or(0) <= -kFar) return lowest;
+  return min(max(from_end(position, size), lowest), highest);
+}
+
+template <class Kind>
+bool is(const Subscript& subscript) {
+  return std::holds_alternative<Kind>(subscript);
+}
+
+// The subscripts with a whole range for each axis that they leave out. The ellipsis stays, since
+// it parts index tensors even where it stands for no axis.
+Subscripts completed(Subscripts subscripts, int64_t rank) {
+  const int64_t ellipses = std::ranges::count_if(subscripts, is<Ellipsis>);
+  const int64_t used =
+      subscripts.size() - ellipses - std::ranges::count_if(subscripts, is<NewAxis>);
+  if (ellipses > 1) fail("an index may have only one ellipsis");
+  if (used > rank) fail("{} indices are too many for rank {}", used, rank);
+  subscripts.insert(std::ranges::find_if(subscripts, is<Ellipsis>), rank - used, Range{});
+  return subscripts;
+}
+
+// NumPy leaves the indexed axes in place if their subscripts are adjacent, and else puts them
+// first.
+bool are_adjacent(const Subscripts& subscripts) {
+  const auto picks = [](const Subscript& each) { return is<Value>(each) || is<Dim>(each); };
+  const auto first = std::ranges::find_if(subscripts, picks);
+  return std::none_of(std::find_if_not(first, subscripts.end(), picks), subscripts.end(), picks);
+}
+
+}  // namespace
+
+std::pair<Dim, Dim> resolve(const Range& range, const Dim& size) {
+  if (range.step == 0) fail("a slice's step cannot be zero");
+  const bool forwards = range.step > 0;
+  const int64_t stride = std::abs(std::clamp(range.step, -kFar, kFar));
+  const Dim lowest = forwards ? 0 : -1, highest = size + lowest;
+  const Dim start = clamped(range.start.value_or(forwards ? -kFar : kFar), size, lowest, highest);
+  const Dim stop = clamped(range.stop.value_or(forwards ? kFar : -kFar), size, lowest, highest);
+  return {start, floor_div(max(forwards ? stop - start : start - stop, 0) + (stride - 1), stride)};
+}
+
+Selection select_from(Builder& builder, const Shape& shape, const Subscripts& given) {
+  const Subscripts subscripts = completed(given, shape.size());
+  const bool adjacent = are_adjacent(subscripts);
+  Selection selection;
+  Integers indexed;
+  Shape picked;
+  size_t result_axis = 0;
+  const auto take = [&](const Dim& start, const Dim& step, const Dim& length) {
+    selection.starts.push_back(start);
+    selection.steps.push_back(step);
+    selection.window.push_back(length);
+  };
+  for (const Subscript& subscript : subscripts) {
+    if (is<NewAxis>(subscript)) selection.result.push_back(1);
+    if (is<NewAxis>(subscript) || is<Ellipsis>(subscript)) continue;
+    const int64_t axis = selection.window.size();
+    const Dim& size = shape[axis];
+    if (const Value* index = std::get_if<Value>(&subscript)) {
+      if (!is_integer(index->dtype()))
+        fail("an index must be an integer, not {}", index->tensor().str());
+      if (indexed.empty() && adjacent) {
+        selection.axis = axis;
+        result_axis = selection.result.size();
+      }
+      indexed.push_back(axis);
+      selection.indices.push_back(convert(*index, abstract::int64));
+      picked = broadcast_shapes(builder, picked, index->shape());
+      take(0, 1, size);
+      continue;
+    }
+    if (const Range* range = std::get_if<Range>(&subscript)) {
+      const std::pair<Dim, Dim> span = resolve(*range, size);
+      take(span.first, range->step, span.second);
+      selection.result.push_back(span.second);
+    } else {
+      const Dim& position = std::get<Dim>(subscript);
+      const std::string what = fmt::format("index {} is out of range for axis {} of {}",
+                                           position.str(), axis, str(shape));
+      builder.require(max(position + 1, -position), Relation::kLessEqual, size, what);
+      take(from_end(position, size), 1, 1);
+    }
+    selection.permutation.push_back(axis);
+    selection.gathered.push_back(selection.window.back());
+  }
+  const auto insert = [](auto& into, size_t at, const auto& items) {
+    into.insert(into.begin() + at, items.begin(), items.end());
+  };
+  insert(selection.permutation, selection.axis, indexed);
+  insert(selection.gathered, selection.axis, picked);
+  insert(selection.result, result_axis, picked);
+  return selection;
+}
+
+Value index(Value x, const Subscripts& subscripts) {
+  const Selection selection = select_from(*x.builder, x.shape(), subscripts);
+  x = transpose(slice(x, selection.starts, selection.steps, selection.window),
+                selection.permutation);
+  if (!selection.indices.empty()) x = gather(x, selection.indices, selection.axis);
+  return reshape(x, selection.result);
+}
+
+}  // namespace tenon::compiler

@@ -1,0 +1,148 @@
+// Matrix products, and attention, which is two of them.
+#include <cmath>
+
+#include "compiler/ops/rules.h"
+
+namespace tenon::compiler {
+namespace {
+
+Shape product_shape(const Application& call) {
+  const Value a = call[0], b = call[1];
+  require_least_rank(a, 2, "each operand");
+  require_least_rank(b, 2, "each operand");
+  if (a.dim(-1) != b.dim(-2)) {
+    require_equal(call, a.dim(-1), b.dim(-2),
+                  fmt::format("cannot contract {} with {}", a.tensor().str(), b.tensor().str()));
+  }
+  Shape shape = broadcast_shapes(call.builder, {a.shape().begin(), a.shape().end() - 2},
+                                 {b.shape().begin(), b.shape().end() - 2});
+  shape.insert(shape.end(), {a.dim(-2), b.dim(-1)});
+  return shape;
+}
+
+Types infer_matmul_quantized(const Application& call) {
+  const Value x = call[0], weights = call[1];
+  const int64_t bits = call.attributes.integer("bits");
+  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, not {}", bits);
+  if (weights.dtype() != abstract::uint8) fail("the weights must be u8");
+  require_least_rank(x, 2, "x");
+  require_rank(weights, 3, "the weights");
+  for (const Value& each : {call[2], call[3]}) {
+    require_rank(each, 2, "the scales and the zeros");
+    for (const int axis : {0, 1}) {
+      require_equal(call, each.dim(axis), weights.dim(axis),
+                    "each block needs one scale and one zero");
+    }
+  }
+  call.builder.require(x.dim(-1), Relation::kLessEqual,
+                       weights.dim(1) * weights.dim(2) * (8 / bits), "the weights are too few");
+  Shape shape = x.shape();
+  shape.back() = weights.dim(0);
+  return {Tensor(common_dtype(Values{x, call[2], call[3]}, Takes::kFloats), shape)};
+}
+
+Value decompose_matmul_quantized(const Application& call) {
+  const Value x = call[0], weights = call[1];
+  const int64_t bits = call.attributes.integer("bits");
+  Shape shifts;
+  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
+  const Dim block = weights.dim(2) * std::ssize(shifts);
+  const Value fields =
+      shift_right(unsqueeze(weights, {3}), sizes(call.builder, shifts, abstract::uint8)) &
+      scalar_like(weights, (1 << bits) - 1);
+  const Value levels = convert(reshape(fields, {weights.dim(0), weights.dim(1), block}), x.dtype());
+  const Value real = (levels - unsqueeze(call[3], {2})) * unsqueeze(call[2], {2});
+  const Value rows = reshape(real, {weights.dim(0), weights.dim(1) * block});
+  return matmul(x, transpose(slice_axis(rows, 1, 0, x.dim(-1)), {1, 0}));
+}
+
+Types infer_attention(const Application& call) {
+  for (const Value& operand : call.operands) require_rank(operand, 4, "each operand");
+  const Value query = call[0], key = call[1], value = call[2];
+  require_equal(call, query.dim(0), key.dim(0), "the query and the key differ in batch size");
+  require_equal(call, query.dim(3), key.dim(3), "the query and the key differ in head size");
+  for (const int axis : {0, 1, 2}) {
+    require_equal(call, key.dim(axis), value.dim(axis), "the key and the value differ in shape");
+  }
+  require_equal(call, mod(query.dim(1), key.dim(1)), 0,
+                "the key's heads do not divide the query's");
+  Shape shape = query.shape();
+  shape[3] = key.dim(2);
+  if (call.operands.size() > 3) require_broadcasts(call.builder, call[3].shape(), shape);
+  shape[3] = value.dim(3);
+  return {Tensor(common_dtype(call.operands, Takes::kFloats), shape)};
+}
+
+Value decompose_attention(const Application& call) {
+  const Value query = widened(call[0]), key = widened(call[1]), value = widened(call[2]);
+  const Dim &batch = query.dim(0), &heads = query.dim(1), &rows = query.dim(2),
+            &columns = key.dim(2);
+  // The heads that share a key are stacked as further rows.
+  const auto grouped = [&](Value x) {
+    return reshape(x, {batch, key.dim(1), floor_div(heads, key.dim(1)) * rows, x.dim(3)});
+  };
+  Value scores =
+      matmul(grouped(query), transpose(key, {0, 1, 3, 2})) * call.attributes.real("scale");
+  scores = reshape(scores, {batch, heads, rows, columns});
+  if (call.operands.size() > 3) scores = scores + widened(call[3]);
+  if (call.attributes.integer("causal")) {
+    const Value last =
+        unsqueeze(iota(call.builder, rows), {1}) + size(call.builder, columns - rows);
+    scores = select(less_equal(iota(call.builder, columns), last), scores,
+                    scalar_like(scores, -INFINITY));
+  }
+  const Value mixed = matmul(grouped(softmax(scores, 3)), value);
+  return convert(reshape(mixed, {batch, heads, rows, value.dim(3)}), call[0].dtype());
+}
+
+}  // namespace
+
+constinit const Operation kMatmul{
+    .word = word("matmul"),
+    .infer = [](const Application& call) -> Types {
+      return {Tensor(common_dtype(call.operands, Takes::kNumbers), product_shape(call))};
+    },
+};
+
+constinit const Operation kMatmulInteger{
+    .word = word("matmul_integer"),
+    .infer = [](const Application& call) -> Types {
+      for (const int side : {0, 1}) {
+        const DType dtype = common_dtype(Values{call[side], call[side + 2]}, Takes::kIntegers);
+        if (dtype.bits != 8) fail("takes i8 or u8, not {}", name(dtype));
+        require_broadcasts(call.builder, call[side + 2].shape(), call[side].shape());
+      }
+      return {Tensor(abstract::int32, product_shape(call))};
+    },
+    .decompose =
+        [](const Application& call) {
+          const auto wide = [&](int i) { return convert(call[i], abstract::int32); };
+          const Value a = wide(0) - wide(2);
+          return matmul(a, wide(1) - wide(3));
+        },
+};
+
+constinit const Operation kMatmulQuantized{.word = word("matmul_quantized"),
+                                           .infer = infer_matmul_quantized,
+                                           .decompose = decompose_matmul_quantized};
+
+constinit const Operation kAttention{
+    .word = word("attention"), .infer = infer_attention, .decompose = decompose_attention};
+
+Value matmul(Value a, Value b) { return a.builder->apply(kMatmul, {a, b}); }
+
+Value matmul_integer(Value a, Value b, Value a_zero, Value b_zero) {
+  return a.builder->apply(kMatmulInteger, {a, b, a_zero, b_zero});
+}
+
+Value matmul_quantized(Value x, Value weights, Value scales, Value zeros, int64_t bits) {
+  return x.builder->apply(kMatmulQuantized, {x, weights, scales, zeros}, {{"bits", Dim(bits)}});
+}
+
+Value attention(Value query, Value key, Value value, Value mask, double scale, bool causal) {
+  Values operands{query, key, value};
+  if (mask) operands.push_back(mask.rank() < 4 ? unsqueeze(mask, range(4 - mask.rank())) : mask);
+  return query.builder->apply(kAttention, operands, {{"scale", scale}, {"causal", Dim(causal)}});
+}
+
+}  // namespace tenon::compiler
