@@ -16,6 +16,7 @@ install_tree(
     },
     parts = [
         "//abstract:installed",
+        "//effects:installed",
         "//ffi:installed",
         "//plugins:installed",
     ],

@@ -1,4 +1,5 @@
 load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+load("//tools/release:release.bzl", "release")
 
 tenon_library(
     name = "effects",
@@ -6,10 +7,20 @@ tenon_library(
     hdrs = glob(["include/tenon/effects/*.h"]),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
+    deps = [
+        ":version",
+        "//abstract",
+    ],
 )
 
 tenon_test(
     name = "effects_test",
     srcs = glob(["tests/*"]),
     deps = [":effects"],
+)
+
+release(
+    name = "effects",
+    libraries = {"effects": ":effects"},
+    needs = {"abstract": ">=0.1.0 <0.2.0"},
 )

@@ -183,6 +183,12 @@ void UndoLog::release(Mark mark) {
   state_->end_cycle();
 }
 
+void UndoLog::release_all() {
+  while (!state_->marks.empty()) state_->marks.pop_back();
+  state_->drop_unreachable_changes();
+  state_->end_cycle();
+}
+
 bool UndoLog::is_live(Mark mark) const { return state_->find(mark) < state_->marks.size(); }
 
 bool UndoLog::recording() const { return !state_->marks.empty(); }

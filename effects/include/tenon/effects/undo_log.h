@@ -77,6 +77,7 @@ class UndoLog {
   // Gives up `mark`, keeps the changes, and drops whatever precedes the oldest mark still live.
   // Marks are released in any order. Like `rollback`, this throws for a stale or foreign mark.
   void release(Mark mark);
+  void release_all();
 
   bool is_live(Mark mark) const;
   // Whether any mark is live. If none is, `save` and `record` do nothing.
