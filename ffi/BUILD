@@ -1,9 +1,16 @@
 load("//tools/build:rules.bzl", "tenon_library")
-load("//tools/release:release.bzl", "release")
+load("//tools/release:release.bzl", "readme_example", "release")
+
+package(default_visibility = ["//ffi/tests:__pkg__"])
+
+NATIVE_HEADER = "include/tenon/ffi/native.h"
 
 tenon_library(
     name = "ffi",
-    hdrs = glob(["include/**/*.h"]),
+    hdrs = glob(
+        ["include/**/*.h"],
+        exclude = [NATIVE_HEADER],
+    ),
     linkopts = ["-ldl"],
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
@@ -13,8 +20,49 @@ tenon_library(
     ],
 )
 
+tenon_library(
+    name = "native",
+    srcs = [":native_sources"],
+    hdrs = [NATIVE_HEADER],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":ffi",
+        "@libffi",
+    ],
+)
+
+filegroup(
+    name = "native_sources",
+    srcs = glob(["src/*"]),
+)
+
 release(
     name = "ffi",
-    libraries = {"ffi": ":ffi"},
-    system_libraries = {"ffi": ["dl"]},
+    libraries = {
+        "ffi": ":ffi",
+        "ffi_native": ":native",
+    },
+    system_libraries = {
+        "ffi": ["dl"],
+        "ffi_native": ["ffi"],
+    },
+)
+
+readme_example(
+    name = "readme_c",
+    language = "c",
+    deps = [":ffi"],
+)
+
+readme_example(
+    name = "readme_native",
+    index = 3,
+    deps = [":native"],
+)
+
+readme_example(
+    name = "readme_calls",
+    index = 2,
+    deps = [":ffi"],
 )

@@ -16,6 +16,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if !defined(DLPACK_MAJOR_VERSION) || DLPACK_MAJOR_VERSION != 1 || DLPACK_MINOR_VERSION < 1
+#error "tenon/ffi needs DLPack 1.1 or a later 1.x"
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <string>
 
@@ -17,9 +20,17 @@ class Library {
   // directory. Throws an OSError with the system loader's message.
   static Library open(const std::string& path) {
     if (path.empty()) throw Error("OSError", "cannot load a library: the path is empty");
+    const bool is_searched = path.find('/') == std::string::npos;
+    if (!is_searched && is_truncated(path)) {
+      throw Error("OSError", path + ": the file is truncated; copy or build it again");
+    }
     void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!handle) throw Error("OSError", dlerror());
-    return Library(handle, path);
+    if (handle) return Library(handle, path);
+    std::string message = dlerror();
+    if (is_searched && access(path.c_str(), F_OK) == 0) {
+      message += "; for the file in the working directory, write ./" + path;
+    }
+    throw Error("OSError", message);
   }
 
   // The address of a symbol, or null, as in find<double(double)>("cos").
@@ -35,6 +46,27 @@ class Library {
 
  private:
   Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
+
+  // dlopen maps a segment that runs past the end of the file, and then dies of SIGBUS.
+  static bool is_truncated(const std::string& path) {
+    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return false;
+    const auto read_at = [file](auto& object, uint64_t offset) {
+      return pread(file, &object, sizeof object, static_cast<off_t>(offset)) == sizeof object;
+    };
+    Elf64_Ehdr header;
+    const bool is_elf = read_at(header, 0) && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                        header.e_ident[EI_CLASS] == ELFCLASS64;
+    bool truncated = false;
+    for (size_t i = 0; is_elf && i < header.e_phnum && !truncated; ++i) {
+      Elf64_Phdr segment;
+      char last;
+      truncated = !read_at(segment, header.e_phoff + i * sizeof segment) ||
+                  (segment.p_filesz > 0 && !read_at(last, segment.p_offset + segment.p_filesz - 1));
+    }
+    close(file);
+    return truncated;
+  }
 
   void* handle_;
   std::string path_;

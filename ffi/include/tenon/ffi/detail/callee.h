@@ -38,12 +38,20 @@ class TerminatedString {
   const char* text_;
 };
 
+// Unpacking can still fail within a value that its type accepts, such as at an array's item.
 template <class T>
-decltype(auto) unpack_parameter(const TenonValue& value) {
+[[gnu::always_inline]] inline decltype(auto) unpack_parameter(const TenonValue* args, size_t index,
+                                                              const std::string& name) {
   if constexpr (std::is_same_v<std::decay_t<T>, const char*>) {
-    return TerminatedString(value);
+    return TerminatedString(args[index]);
+  } else if constexpr (type_of<T>.tag < TENON_ARRAY) {
+    return ConvertFor<T>::unpack(args[index]);
   } else {
-    return ConvertFor<T>::unpack(value);
+    try {
+      return ConvertFor<T>::unpack(args[index]);
+    } catch (const Error& error) {
+      throw error.within("in argument " + std::to_string(index + 1) + " of " + name + "()");
+    }
   }
 }
 
@@ -106,7 +114,7 @@ struct Callee<Callable, R(P...)> {
       if (arguments.size() != sizeof...(P) || !(type_of<P>.accepts(args[i]) && ...)) [[unlikely]] {
         return refuse_arguments(*signature(), name, arguments, result);
       }
-      invoke_into(result, callable, unpack_parameter<P>(args[i])...);
+      invoke_into(result, callable, unpack_parameter<P>(args, i, name)...);
     }
     return 0;
   }
