@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library")
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_library", "tenon_pytest", "tenon_test")
 
 tenon_library(
     name = "elements",
@@ -49,6 +49,8 @@ tenon_library(
         "stored_tensor.cc",
         "stored_tensor.h",
         "tensors.cc",
+        "zip_reader.cc",
+        "zip_reader.h",
     ],
     hdrs = ["tensors.h"],
     visibility = ["//formats:users"],
@@ -62,4 +64,31 @@ tenon_library(
         "@json",
         "@minizip",
     ],
+)
+
+tenon_test(
+    name = "tensors_test",
+    deps = [
+        ":convert",
+        ":preview",
+        ":tensors",
+        "//formats:mapped_file",
+        "//formats:scratch_folder",
+    ],
+)
+
+tenon_binary(
+    name = "rewrite",
+    testonly = True,
+    srcs = ["rewrite.cc"],
+    deps = [
+        ":preview",
+        ":tensors",
+        "@fmt",
+    ],
+)
+
+tenon_pytest(
+    name = "peers_test",
+    data = [":rewrite"],
 )

@@ -1,5 +1,6 @@
 #include "formats/tensors/tensors.h"
 
+#include "formats/mapped_file.h"
 #include "formats/tensors/npy.h"
 #include "formats/tensors/readers.h"
 
@@ -22,7 +23,7 @@ std::vector<NamedTensor> read_tensors(const std::string& path, const DTypeChoose
     // First, because its length field can begin with any bytes at all.
     if (is_safetensors(shared.bytes)) return parse_safetensors(shared).tensors;
     if (is_npy(shared.bytes)) return {{"", parse_npy(shared)}};
-    if (shared.bytes.starts_with("PK")) return parse_npz(*file);
+    if (shared.bytes.starts_with("PK")) return parse_npz(shared);
     if (is_json(shared.bytes) || path.ends_with(".json"))
       return parse_json(shared.bytes, dtype_for);
     refuse("it is not a .npy, .npz, safetensors or JSON file");

@@ -74,8 +74,8 @@ class Journal {
                                         std::addressof(field));
   }
 
-  // Says that an object was made inside the transaction. A commit skips it, since nobody outside has
-  // seen it. To keep its contents, read them from its proxy.
+  // Says that an object was made inside the transaction. A commit skips it, since nobody outside
+  // has seen it. To keep its contents, read them from its proxy.
   void mark_as_new(const void* identity);
   bool is_new(const void* identity) const { return new_objects_.contains(identity); }
 
