@@ -136,10 +136,13 @@ void Builder::set_name(Value value, std::string name) {
 }
 
 Value Builder::input(Input input, const Type& type) {
-  if (state_->scopes.size() > 1) fail("input \"{}\" is declared inside a region", input.name);
   Block& main = state_->scopes.front().block;
+  const size_t bound = main.binds.size();
   const auto* tensor = type.get_if<abstract::Tensor>();
   const Value value = state_->define(*this, tensor ? tensor->without_elements() : type, main.binds);
+  // Also when a region is being built, an input and its symbols belong to main.
+  state_->values.back().scope = 0;
+  for (size_t i = bound; i < main.binds.size(); ++i) state_->symbol_scopes[main.binds[i]] = 0;
   set_name(value, input.name);
   main.parameters.push_back(value.id);
   state_->inputs.push_back(std::move(input));

@@ -1,0 +1,186 @@
+#include "runtime/datum.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "compiler/ir/error.h"
+
+namespace tenon::runtime {
+
+Datum::Datum(compiler::DType dtype, std::span<const int64_t> shape) : extents_(shape.begin(), shape.end()) {
+  extents_.resize(2 * shape.size());
+  tensor.dtype = dtype;
+  tensor.ndim = static_cast<int32_t>(shape.size());
+  tensor.device = {kDLCPU, 0};
+  point_at_extents();
+  make_dense();
+}
+
+Datum& Datum::operator=(const Datum& other) {
+  tensor = other.tensor;
+  memory = other.memory;
+  owner = other.owner;
+  cell = other.cell;
+  extents_ = other.extents_;
+  point_at_extents();
+  items = other.items;  // Last, since `other` may be one of the items.
+  return *this;
+}
+
+void Datum::point_at_extents() {
+  // Plugins are promised strides, so a scalar needs an address too.
+  static int64_t none = 0;
+  tensor.shape = extents_.empty() ? &none : extents_.data();
+  tensor.strides = tensor.shape + tensor.ndim;
+}
+
+size_t Datum::bytes() const {
+  const int64_t size = tenon_tensor_size(&tensor);
+  if (size < 0) compiler::fail("a tensor of {} is too large", str());
+  return size * size_of(dtype());
+}
+
+std::string Datum::str() const {
+  if (items) return "a list";
+  return std::string(name(dtype())) + abstract::str(compiler::Shape(shape().begin(), shape().end()));
+}
+
+void Datum::make_dense() {
+  uint64_t stride = 1;  // Unsigned, since `bytes` is what refuses an overflow.
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    tensor.strides[axis] = static_cast<int64_t>(stride);
+    stride *= tensor.shape[axis];
+  }
+}
+
+void Datum::place(void* data, uint64_t offset, const Backend* home) {
+  tensor.data = data;
+  tensor.byte_offset = offset;
+  tensor.device = home ? home->device() : DLDevice{kDLCPU, 0};
+  memory = home;
+}
+
+void Datum::allocate(Pool& pool, Queue& queue) {
+  owner.reset();
+  owner = pool.take(bytes(), queue);
+  place(owner.get(), 0, queue.memory());
+}
+
+void Datum::alias(const Datum& other) {
+  place(other.tensor.data, other.tensor.byte_offset, other.memory);
+  owner = other.owner;
+}
+
+Datum aligned_view(const compiler::Constant& constant) {
+  Datum datum(constant.dtype, constant.shape);
+  void* data = const_cast<void*>(constant.data.get());
+  if (reinterpret_cast<uintptr_t>(data) % size_of(constant.dtype) != 0) {
+    datum.owner = Queue().make_buffer(datum.bytes());
+    data = std::memcpy(datum.owner.get(), data, datum.bytes());
+    drop_pages(constant);
+  }
+  datum.place(data, 0, nullptr);
+  return datum;
+}
+
+void drop_pages(const compiler::Constant& constant) {
+  if (!constant.mapped) return;
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto begin = reinterpret_cast<uintptr_t>(constant.data.get());
+  const uintptr_t first = (begin + page - 1) / page * page;
+  const uintptr_t last = (begin + constant.bytes().size()) / page * page;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+}
+
+void for_each_rows(const Datum& a, const Datum& b, const RowVisitor& visit) {
+  if (a.bytes() == 0) return;
+  const std::span<const int64_t> shape = a.shape(), left = a.strides(), right = b.strides();
+  const auto width = static_cast<int64_t>(size_of(a.dtype()));
+  int outer = a.tensor.ndim;
+  // Takes trailing axes for as long as they continue one even spacing on both sides.
+  const auto merge = [&](int64_t left_step, int64_t right_step) {
+    int64_t count = 1;
+    for (; outer > 0; count *= shape[--outer]) {
+      const int axis = outer - 1;
+      if (shape[axis] != 1 && (left[axis] != count * left_step || right[axis] != count * right_step)) break;
+    }
+    return count;
+  };
+  const int64_t run = merge(1, 1);
+  int64_t left_pitch = run, right_pitch = run;
+  // Rows may not overlap, which those of a transposed tensor would.
+  if (outer > 0 && std::min(left[outer - 1], right[outer - 1]) >= run) {
+    left_pitch = left[outer - 1];
+    right_pitch = right[outer - 1];
+  }
+  const int64_t rows = merge(left_pitch, right_pitch);
+  for (int64_t block = 0, blocks = a.bytes() / (width * run * rows); block < blocks; ++block) {
+    effects::Rows first{a.tensor.data, a.tensor.byte_offset, left_pitch * width};
+    effects::Rows second{b.tensor.data, b.tensor.byte_offset, right_pitch * width};
+    for (int64_t axis = outer - 1, rest = block; axis >= 0; rest /= shape[axis--]) {
+      first.offset += rest % shape[axis] * left[axis] * width;
+      second.offset += rest % shape[axis] * right[axis] * width;
+    }
+    visit(first, second, run * width, rows);
+  }
+}
+
+Queues::Queues(const Backends& backends) : queues_(backends.begin(), backends.end()) {}
+
+Queue& Queues::for_memory(const Backend* memory) {
+  return memory ? *std::ranges::find(queues_, memory, &Queue::memory) : host_;
+}
+
+void Queues::copy(const Datum& to, const Datum& from) {
+  if (to.memory && from.memory && to.memory != from.memory) return copy(to, clone(from, nullptr));
+  struct {
+    Queue& queue;
+    int32_t direction;
+  } route{for_memory(to.memory ? to.memory : from.memory), TENON_DEVICE_TO_DEVICE};
+  if (to.memory != from.memory) route.direction = to.memory ? TENON_HOST_TO_DEVICE : TENON_DEVICE_TO_HOST;
+  for_each_rows(to, from, [&](auto... rows) { route.queue.transfer(route.direction, rows...); });
+  if (route.direction == TENON_DEVICE_TO_HOST) route.queue.wait();
+}
+
+Datum Queues::clone(const Datum& from, const Backend* memory) {
+  Datum to(from.dtype(), from.shape());
+  to.owner = for_memory(memory).make_buffer(to.bytes());
+  to.place(to.owner.get(), 0, memory);
+  copy(to, from);
+  return to;
+}
+
+void Queues::read_integers(const Datum& from, compiler::Integers& values) {
+  if (from.memory) return read_integers(clone(from, nullptr), values);
+  const size_t width = size_of(from.dtype());
+  const int spare = 64 - from.dtype().bits;
+  values.resize(from.bytes() / width);
+  for (size_t i = 0; i < values.size(); ++i) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, from.address() + i * width, width);
+    bits <<= spare;
+    values[i] = is_signed(from.dtype()) ? static_cast<int64_t>(bits) >> spare : bits >> spare;
+  }
+}
+
+int64_t Queues::read_integer(const Datum& from) {
+  read_integers(from, scalar_);
+  return scalar_[0];
+}
+
+void Queues::wait() {
+  std::exception_ptr first;
+  for (Queue& queue : queues_) {
+    try {
+      queue.wait();
+    } catch (const ffi::Error&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace tenon::runtime

@@ -1,0 +1,89 @@
+// Values while a program runs.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "compiler/ir/attributes.h"
+#include "runtime/memory.h"
+
+namespace tenon::runtime {
+
+class Cell;
+
+// A tensor, a list or a ref. Copies share the elements.
+class Datum {
+ public:
+  using Items = std::vector<Datum>;
+
+  Datum() = default;
+  // A dense tensor that has no memory yet.
+  Datum(compiler::DType dtype, std::span<const int64_t> shape);
+  explicit Datum(Items list) : items(std::make_shared<const Items>(std::move(list))) {}
+  Datum(const Datum& other) { *this = other; }
+  Datum& operator=(const Datum& other);
+
+  compiler::DType dtype() const { return tensor.dtype; }
+  std::span<int64_t> shape() const { return {tensor.shape, static_cast<size_t>(tensor.ndim)}; }
+  std::span<int64_t> strides() const { return {tensor.strides, static_cast<size_t>(tensor.ndim)}; }
+  // What the elements take when dense. Throws if that overflows.
+  size_t bytes() const;
+  // Only for host memory.
+  char* address() const { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
+  // Such as `f32[2, 3]`.
+  std::string str() const;
+
+  void make_dense();
+  void place(void* data, uint64_t offset, const Backend* home);
+  void allocate(Pool& pool, Queue& queue);
+  // Points at the first element of `other`, and keeps this shape and these strides.
+  void alias(const Datum& other);
+
+  DLTensor tensor{};
+  const Backend* memory = nullptr;  // Null for the host.
+  Buffer owner;  // Null for an input, a constant, or a part of the arena.
+  std::shared_ptr<const Items> items;
+  std::shared_ptr<Cell> cell;
+
+ private:
+  void point_at_extents();
+
+  compiler::Integers extents_;  // The shape, then the strides.
+};
+
+// A constant's elements where they lie or, if they are unaligned there, a copy.
+Datum aligned_view(const compiler::Constant& constant);
+
+// Gives a mapped constant's pages back to the system, which reads them again if need be.
+void drop_pages(const compiler::Constant& constant);
+
+// Visits two tensors of one shape, whose strides are not negative, as rows of contiguous bytes.
+using RowVisitor = std::function<void(effects::Rows a, effects::Rows b, size_t row_bytes, size_t rows)>;
+void for_each_rows(const Datum& a, const Datum& b, const RowVisitor& visit);
+
+// The queues of a session: one for each backend of its model, and the host's.
+class Queues {
+ public:
+  explicit Queues(const Backends& backends);
+
+  Queue& of(size_t backend) { return queues_[backend]; }
+  Queue& for_memory(const Backend* memory);
+
+  // Copies the elements, whichever memories they are in. A host target is complete on return.
+  void copy(const Datum& to, const Datum& from);
+  // A dense copy in new memory.
+  Datum clone(const Datum& from, const Backend* memory);
+  // The elements of a dense integer or bool tensor.
+  void read_integers(const Datum& from, compiler::Integers& values);
+  int64_t read_integer(const Datum& from);
+
+  // Waits for all queues, and then throws the first failure.
+  void wait();
+
+ private:
+  std::vector<Queue> queues_;
+  Queue host_;
+  compiler::Integers scalar_;
+};
+
+}  // namespace tenon::runtime
