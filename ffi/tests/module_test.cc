@@ -96,13 +96,14 @@ TEST(Module, SaysWhyAFileDoesNotLoad) {
   EXPECT_THAT(FAILURE(load("absent")), HasSubstr("libabsent.so: cannot open shared object file"));
   EXPECT_THAT(FAILURE(Module::load("")), HasSubstr("the path is empty"));
   EXPECT_THAT(FAILURE(Module::load("ffi")), HasSubstr("write ./ffi"));
+  EXPECT_THAT(FAILURE(Module::load("./ffi")), HasSubstr("it is not a regular file"));
 
   std::ifstream source("ffi/tests/libgcc_c_module.so", std::ios::binary);
   const std::string whole(std::istreambuf_iterator<char>(source), {});
   const std::string path = testing::TempDir() + "/libcut.so";
   for (const size_t size : {100, 5000}) {
     std::ofstream(path, std::ios::binary) << whole.substr(0, size);
-    EXPECT_THAT(FAILURE(Module::load(path)), HasSubstr("the file is truncated"));
+    EXPECT_THAT(FAILURE(Module::load(path)), HasSubstr("the file is cut short"));
   }
   std::ofstream(path) << std::string(100, 'x');
   EXPECT_THAT(FAILURE(Module::load(path)), HasSubstr("invalid ELF header"));

@@ -15,6 +15,11 @@ LIBRARIES = {
     "minizip": dict(headers = ["minizip"], libraries = ["libminizip.so.1"], linkopts = ["-lz"]),
     "protozero": dict(headers = ["protozero"]),
     "tbb": dict(from_conda = True, headers = ["oneapi", "tbb"], libraries = ["libtbb.so.12"]),
+    "tvm_ffi": dict(
+        from_conda = True,
+        headers = ["../lib/python3.11/site-packages/tvm_ffi/include/" + name for name in ("dlpack", "tvm")],
+        libraries = ["python3.11/site-packages/tvm_ffi/lib/libtvm_ffi.so"],
+    ),
 }
 
 def tenon_dependencies():

@@ -25,6 +25,9 @@ struct DType : DLDataType {
   friend constexpr bool operator==(DType a, DType b) {
     return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
   }
+
+  // An exact match, in case another library declares a global == for DLDataType.
+  friend constexpr bool operator==(DType a, const DLDataType& b) { return a == DType(b); }
 };
 
 inline constexpr DType boolean{kDLBool, 8};

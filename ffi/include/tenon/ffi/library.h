@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <string>
@@ -21,9 +22,7 @@ class Library {
   static Library open(const std::string& path) {
     if (path.empty()) throw Error("OSError", "cannot load a library: the path is empty");
     const bool is_searched = path.find('/') == std::string::npos;
-    if (!is_searched && is_truncated(path)) {
-      throw Error("OSError", path + ": the file is truncated; copy or build it again");
-    }
+    if (!is_searched) require_whole_file(path);
     void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (handle) return Library(handle, path);
     std::string message = dlerror();
@@ -47,9 +46,19 @@ class Library {
  private:
   Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
 
-  // dlopen maps a segment that runs past the end of the file, and then dies of SIGBUS.
+  // dlopen would wait for ever on a pipe, and die of SIGBUS on a segment past the file's end.
+  // Whatever else is wrong, it says itself.
+  static void require_whole_file(const std::string& path) {
+    if (struct stat status; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+      throw Error("OSError", path + ": it is not a regular file");
+    }
+    if (is_truncated(path)) {
+      throw Error("OSError", path + ": the file is cut short; copy or build it again");
+    }
+  }
+
   static bool is_truncated(const std::string& path) {
-    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (file < 0) return false;
     const auto read_at = [file](auto& object, uint64_t offset) {
       return pread(file, &object, sizeof object, static_cast<off_t>(offset)) == sizeof object;

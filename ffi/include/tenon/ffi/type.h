@@ -97,10 +97,13 @@ inline bool Type::accepts(const TenonValue& value) const {
       return true;
     case TENON_INT:
     case TENON_UINT:
-      if (dtype.bits == 64 && value.tag == tag) return true;
+      if (value.tag == tag) [[likely]]
+        return dtype.bits == 64 || fits_integer(value);
       return is_integer && fits_integer(value);
     case TENON_FLOAT:
-      return value.tag == TENON_FLOAT ? fits_float(value.as.float64) : is_integer;
+      if (value.tag == tag) [[likely]]
+        return fits_float(value.as.float64);
+      return is_integer;
     case TENON_POINTER:
     case TENON_CONST_POINTER:
       if (value.tag == TENON_POINTER || value.tag == tag) return points_to(value.detail.pointee);
@@ -110,7 +113,7 @@ inline bool Type::accepts(const TenonValue& value) const {
     case TENON_BYTES:
       return tenon_value_bytes(&value, &size);
     case TENON_TENSOR_VIEW:
-      return value.tag == TENON_TENSOR_VIEW || value.tag == TENON_TENSOR;
+      return __builtin_expect(value.tag == tag, 1) || value.tag == TENON_TENSOR;
     case TENON_CUSTOM:
       return value.tag == TENON_CUSTOM && strcmp(of(value).name, name) == 0;
     default:

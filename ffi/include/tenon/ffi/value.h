@@ -67,12 +67,19 @@ class ValueView {
   // A string_view, a TensorView or a reference that this returns borrows from the value.
   template <class T>
   decltype(auto) as() const {
-    if (!is<T>()) type_of<T>.refuse(raw_, "the value");
+    if (!is<T>()) [[unlikely]]
+      refuse(type_of<T>, raw_);
     return detail::ConvertFor<T>::unpack(raw_);
   }
 
  protected:
   TenonValue raw_;
+
+ private:
+  // By value, so that the caller can keep it in registers.
+  [[noreturn, gnu::cold, gnu::noinline]] static void refuse(const Type& type, TenonValue value) {
+    type.refuse(value, "the value");
+  }
 };
 
 class Value : public ValueView {
@@ -98,7 +105,10 @@ class Value : public ValueView {
   // From and to the C interface's owned values.
   static Value adopt(const TenonValue& owned) {
     Value value;
-    value.raw_ = owned;
+    // Field by field: one wide load of what a callee has just stored in parts would stall.
+    value.raw_.tag = owned.tag;
+    value.raw_.detail.size = owned.detail.size;
+    value.raw_.as.uint64 = owned.as.uint64;
     return value;
   }
   [[nodiscard]] TenonValue release() { return std::exchange(raw_, tenon_none()); }

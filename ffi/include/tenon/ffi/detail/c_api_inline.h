@@ -53,7 +53,7 @@ static inline TenonValue tenon_object(int32_t tag, TenonObject* object) {
 // Readers
 
 static inline const DLTensor* tenon_value_tensor(const TenonValue* value) {
-  if (value->tag == TENON_TENSOR_VIEW) return value->as.tensor;
+  if (__builtin_expect(value->tag == TENON_TENSOR_VIEW, 1)) return value->as.tensor;
   return value->tag == TENON_TENSOR ? &((const TenonTensor*)value->as.object)->tensor : NULL;
 }
 
