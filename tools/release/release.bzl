@@ -23,7 +23,7 @@ def release(name, libraries, needs = {}, system_libraries = {}, example_deps = N
       example_deps: What the README's first C++ block links; by default the main library.
     """
     bounds = [_bounds(sibling, text) for sibling, text in needs.items()]
-    _version(name, needs, bounds)
+    version(name, needs)
     _source_archive(name, needs)
     _installed(name, libraries, bounds, system_libraries)
     readme_example(name = "readme", deps = example_deps or libraries.values()[:1])
@@ -59,7 +59,14 @@ def _bounds(sibling, text):
         fail('the range for {} must read like ">=0.1.0 <0.2.0", not "{}"'.format(sibling, text))
     return " ".join([sibling, parts[0][2:], parts[1][1:]])
 
-def _version(name, needs, bounds):
+def version(name, needs = {}):
+    """Declares only `:version`, for a package that is not released alone.
+
+    Args:
+      name: The package's name.
+      needs: As for `release`.
+    """
+    bounds = [_bounds(sibling, text) for sibling, text in needs.items()]
     header = "generated/include/tenon/{}/version.h".format(name)
     script = _tool("version_header.sh")
     native.genrule(

@@ -1,0 +1,85 @@
+// Loading a model, and what it takes and gives.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/sdk/session.h"
+#include "tenon/sdk/types.h"
+
+namespace tenon {
+
+// Which outputs of a model come back as which inputs of its next run. A session keeps those as
+// state, and they leave the signature.
+struct StatePairs {
+  using Names = std::map<std::string, std::string>;  // {input: output}
+
+  StatePairs() = default;
+  // "auto" pairs `past_key_values.*` with `present.*`; "none" pairs nothing.
+  StatePairs(const char* rule);
+  StatePairs(Names named) : names(std::move(named)) {}
+  StatePairs(std::initializer_list<Names::value_type> named) : names(named) {}
+
+  bool automatic = false;
+  Names names;
+};
+
+struct Options {
+  std::string backend;            // "name" or "name:device". Empty takes the best one found.
+  int threads = 0;                // 0 is one for each core.
+  std::string precision = "f32";  // "f32", "bf16" or "int8", for products with weights.
+  StatePairs state;
+  std::optional<uint64_t> seed;           // For random operators that have none of their own.
+  std::vector<std::string> plugin_paths;  // Files or folders, tried before TENON_PLUGIN_PATH.
+  std::map<std::string, std::string> backend_options;  // Passed to each backend as they are.
+  bool optimise = true;  // Off runs the program as it was written, to track down a fault.
+};
+
+// An input, an output or a piece of state.
+struct Port {
+  std::string name;
+  DType dtype;                 // Void for an output that is known only after the first run.
+  std::optional<Shape> shape;  // None if the rank is not known. Of a sequence, its tensors' shape.
+  bool is_sequence = false;
+  bool is_optional = false;  // It may be none.
+  bool has_default = false;  // It may be left out.
+
+  // Such as `f32[batch, 384]` or `sequence<i64[?]>`.
+  std::string type() const;
+};
+
+// A compiled program and its weights. Immutable; copies share it, and so may threads.
+class Model {
+ public:
+  struct Impl;
+  explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  const std::vector<Port>& state() const;
+
+  // A session with fresh state, or with the state that Session::save wrote.
+  Session session() const;
+  Session session(const std::string& saved_state) const;
+
+  const Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+// Reads and compiles an ONNX model or a `.tn` program.
+Model load(const std::string& path, const Options& options = {});
+
+// The same from a file's contents, which are copied. Weights in other files are looked for under
+// `folder`; without one they are refused.
+Model load_from_memory(std::string_view contents, const Options& options = {},
+                       const std::optional<std::string>& folder = std::nullopt);
+
+}  // namespace tenon

@@ -1,0 +1,92 @@
+// Running a model, and undoing what its runs did to its state.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/sdk/types.h"
+
+namespace tenon {
+
+class Model;
+
+using Inputs = std::map<std::string, Value, std::less<>>;
+
+// The results of one run, in the model's order. They share no memory with the session.
+class Outputs {
+ public:
+  Outputs(std::shared_ptr<const std::vector<std::string>> names, std::vector<Value> values)
+      : names_(std::move(names)), values_(std::move(values)) {}
+
+  // These throw unless there is such an output and it is a tensor.
+  Tensor operator[](std::string_view name) const { return value(name).as<Tensor>(); }
+  Tensor at(size_t position) const { return ffi::ValueSpan(values_)[position].as<Tensor>(); }
+
+  // For sequences and optionals too.
+  const Value& value(std::string_view name) const;
+  const std::vector<Value>& values() const { return values_; }
+  const std::vector<std::string>& names() const { return *names_; }
+  size_t size() const { return values_.size(); }
+
+ private:
+  std::shared_ptr<const std::vector<std::string>> names_;
+  std::vector<Value> values_;
+};
+
+// A point to which a session's state can return.
+class Checkpoint {
+ public:
+  struct Impl;
+  explicit Checkpoint(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+  const Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+// A model's state and working memory. One thread at a time uses a session; many sessions may share
+// a model. A run that fails leaves the state as it was.
+class Session {
+ public:
+  struct Impl;
+  explicit Session(std::unique_ptr<Impl> impl);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  // Float64 for a float32 input, and integers that fit, are converted.
+  Outputs run(const Inputs& inputs);
+
+  // The same by position, without the names' cost: one value for each of the model's inputs, where
+  // none asks for the default, and one place for each output.
+  void run(ffi::ValueSpan inputs, std::span<Value> outputs);
+
+  // While a checkpoint is held, runs log the bytes of state that they overwrite.
+  Checkpoint checkpoint();
+  // The checkpoint can be used again; later ones become stale.
+  void rollback(const Checkpoint& mark);
+  // Frees the log that only this checkpoint needs.
+  void release(const Checkpoint& mark);
+
+  // A session with a copy of the present state, and no checkpoints.
+  Session fork();
+  // Back to the state of a new session. Every checkpoint becomes stale.
+  void reset();
+
+  // A copy of the state, by name. State whose sizes the first run decides is absent until then.
+  std::map<std::string, Tensor> state();
+  // Writes the state as safetensors, whole or not at all, for Model::session to read.
+  void save(const std::string& path);
+
+  const Model& model() const;
+  Impl& impl() { return *impl_; }
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tenon
