@@ -1,0 +1,30 @@
+load("//tools/build:rules.bzl", "tenon_library")
+
+tenon_library(
+    name = "onnx",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+            "operators/*.cc",
+            "operators/*.h",
+        ],
+        exclude = [
+            "import.h",
+            "tensor_file.h",
+        ],
+    ),
+    hdrs = [
+        "import.h",
+        "tensor_file.h",
+    ],
+    visibility = ["//formats:users"],
+    deps = [
+        "//abstract",
+        "//compiler/ir",
+        "//compiler/ops",
+        "//ffi",
+        "//formats:mapped_file",
+        "@protozero",
+    ],
+)

@@ -1,0 +1,64 @@
+#include "formats/onnx/operators/formulas.h"
+
+namespace tenon::formats::onnx {
+namespace {
+
+std::optional<double> saturation_limit(DType dtype) {
+  if (dtype == abstract::float8_e4m3fn) return 448;
+  if (dtype == abstract::float8_e4m3fnuz) return 240;
+  if (dtype == abstract::float8_e5m2 || dtype == abstract::float8_e5m2fnuz) return 57344;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Value softplus(Value x) { return maximum(x, scalar_like(x, 0)) + log1p(exp(-abs(x))); }
+
+Value cast(Value x, DType dtype, bool saturate) {
+  const std::optional<double> limit = saturation_limit(dtype);
+  if (!limit || !saturate) return convert(x, dtype);
+  const Value wide = is_floating(x.dtype()) ? widened(x) : convert(x, abstract::float32);
+  return convert(clamp(wide, -*limit, *limit), dtype);
+}
+
+Value matrix_product(Value a, Value b) {
+  Integers added;
+  if (a.rank() == 1) added.push_back(-2);
+  if (b.rank() == 1) added.push_back(-1);
+  if (added.empty()) return matmul(a, b);
+  if (a.rank() == 1) a = unsqueeze(a, {0});
+  if (b.rank() == 1) b = unsqueeze(b, {1});
+  return squeeze(matmul(a, b), added);
+}
+
+Shape axes_of(Value x, int64_t first, int64_t last) {
+  if (first < 0 || first > last || last > x.rank()) {
+    fail("{} does not have the axes from {} up to {}", x.tensor().str(), first, last);
+  }
+  return {x.shape().begin() + first, x.shape().begin() + last};
+}
+
+Value as_matrix(Value x, int64_t axis) {
+  if (axis != x.rank()) axis = normalise_axis(axis, x.rank());
+  return reshape(x,
+                 {element_count(axes_of(x, 0, axis)), element_count(axes_of(x, axis, x.rank()))});
+}
+
+Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank) {
+  Shape shape(rank, 1);
+  shape[normalise_axis(axis, rank)] = length;
+  return reshape(iota(builder, length), shape);
+}
+
+Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+
+Value gather_elements(Value x, Value indices, int64_t axis) {
+  require_rank(indices, x.rank(), "the indices");
+  Values all;
+  for (int i = 0; i < x.rank(); ++i)
+    all.push_back(positions(*x.builder, indices.dim(i), i, x.rank()));
+  all[normalise_axis(axis, x.rank())] = indices;
+  return gather(x, all, 0);
+}
+
+}  // namespace tenon::formats::onnx
