@@ -19,6 +19,11 @@ struct Application {
   const Value& operator[](size_t i) const { return operands[i]; }
 };
 
+// What the rules for transforms see. They are defined in compiler/ops/transform_rules.h.
+struct Derivation;
+struct Transposition;
+struct Batching;
+
 enum class Form {
   kGeneral,
   kElementwise,
@@ -40,6 +45,12 @@ struct Operation {
   std::optional<Dim> (*symbolic)(const Application&, const Shape& elements) = nullptr;
   // A composite in terms of simpler operations.
   Value (*decompose)(const Application&) = nullptr;
+  // The tangent of the result. A composite without one is differentiated through `decompose`.
+  Value (*derivative)(const Derivation&) = nullptr;
+  // For an operation that is linear in some operands, the cotangent of one of them.
+  Value (*transpose)(const Transposition&) = nullptr;
+  // The operation over a leading batch axis. An elementwise one needs no rule of its own.
+  Value (*batch)(const Batching&) = nullptr;
   bool is_distinct = false;      // Each application makes a new object, so none is shared.
   const void* custom = nullptr;  // For a plugin's operation, the runtime's record of it.
 
