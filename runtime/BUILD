@@ -35,3 +35,12 @@ tenon_library(
         "//plugins",
     ],
 )
+
+tenon_library(
+    name = "runtime",
+    hdrs = [
+        "model.h",
+        "session.h",
+    ],
+    deps = [":host"],
+)

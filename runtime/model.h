@@ -1,0 +1,53 @@
+// A program, placed on backends and compiled once for every shape.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+#include "runtime/backend.h"
+
+namespace tenon::runtime {
+
+struct Plan;
+
+// Nodes that one backend compiled to one function.
+struct RegionReport {
+  struct Entry {
+    const compiler::Node* node;  // Of Model::lowered.
+    std::string declined;        // Why earlier backends passed it over: "cpu: takes no f64".
+  };
+
+  std::string backend;
+  std::vector<Entry> nodes;
+};
+
+// Immutable, so threads may share it. Failures are compiler::Error or ffi::Error.
+class Model {
+ public:
+  Model(compiler::Program program, const compiler::Environment& environment, Backends backends);
+  ~Model();
+
+  // As it was given.
+  const compiler::Program& program() const { return program_; }
+  // As it runs: composites that nobody claimed are decomposed, and writes to refs are stores.
+  const compiler::Program& lowered() const;
+  // A node of `lowered` that is in no region is run by the host, or is only a view.
+  const std::vector<RegionReport>& regions() const;
+  const Backends& backends() const { return backends_; }
+
+  // Positions in `program().inputs`: those that a caller passes, and those that are state.
+  const std::vector<size_t>& arguments() const { return arguments_; }
+  const std::vector<size_t>& state() const { return state_; }
+
+  const Plan& plan() const { return *plan_; }
+
+ private:
+  compiler::Program program_;
+  Backends backends_;
+  std::vector<size_t> arguments_, state_;
+  std::unique_ptr<const Plan> plan_;
+};
+
+}  // namespace tenon::runtime

@@ -1,0 +1,99 @@
+// The state of a model, and the memory in which it runs.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/model.h"
+#include "tenon/effects/undo_log.h"
+#include "tenon/ffi/value.h"
+
+namespace tenon::runtime {
+
+class Cell;
+
+// A mutable tensor in host memory that belongs to no session. Copies are the same ref. One thread
+// uses it at a time.
+class Ref {
+ public:
+  explicit Ref(ffi::TensorView initial);
+
+  compiler::DType dtype() const;
+  std::span<const int64_t> shape() const;
+  // Both copy.
+  ffi::Tensor read() const;
+  void write(ffi::TensorView contents) const;
+
+  const std::shared_ptr<Cell>& cell() const { return cell_; }
+  bool operator==(const Ref&) const = default;
+
+ private:
+  std::shared_ptr<Cell> cell_;
+};
+
+// What a region has cost.
+struct RegionProfile {
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+// Bytes, in host and device memory together.
+struct MemoryReport {
+  size_t arena = 0;      // Values between regions, as planned for the latest shapes.
+  size_t unshared = 0;   // What those values would take if none reused another's place.
+  size_t workspace = 0;  // What the backends have asked for inside their regions.
+  size_t state = 0;
+  size_t log = 0;  // What the live checkpoints hold.
+};
+
+// Every call that changes the state does so wholly or not at all, and can be rolled back. A call
+// that overlaps another on the same session fails. Failures are compiler::Error, ffi::Error,
+// abstract::Error or effects::Error.
+class Session {
+ public:
+  explicit Session(std::shared_ptr<const Model> model);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::shared_ptr<const Model>& model() const;
+
+  // `inputs` has one value for each of Model::arguments: a tensor on the host with any strides and
+  // exactly the declared dtype, an array for a list, or none for an absent optional or to use the
+  // fallback. They are only borrowed. `outputs` has room for each output; those alias nothing.
+  // `refs`, if given, has one for each of Model::state, and stands in for the session's own state.
+  void run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::span<const Ref> refs = {});
+
+  effects::Mark checkpoint();
+  // The mark stays live, and later ones go stale.
+  void rollback(effects::Mark mark);
+  // Frees the part of the log that no other mark needs. A mark that is not live is ignored.
+  void release(effects::Mark mark);
+
+  // A session with a copy of the state, and no checkpoints.
+  Session fork();
+  void reset();
+
+  // Copies, one for each of Model::state. A null tensor is state that has not started, because its
+  // sizes come from the first run.
+  std::vector<ffi::Tensor> state();
+  // Throws if a dtype, a rank or a size does not fit the model.
+  void set_state(std::span<const ffi::Tensor> state);
+
+  // Called before each region and each turn of a loop. It stops the run by throwing.
+  void set_poll(std::function<void()> poll);
+
+  // Starts, from zero, or stops the timing of regions, which waits for the device after each.
+  void set_profiling(bool on);
+  // One for each of Model::regions.
+  const std::vector<RegionProfile>& profile() const;
+  MemoryReport memory() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon::runtime
