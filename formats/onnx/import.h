@@ -24,6 +24,7 @@ struct OnnxOptions {
   // What a DeferredImport asked for, by input name. The inputs stay in the program's signature.
   std::map<std::string, compiler::Constant> values;
   std::map<std::string, int> ranks;  // For a sequence or an optional, the rank of its tensors.
+  std::map<std::string, compiler::Integers> shapes;
 
   // Fixes the numbers of the random operators that have no seed of their own.
   std::optional<uint64_t> seed;
@@ -31,13 +32,15 @@ struct OnnxOptions {
 
 // Ranks are static in a program, so a model cannot be compiled before the first run if an input
 // declares no rank, or if a rank or an attribute depends on an input's value (axes given as an
-// input). Import it again with those in OnnxOptions; that may throw again, to ask for more.
+// input) or shape (Squeeze without axes). Import it again with those in OnnxOptions; that may throw
+// again, to ask for more.
 class DeferredImport : public compiler::Error {
  public:
   using Error::Error;
 
   std::vector<std::string> values;  // The inputs whose values are needed.
   std::vector<std::string> ranks;   // The inputs whose ranks are needed.
+  std::vector<std::string> shapes;  // The inputs whose shapes are needed.
 
   // The model's signature. An input without a rank is described as having rank 0.
   std::vector<compiler::Input> inputs;

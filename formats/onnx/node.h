@@ -55,6 +55,10 @@ class Node {
   // `as_sizes`, which needs neither.
   Integers known_integers(size_t input) const;
   Reals known_reals(size_t input) const;
+  int64_t known_size(const Dim& size) const;
+
+  // `as_sizes` of an input, whose length is made known first.
+  Shape sizes(size_t input) const;
 
   // A list, such as axes, that is an attribute in old opsets and an input in new ones.
   std::optional<Integers> known_list(std::string_view attribute, size_t input) const;
