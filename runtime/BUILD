@@ -36,11 +36,41 @@ tenon_library(
     ],
 )
 
+# Models and sessions: placement, planning, and running a plan.
 tenon_library(
     name = "runtime",
+    srcs = [
+        "actions.cc",
+        "actions.h",
+        "arena.cc",
+        "arena.h",
+        "boundary.cc",
+        "boundary.h",
+        "cell.cc",
+        "cell.h",
+        "control.cc",
+        "frame.cc",
+        "frame.h",
+        "lists.cc",
+        "lowering.cc",
+        "lowering.h",
+        "model.cc",
+        "placement.cc",
+        "placement.h",
+        "plan.cc",
+        "plan.h",
+        "refs.cc",
+        "schedule.cc",
+        "schedule.h",
+        "session.cc",
+        "views.cc",
+    ],
     hdrs = [
         "model.h",
         "session.h",
     ],
-    deps = [":host"],
+    deps = [
+        ":host",
+        "//compiler/passes",
+    ],
 )

@@ -10,7 +10,8 @@
 
 namespace tenon::runtime {
 
-Datum::Datum(compiler::DType dtype, std::span<const int64_t> shape) : extents_(shape.begin(), shape.end()) {
+Datum::Datum(compiler::DType dtype, std::span<const int64_t> shape)
+    : extents_(shape.begin(), shape.end()) {
   extents_.resize(2 * shape.size());
   tensor.dtype = dtype;
   tensor.ndim = static_cast<int32_t>(shape.size());
@@ -24,6 +25,7 @@ Datum& Datum::operator=(const Datum& other) {
   memory = other.memory;
   owner = other.owner;
   cell = other.cell;
+  length = other.length;
   extents_ = other.extents_;
   point_at_extents();
   items = other.items;  // Last, since `other` may be one of the items.
@@ -45,7 +47,8 @@ size_t Datum::bytes() const {
 
 std::string Datum::str() const {
   if (items) return "a list";
-  return std::string(name(dtype())) + abstract::str(compiler::Shape(shape().begin(), shape().end()));
+  return std::string(name(dtype())) +
+         abstract::str(compiler::Shape(shape().begin(), shape().end()));
 }
 
 void Datum::make_dense() {
@@ -105,7 +108,9 @@ void for_each_rows(const Datum& a, const Datum& b, const RowVisitor& visit) {
     int64_t count = 1;
     for (; outer > 0; count *= shape[--outer]) {
       const int axis = outer - 1;
-      if (shape[axis] != 1 && (left[axis] != count * left_step || right[axis] != count * right_step)) break;
+      if (shape[axis] != 1 &&
+          (left[axis] != count * left_step || right[axis] != count * right_step))
+        break;
     }
     return count;
   };
@@ -140,7 +145,8 @@ void Queues::copy(const Datum& to, const Datum& from) {
     Queue& queue;
     int32_t direction;
   } route{for_memory(to.memory ? to.memory : from.memory), TENON_DEVICE_TO_DEVICE};
-  if (to.memory != from.memory) route.direction = to.memory ? TENON_HOST_TO_DEVICE : TENON_DEVICE_TO_HOST;
+  if (to.memory != from.memory)
+    route.direction = to.memory ? TENON_HOST_TO_DEVICE : TENON_DEVICE_TO_HOST;
   for_each_rows(to, from, [&](auto... rows) { route.queue.transfer(route.direction, rows...); });
   if (route.direction == TENON_DEVICE_TO_HOST) route.queue.wait();
 }

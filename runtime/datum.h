@@ -19,7 +19,8 @@ class Datum {
   Datum() = default;
   // A dense tensor that has no memory yet.
   Datum(compiler::DType dtype, std::span<const int64_t> shape);
-  explicit Datum(Items list) : items(std::make_shared<const Items>(std::move(list))) {}
+  explicit Datum(Items list)
+      : length(list.size()), items(std::make_shared<Items>(std::move(list))) {}
   Datum(const Datum& other) { *this = other; }
   Datum& operator=(const Datum& other);
 
@@ -28,6 +29,7 @@ class Datum {
   std::span<int64_t> strides() const { return {tensor.strides, static_cast<size_t>(tensor.ndim)}; }
   // What the elements take when dense. Throws if that overflows.
   size_t bytes() const;
+  std::span<const Datum> list() const { return {items->data(), length}; }
   // Only for host memory.
   char* address() const { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
   // Such as `f32[2, 3]`.
@@ -41,8 +43,10 @@ class Datum {
 
   DLTensor tensor{};
   const Backend* memory = nullptr;  // Null for the host.
-  Buffer owner;  // Null for an input, a constant, or a part of the arena.
-  std::shared_ptr<const Items> items;
+  Buffer owner;                     // Null for an input, a constant, or a part of the arena.
+  // A list is the first `length` of `items`, so that a longer one can share them.
+  size_t length = 0;
+  std::shared_ptr<Items> items;
   std::shared_ptr<Cell> cell;
 
  private:
@@ -58,7 +62,8 @@ Datum aligned_view(const compiler::Constant& constant);
 void drop_pages(const compiler::Constant& constant);
 
 // Visits two tensors of one shape, whose strides are not negative, as rows of contiguous bytes.
-using RowVisitor = std::function<void(effects::Rows a, effects::Rows b, size_t row_bytes, size_t rows)>;
+using RowVisitor =
+    std::function<void(effects::Rows a, effects::Rows b, size_t row_bytes, size_t rows)>;
 void for_each_rows(const Datum& a, const Datum& b, const RowVisitor& visit);
 
 // The queues of a session: one for each backend of its model, and the host's.

@@ -1,0 +1,227 @@
+#include "runtime/boundary.h"
+
+#include <algorithm>
+
+#include "tenon/ffi/containers.h"
+
+namespace tenon::runtime {
+namespace {
+
+using compiler::Dim;
+
+bool fits_constants(const abstract::Tensor& type, const Datum& given) {
+  if (type.dtype() != given.dtype() || type.rank() != given.shape().size()) return false;
+  for (size_t axis = 0; axis < type.rank(); ++axis) {
+    if (type.shape()[axis].constant().value_or(given.shape()[axis]) != given.shape()[axis])
+      return false;
+  }
+  return true;
+}
+
+ffi::Tensor hand_over(const Datum& value) {
+  return ffi::Tensor::wrap(value.tensor, new Buffer(value.owner),
+                           [](void* owner) { delete static_cast<Buffer*>(owner); });
+}
+
+}  // namespace
+
+void borrow(Datum& to, ffi::TensorView from, std::vector<ffi::Tensor>& copies) {
+  const compiler::DType dtype = from.dl_tensor().dtype;
+  const bool is_aligned = (reinterpret_cast<uintptr_t>(from.data()) & (size_of(dtype) - 1)) == 0;
+  if (!from.is_on_host() || !from.is_dense() || !is_aligned)
+    from = copies.emplace_back(ffi::Tensor::copy_of(from));
+  if (to.dtype() != dtype || !std::ranges::equal(to.shape(), from.shape()))
+    to = Datum(dtype, from.shape());
+  to.place(from.data(), 0, nullptr);
+}
+
+ffi::Tensor copy_out(const Datum& from, Queues& queues) {
+  return hand_over(queues.clone(from, nullptr));
+}
+
+Boundary::Boundary(const Model& model, Machine& machine)
+    : machine_(machine), frame_(*machine.main) {
+  const compiler::Program& program = model.lowered();
+  const Routine& main = frame_.routine;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const compiler::Type& declared = program.type(program.main.parameters[i]);
+    const auto* ref = declared.get_if<abstract::Ref>();
+    const compiler::Type& type = ref ? ref->contents : declared;
+    Parameter parameter{program.inputs[i], type, type.get_if<abstract::Tensor>(),
+                        main.body.parameters[i], ref != nullptr};
+    for (const Dim& dim : parameter.tensor ? parameter.tensor->shape() : compiler::Shape()) {
+      const std::optional<std::string> name = dim.as_symbol();
+      parameter.symbols.push_back(name ? main.symbols.at(*name) : -1);
+      parameter.has_expression |= !name && !dim.constant() && !dim.is_unknown();
+    }
+    (ref ? state_ : arguments_).push_back(std::move(parameter));
+  }
+  bound_by_.resize(main.symbols.size());
+  has_one_output_ =
+      program.outputs.size() == 1 && program.type(program.main.results[0]).is<abstract::Tensor>();
+}
+
+void Boundary::refuse(const Parameter& parameter, const std::string& given,
+                      const std::string& detail) const {
+  compiler::fail("{} \"{}\" must be {}, not {}{}", parameter.is_state ? "state" : "input",
+                 parameter.input.name, parameter.type.str(), given, detail);
+}
+
+void Boundary::match(const Parameter& parameter, const Datum& given) {
+  if (!fits_constants(*parameter.tensor, given)) refuse(parameter, given.str());
+  for (size_t axis = 0; axis < parameter.symbols.size(); ++axis) {
+    const int symbol = parameter.symbols[axis];
+    if (symbol < 0) continue;
+    const Parameter*& binder = bound_by_[symbol];
+    if (!binder) {
+      binder = &parameter;
+      frame_.symbols[symbol] = given.shape()[axis];
+    } else if (frame_.symbols[symbol] != given.shape()[axis]) {
+      refuse(
+          parameter, given.str(),
+          fmt::format(
+              "\n  {} is {} in \"{}\"{}", parameter.tensor->shape()[axis].str(),
+              frame_.symbols[symbol], binder->input.name,
+              parameter.is_state && !binder->is_state ? "; reset the session to change it" : ""));
+    }
+  }
+}
+
+void Boundary::match_expressions(const Parameter& parameter, const Datum& given) {
+  std::map<std::string, Dim> known;
+  for (const auto& [name, symbol] : frame_.routine.symbols) {
+    if (bound_by_[symbol]) known[name] = frame_.symbols[symbol];
+  }
+  for (size_t axis = 0; axis < parameter.symbols.size(); ++axis) {
+    const Dim& size = parameter.tensor->shape()[axis];
+    const std::optional<int64_t> wanted = size.substitute(known).constant();
+    if (wanted && *wanted != given.shape()[axis])
+      refuse(parameter, given.str(), fmt::format("\n  {} is {}", size.str(), *wanted));
+  }
+}
+
+Datum Boundary::take_item(const Parameter& parameter, const compiler::Type& type,
+                          ffi::ValueView given) {
+  Datum item;
+  if (const auto* list = type.get_if<abstract::List>(); list && given.is<ffi::Array>()) {
+    Datum::Items items;
+    for (const ffi::ValueView each : given.as<ffi::Array>())
+      items.push_back(take_item(parameter, list->element, each));
+    return Datum(std::move(items));
+  }
+  const auto* tensor = type.get_if<abstract::Tensor>();
+  if (!tensor || !given.is<ffi::TensorView>()) refuse(parameter, given.type().to_string());
+  borrow(item, given.as<ffi::TensorView>(), copies_);
+  if (!fits_constants(*tensor, item)) refuse(parameter, "one with " + item.str());
+  return item;
+}
+
+void Boundary::take_input(Parameter& parameter, ffi::ValueView given) {
+  Datum& value = frame_.values[parameter.slot];
+  if (parameter.input.optional) {
+    Datum::Items items;
+    if (!given.is_none())
+      items.push_back(take_item(parameter, parameter.type.as<abstract::List>().element, given));
+    value = Datum(std::move(items));
+  } else if (given.is_none()) {
+    if (!parameter.input.fallback)
+      compiler::fail("input \"{}\" is missing; it is {}", parameter.input.name,
+                     parameter.type.str());
+    if (!parameter.fallback) parameter.fallback = aligned_view(*parameter.input.fallback);
+    value = *parameter.fallback;
+    value.owner.reset();
+  } else if (parameter.tensor && given.is<ffi::TensorView>()) {
+    borrow(value, given.as<ffi::TensorView>(), copies_);
+  } else {
+    value = take_item(parameter, parameter.type, given);
+  }
+  if (parameter.tensor) match(parameter, value);
+}
+
+void Boundary::start(const Parameter& parameter, Cell& cell) {
+  if (parameter.input.fallback) {
+    cell.assign(aligned_view(*parameter.input.fallback), machine_.queues);
+    return drop_pages(*parameter.input.fallback);
+  }
+  std::map<std::string, Dim> known;
+  for (const auto& [name, symbol] : frame_.routine.symbols)
+    known[name] = bound_by_[symbol] ? frame_.symbols[symbol] : 1;
+  compiler::Integers shape;
+  for (const Dim& size : parameter.tensor->shape())
+    shape.push_back(size.substitute(known).constant().value_or(0));
+  Datum zeros;
+  borrow(zeros, copies_.emplace_back(ffi::Tensor::zeros(parameter.tensor->dtype(), shape)),
+         copies_);
+  cell.assign(zeros, machine_.queues);
+  copies_.pop_back();
+}
+
+void Boundary::take_inputs(ffi::ValueSpan inputs, const Cells& cells) {
+  if (inputs.size() != arguments_.size())
+    compiler::fail("the model takes {} inputs, but {} were given", arguments_.size(),
+                   inputs.size());
+  copies_.clear();
+  std::ranges::fill(bound_by_, nullptr);
+  for (size_t i = 0; i < inputs.size(); ++i) take_input(arguments_[i], inputs[i]);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i]->has_started()) match(state_[i], cells[i]->contents());
+  }
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (!cells[i]->has_started()) {
+      start(state_[i], *cells[i]);
+      match(state_[i], cells[i]->contents());
+    }
+    frame_.values[state_[i].slot].cell = cells[i];
+  }
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (state_[i].has_expression) match_expressions(state_[i], cells[i]->contents());
+  }
+  for (const Parameter& parameter : arguments_) {
+    if (parameter.has_expression) match_expressions(parameter, frame_.values[parameter.slot]);
+  }
+}
+
+void Boundary::start_fixed_state(const Cells& cells) {
+  const auto is_fixed = [](const Dim& size) { return size.constant() || size.is_unknown(); };
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const bool can_start =
+        state_[i].input.fallback || std::ranges::all_of(state_[i].tensor->shape(), is_fixed);
+    if (can_start && !cells[i]->has_started()) start(state_[i], *cells[i]);
+  }
+}
+
+void Boundary::check_state(const Cells& cells) {
+  std::ranges::fill(bound_by_, nullptr);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i]->has_started()) match(state_[i], cells[i]->contents());
+  }
+}
+
+ffi::Value Boundary::give(const Datum& value) {
+  if (value.items) {
+    std::vector<ffi::Value> items;
+    for (const Datum& item : value.list()) items.push_back(give(item));
+    return ffi::Array(ffi::ValueSpan(items));
+  }
+  const bool is_free =
+      value.owner && !value.memory && (has_one_output_ || given_.insert(value.owner.get()).second);
+  return is_free ? hand_over(value) : copy_out(value, machine_.queues);
+}
+
+void Boundary::give_outputs(std::span<ffi::Value> outputs) {
+  const std::vector<compiler::Output>& declared = machine_.plan.lowered.program.outputs;
+  if (outputs.size() != declared.size())
+    compiler::fail("the model has {} outputs, not {}", declared.size(), outputs.size());
+  if (!given_.empty()) given_.clear();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Datum& value = frame_.values[frame_.routine.body.results[i]];
+    if (!declared[i].optional) {
+      outputs[i] = give(value);
+    } else {
+      outputs[i] = value.length ? give(value.list()[0]) : ffi::Value();
+    }
+  }
+  copies_.clear();
+}
+
+}  // namespace tenon::runtime

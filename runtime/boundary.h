@@ -1,0 +1,64 @@
+// Where the caller's values enter a run and leave it.
+#pragma once
+
+#include <unordered_set>
+
+#include "runtime/cell.h"
+#include "runtime/frame.h"
+
+namespace tenon::runtime {
+
+using Cells = std::vector<std::shared_ptr<Cell>>;
+
+// A tensor on the host as a Datum that borrows it. If it is not dense and aligned, the Datum
+// borrows a copy instead, which is added to `copies`.
+void borrow(Datum& to, ffi::TensorView from, std::vector<ffi::Tensor>& copies);
+
+// A dense copy on the host.
+ffi::Tensor copy_out(const Datum& from, Queues& queues);
+
+class Boundary {
+ public:
+  Boundary(const Model& model, Machine& machine);
+
+  // Checks the inputs and the state against the signature, and puts them in main's slots. State
+  // that has not started starts here.
+  void take_inputs(ffi::ValueSpan inputs, const Cells& cells);
+  void give_outputs(std::span<ffi::Value> outputs);
+
+  // Starts the state whose sizes depend on no input.
+  void start_fixed_state(const Cells& cells);
+  // Throws unless the state that has started fits the signature.
+  void check_state(const Cells& cells);
+
+ private:
+  struct Parameter {
+    const compiler::Input& input;
+    const compiler::Type& type;
+    const abstract::Tensor* tensor;  // Itself or, for state, its contents. Null for a list.
+    Slot slot;
+    bool is_state;
+    std::vector<int> symbols;  // For each axis, the symbol that it is, or -1.
+    bool has_expression = false;
+    std::optional<Datum> fallback;
+  };
+
+  void take_input(Parameter& parameter, ffi::ValueView given);
+  Datum take_item(const Parameter& parameter, const compiler::Type& type, ffi::ValueView given);
+  void match(const Parameter& parameter, const Datum& given);
+  void match_expressions(const Parameter& parameter, const Datum& given);
+  void start(const Parameter& parameter, Cell& cell);
+  [[noreturn]] void refuse(const Parameter& parameter, const std::string& given,
+                           const std::string& detail = {}) const;
+  ffi::Value give(const Datum& value);
+
+  Machine& machine_;
+  Frame& frame_;
+  std::vector<Parameter> arguments_, state_;
+  std::vector<const Parameter*> bound_by_;  // For each symbol.
+  std::vector<ffi::Tensor> copies_;
+  std::unordered_set<const void*> given_;  // The buffers that the caller already has.
+  bool has_one_output_ = false;
+};
+
+}  // namespace tenon::runtime

@@ -1,0 +1,22 @@
+#include "runtime/model.h"
+
+#include "runtime/plan.h"
+
+namespace tenon::runtime {
+
+Model::Model(compiler::Program program, const compiler::Environment& environment, Backends backends)
+    : program_(std::move(program)),
+      backends_(std::move(backends)),
+      plan_(make_plan(lower(program_, environment, backends_), backends_)) {
+  for (size_t i = 0; i < program_.inputs.size(); ++i) {
+    const bool is_state = program_.type(program_.main.parameters[i]).is<abstract::Ref>();
+    (is_state ? state_ : arguments_).push_back(i);
+  }
+}
+
+Model::~Model() = default;
+
+const compiler::Program& Model::lowered() const { return plan_->lowered.program; }
+const std::vector<RegionReport>& Model::regions() const { return plan_->regions; }
+
+}  // namespace tenon::runtime
