@@ -8,6 +8,18 @@ const Operator* find_operator(std::string_view name) {
   static const auto operators = [] {
     const std::vector<Family> families = {
         // clang-format off
+        attention_operators(),
+        convolution_operators(),
+        microsoft_operators(),
+        normalisation_operators(),
+        pooling_operators(),
+        quantisation_operators(),
+        random_operators(),
+        recurrent_operators(),
+        resize_operators(),
+        signal_operators(),
+        training_operators(),
+        vision_operators(),
         // clang-format on
     };
     std::unordered_map<std::string_view, const Operator*> by_name;

@@ -1,0 +1,122 @@
+// Convolutions of floats.
+#include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/interpolation.h"
+#include "formats/onnx/operators/sliding.h"
+
+namespace tenon::formats::onnx {
+namespace {
+
+Value plus_channel_bias(Value y, Value bias) {
+  if (!bias) return y;
+  require_rank(bias, 1, "the bias");
+  y.builder->require(bias.dim(0), Relation::kEqual, y.dim(1), "each channel needs one bias");
+  return y + per_channel(bias, y.rank());
+}
+
+Value convolution(const Node& node) {
+  const Sliding sliding(node, spatial_shape(node[0]), spatial_shape(node[1]));
+  const Value y = conv(node[0], node[1], sliding.window, node.integer("group", 1));
+  return plus_channel_bias(y, node.get(2));
+}
+
+Value transposed_convolution(const Node& node) {
+  const Sliding sliding(node, spatial_shape(node[0]), spatial_shape(node[1]));
+  const size_t axes = sliding.axes();
+  const Integers extra = entries(node, "output_padding", axes, 0);
+  const std::string mode = node.text("auto_pad", "NOTSET");
+  // Some exporters put the batch and the channels in front.
+  Shape wanted = as_dims(node.integers("output_shape", {}));
+  if (wanted.size() == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty() && wanted.size() != axes) {
+    fail("output_shape must have {} entries, but is {}", axes, str(wanted));
+  }
+  Window window = sliding.window;
+  for (size_t i = 0; i < axes; ++i) {
+    if (wanted.empty() && !mode.starts_with("SAME")) {
+      window.high[i] -= extra[i];
+      continue;
+    }
+    const Dim whole = (sliding.input[i] - 1) * window.strides[i] + sliding.span(i);
+    const Dim length = wanted.empty() ? sliding.input[i] * window.strides[i] : wanted[i];
+    const Dim cut = max(whole + extra[i] - length, 0);
+    window.low[i] = floor_div(cut + (mode == "SAME_UPPER" ? 0 : 1), 2);
+    window.high[i] = whole - window.low[i] - length;
+  }
+  const Value y = conv_transpose(node[0], node[1], window, node.integer("group", 1));
+  return plus_channel_bias(y, node.get(2));
+}
+
+Value deformable_convolution(const Node& node) {
+  const Value x = widened(node[0]), weights = widened(node[1]);
+  const Sliding sliding(node, spatial_shape(x), spatial_shape(weights));
+  const int64_t groups = node.integer("group", 1), sets = node.integer("offset_group", 1);
+  if (groups < 1 || sets < 1) fail("group and offset_group must be positive");
+  const Shape output = sliding.output(), grid = joined({sliding.kernel, output});
+  const Dim images = x.dim(0) * sets, area = element_count(sliding.kernel),
+            pixels = element_count(output), depth = weights.dim(1) * area;
+
+  // The channels that share their offsets are sampled as one image.
+  const Value offsets =
+      reshape(widened(node[2]), {images, area, static_cast<int64_t>(sliding.axes()), pixels});
+  const Values taps = sliding.taps(node.builder);
+  std::vector<Taps> axes;
+  for (int64_t i = 0; i < std::ssize(taps); ++i) {
+    const Value regular = broadcast(taps[i] - size(node.builder, sliding.window.low[i]), grid);
+    const Value moved = convert(reshape(regular, {area, pixels}), x.dtype()) +
+                        squeeze(slice_axis(offsets, 2, i, 1), {2});
+    axes.push_back(with_zeros_outside(taps_around(moved, Filter::kLinear), sliding.input[i]));
+  }
+  const Value split = reshape(x, joined({{images, floor_div(x.dim(1), sets)}, sliding.input}));
+  Value samples = blend(move_axis(split, 1, -1), positions(node.builder, images, 0, 3), axes);
+  if (node.has(4)) samples = samples * reshape(widened(node[4]), {images, area, pixels, 1});
+
+  const Value columns = reshape(move_axis(samples, -1, 1), {x.dim(0), groups, depth, pixels});
+  const Value rows = reshape(weights, {groups, floor_div(weights.dim(0), groups), depth});
+  const Value y = reshape(matmul(rows, columns), joined({{x.dim(0), weights.dim(0)}, output}));
+  return plus_channel_bias(convert(y, node[0].dtype()), node.get(3));
+}
+
+Value columns_to_image(const Node& node) {
+  const Value x = node[0];
+  require_rank(x, 3, "the input");
+  const Sliding sliding(node, as_sizes(node[1]), as_sizes(node[2]));
+  const Shape leading{x.dim(0), floor_div(x.dim(1), element_count(sliding.kernel))};
+  Shape padded = leading;
+  for (size_t i = 0; i < sliding.axes(); ++i) {
+    padded.push_back(sliding.input[i] + sliding.window.low[i] + sliding.window.high[i]);
+  }
+  const Value sums = scatter(full(node.builder, padded, 0, x.dtype()),
+                             reshape(x, joined({leading, sliding.kernel, sliding.output()})),
+                             sliding.taps(node.builder), 2, "add");
+  return slice(sums, joined({{0, 0}, sliding.window.low}), Shape(padded.size(), 1),
+               joined({leading, sliding.input}));
+}
+
+Values causal_convolution(const Node& node) {
+  const Value x = node[0], weights = node[1];
+  require_rank(x, 3, "the input");
+  const std::optional<int64_t> channels = weights.dim(0).constant();
+  if (!channels) fail("the weights must have a fixed number of channels");
+  const Dim carried = weights.dim(2) - 1;
+  const Value past =
+      node.has(3) ? node[3] : full(node.builder, {x.dim(0), x.dim(1), carried}, 0, x.dtype());
+  const Value all = concat({past, x}, 2);
+  const Value sums = conv(widened(all), widened(weights), {{1}, {1}, {0}, {0}}, *channels);
+  Value y = convert(plus_channel_bias(sums, node.has(2) ? widened(node[2]) : Value{}), x.dtype());
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = silu(y);
+  return {y, slice_axis(all, 2, x.dim(2), carried)};
+}
+
+constexpr Operator kConvolutions[] = {
+    {"CausalConvWithState", causal_convolution},
+    {"Col2Im", columns_to_image},
+    {"Conv", convolution},
+    {"ConvTranspose", transposed_convolution},
+    {"DeformConv", deformable_convolution},
+};
+
+}  // namespace
+
+Family convolution_operators() { return kConvolutions; }
+
+}  // namespace tenon::formats::onnx

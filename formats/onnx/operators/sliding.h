@@ -1,0 +1,37 @@
+// The geometry of a kernel that slides over the spatial axes of x[batch, channels, ...].
+#pragma once
+
+#include "formats/onnx/operators/formulas.h"
+
+namespace tenon::formats::onnx {
+
+// The sizes after the batch and the channels, of which there must be one or more.
+Shape spatial_shape(Value x);
+
+// The lists one after another.
+Shape joined(std::initializer_list<Shape> parts);
+
+// A vector with an entry for each channel, shaped to broadcast against a tensor of this rank.
+Value per_channel(Value vector, int rank);
+
+// An attribute that has `count` entries, each `fallback` if it is missing.
+Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback);
+
+struct Sliding {
+  // Reads strides, dilations, pads and auto_pad.
+  Sliding(const Node& node, Shape input_sizes, Shape kernel_sizes);
+
+  size_t axes() const { return input.size(); }
+  Dim span(size_t axis) const { return (kernel[axis] - 1) * window.dilations[axis] + 1; }
+  Shape output() const;
+
+  // For each axis, the position in the padded input that each element of the kernel reads for each
+  // element of the output. They broadcast to [kernel..., output...].
+  Values taps(Builder& builder) const;
+
+  Shape input;
+  Shape kernel;
+  Window window;
+};
+
+}  // namespace tenon::formats::onnx
