@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Exports every model that is missing, and compares all of them with ONNX Runtime.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+# shellcheck source=tools/setup.sh
+source tools/setup.sh
+export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
+
+tests/models/export.sh
+tools/bazel test --config=full --test_env=TENON_MODELS --nocache_test_results --local_test_jobs=1 \
+  //tests/models:published_test //tests/models:exported_test "$@"
