@@ -149,11 +149,11 @@ void Boundary::start(const Parameter& parameter, Cell& cell) {
   compiler::Integers shape;
   for (const Dim& size : parameter.tensor->shape())
     shape.push_back(size.substitute(known).constant().value_or(0));
-  Datum zeros;
-  borrow(zeros, copies_.emplace_back(ffi::Tensor::zeros(parameter.tensor->dtype(), shape)),
-         copies_);
-  cell.assign(zeros, machine_.queues);
-  copies_.pop_back();
+  Datum zeros(parameter.tensor->dtype(), shape);
+  Pool once;
+  zeros.allocate(once, machine_.queues.for_memory(nullptr));
+  std::fill_n(zeros.address(), zeros.bytes(), 0);
+  machine_.plan.lowered.state_memory ? cell.assign(zeros, machine_.queues) : cell.adopt(zeros);
 }
 
 void Boundary::take_inputs(ffi::ValueSpan inputs, const Cells& cells) {

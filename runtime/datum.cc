@@ -139,6 +139,11 @@ Queue& Queues::for_memory(const Backend* memory) {
   return memory ? *std::ranges::find(queues_, memory, &Queue::memory) : host_;
 }
 
+void Queues::charge(const std::shared_ptr<Budget>& budget) {
+  for (Queue& queue : queues_) queue.charge(budget);
+  host_.charge(budget);
+}
+
 void Queues::copy(const Datum& to, const Datum& from) {
   if (to.memory && from.memory && to.memory != from.memory) return copy(to, clone(from, nullptr));
   struct {

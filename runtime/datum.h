@@ -73,6 +73,7 @@ class Queues {
 
   Queue& of(size_t backend) { return queues_[backend]; }
   Queue& for_memory(const Backend* memory);
+  void charge(const std::shared_ptr<Budget>& budget);
 
   // Copies the elements, whichever memories they are in. A host target is complete on return.
   void copy(const Datum& to, const Datum& from);

@@ -128,6 +128,7 @@ Machine::Machine(const Model& model)
       queues(backends),
       profile(plan.regions.size()),
       calls(plan.functions.size()) {
+  queues.charge(budget);
   for (size_t i = 0; i < backends.size(); ++i) {
     launches.emplace_back(queues.of(i)).allocate =
         [this](int32_t output) -> std::pair<Datum&, Pool&> {
@@ -142,7 +143,7 @@ Machine::Machine(const Model& model)
 }
 
 MemoryReport Machine::memory() const {
-  MemoryReport report;
+  MemoryReport report{.total = budget->used};
   const auto add = [&](const Frame& frame) {
     for (const Frame::Sizes& sizes : frame.phases) {
       report.arena += sizes.planned;

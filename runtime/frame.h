@@ -60,6 +60,7 @@ struct Machine {
 
   const Plan& plan;
   const Backends& backends;
+  const std::shared_ptr<Budget> budget = std::make_shared<Budget>();
   Queues queues;
   std::deque<Launch> launches;  // One for each backend.
   std::function<void()> poll;

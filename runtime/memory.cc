@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <fmt/core.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -26,7 +27,8 @@ void* allocate_on_host(size_t bytes) {
 }  // namespace
 
 Queue::Queue(std::shared_ptr<const Backend> backend) : channel_(std::make_shared<Channel>()) {
-  if (const auto create = backend->plugin().create_queue) checked(create, backend->context(), &channel_->handle);
+  if (const auto create = backend->plugin().create_queue)
+    checked(create, backend->context(), &channel_->handle);
   channel_->backend = std::move(backend);
 }
 
@@ -60,28 +62,51 @@ void Queue::wait() {
 }
 
 void* Queue::allocate(size_t bytes) {
-  bytes = std::max(bytes, kCacheLine);
-  if (!memory()) return allocate_on_host(bytes);
+  if (budget_ && bytes > budget_->limit - std::min<size_t>(budget_->limit, budget_->used)) {
+    throw ffi::Error(
+        "MemoryError",
+        fmt::format("{} more bytes would exceed the memory budget of {}, of which {} are in use",
+                    bytes, budget_->limit, budget_->used.load()));
+  }
   void* data = nullptr;
-  checked(memory()->plugin().allocate, memory()->context(), bytes, &data);
+  if (memory()) {
+    checked(memory()->plugin().allocate, memory()->context(), std::max(bytes, kCacheLine), &data);
+  } else {
+    data = allocate_on_host(std::max(bytes, kCacheLine));
+  }
+  if (budget_) budget_->used += bytes;
   return data;
 }
 
-void Queue::deallocate(void* buffer, size_t) noexcept {
+void Queue::deallocate(void* buffer, size_t bytes) noexcept {
   memory() ? channel_->release(buffer) : std::free(buffer);
+  if (budget_) budget_->used -= bytes;
 }
 
 Buffer Queue::make_buffer(size_t bytes) {
-  if (!memory()) return {allocate(bytes), std::free};
-  return {allocate(bytes), [channel = channel_](void* buffer) { channel->release(buffer); }};
+  // A buffer in host memory, such as an output, does not keep the backend open.
+  Queue home = memory() ? *this : Queue();
+  home.charge(budget_);
+  return {allocate(bytes), [home = std::move(home), bytes](void* buffer) mutable {
+            home.deallocate(buffer, bytes);
+          }};
 }
 
-void Queue::transfer(int32_t direction, effects::Rows to, effects::Rows from, size_t row_bytes, size_t rows) {
+void Queue::transfer(int32_t direction, effects::Rows to, effects::Rows from, size_t row_bytes,
+                     size_t rows) {
   if (row_bytes == 0 || rows == 0) return;
   if (!memory()) return effects::host_memory().copy(to, from, row_bytes, rows);
-  const auto pitch = [&](const effects::Rows& side) -> uint64_t { return rows > 1 ? side.stride : row_bytes; };
-  const TenonCopy copy{sizeof(TenonCopy), direction, {to.buffer, to.offset}, {from.buffer, from.offset},
-                       row_bytes, rows, pitch(to), pitch(from)};
+  const auto pitch = [&](const effects::Rows& side) -> uint64_t {
+    return rows > 1 ? side.stride : row_bytes;
+  };
+  const TenonCopy copy{sizeof(TenonCopy),
+                       direction,
+                       {to.buffer, to.offset},
+                       {from.buffer, from.offset},
+                       row_bytes,
+                       rows,
+                       pitch(to),
+                       pitch(from)};
   checked(memory()->plugin().copy, memory()->context(), channel_->handle, &copy);
 }
 

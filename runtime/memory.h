@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <cstdint>
 #include <memory>
 
 #include "runtime/backend.h"
@@ -12,6 +14,12 @@ namespace tenon::runtime {
 // An address in host memory, or a device's handle.
 using Buffer = std::shared_ptr<void>;
 
+// The bytes that one session has allocated, in all memories, and the most that it may.
+struct Budget {
+  size_t limit = SIZE_MAX;
+  std::atomic<size_t> used = 0;  // Any thread may release an output.
+};
+
 // A session's way to one backend: its work, in order, and its memory. By default, the host's.
 class Queue : public effects::Memory {
  public:
@@ -21,10 +29,14 @@ class Queue : public effects::Memory {
   const Backend* memory() const { return channel_ ? channel_->backend->memory() : nullptr; }
   void* handle() const { return channel_ ? channel_->handle : nullptr; }
 
+  // Counts what is allocated from now on.
+  void charge(std::shared_ptr<Budget> budget) { budget_ = std::move(budget); }
+
   // Aligned to 64 bytes or more. A device's buffer waits for the queue before it is released.
   Buffer make_buffer(size_t bytes);
   // Either side that is not this queue's memory is the host's.
-  void transfer(int32_t direction, effects::Rows to, effects::Rows from, size_t row_bytes, size_t rows);
+  void transfer(int32_t direction, effects::Rows to, effects::Rows from, size_t row_bytes,
+                size_t rows);
   void wait();
 
   // For the undo log.
@@ -44,6 +56,7 @@ class Queue : public effects::Memory {
   };
 
   std::shared_ptr<Channel> channel_;
+  std::shared_ptr<Budget> budget_;
 };
 
 // The buffers of one value that outlives the step that makes it. A buffer is used again once

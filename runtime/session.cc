@@ -191,6 +191,7 @@ Session Session::fork() {
   state_->finish_rollback();
   Session twin(state_->model);
   State& copy = *twin.state_;
+  copy.machine.budget->limit = state_->machine.budget->limit;
   for (size_t i = 0; i < copy.cells.size(); ++i) {
     if (state_->cells[i]->has_started())
       copy.cells[i]->assign(state_->cells[i]->contents(), copy.machine.queues);
@@ -233,6 +234,11 @@ void Session::set_state(std::span<const ffi::Tensor> tensors) {
 void Session::set_poll(std::function<void()> poll) {
   const State::Turn turn(*state_);
   state_->machine.poll = std::move(poll);
+}
+
+void Session::set_memory_budget(size_t bytes) {
+  const State::Turn turn(*state_);
+  state_->machine.budget->limit = bytes;
 }
 
 void Session::set_profiling(bool on) {

@@ -45,7 +45,8 @@ struct MemoryReport {
   size_t unshared = 0;   // What those values would take if none reused another's place.
   size_t workspace = 0;  // What the backends have asked for inside their regions.
   size_t state = 0;
-  size_t log = 0;  // What the live checkpoints hold.
+  size_t log = 0;    // What the live checkpoints hold.
+  size_t total = 0;  // All that counts towards the budget.
 };
 
 // Every call that changes the state does so wholly or not at all, and can be rolled back. A call
@@ -84,6 +85,11 @@ class Session {
 
   // Called before each region and each turn of a loop. It stops the run by throwing.
   void set_poll(std::function<void()> poll);
+
+  // A call that would take the session past this many bytes fails instead. They cover all that it
+  // allocates, outputs too until they are released, but not the model's weights. A fork inherits
+  // it.
+  void set_memory_budget(size_t bytes);
 
   // Starts, from zero, or stops the timing of regions, which waits for the device after each.
   void set_profiling(bool on);

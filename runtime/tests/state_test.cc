@@ -114,6 +114,35 @@ TEST_P(State, AFailedRunChangesNothing) {
   EXPECT_EQ(state_of(both, 1), (Floats{10, 20}));
 }
 
+TEST_P(State, ARunPastTheMemoryBudgetFailsAndLeavesTheSessionUsable) {
+  Session chat = session(decoder);
+  chat.set_memory_budget(1 << 20);
+  run(chat, {floats({1}, {1, 1})});
+  EXPECT_FAILS(run(chat, {floats(Floats(300'000), {1, 300'000})}),
+               "exceed the memory budget of 1048576");
+  EXPECT_EQ(run(chat, {floats({2}, {1, 1})}), (Floats{3}));
+}
+
+TEST_P(State, MemoryStaysFlatOverManyStepsAndShapes) {
+  Session window = session([](Builder& b) -> Values {
+    const Value x = input(b, "x", {fresh}), recent = state(b, "recent", {Dim::unknown()});
+    const Value sum = reduce_sum(ref_get(recent), {0});
+    ref_set(recent, x * 2);
+    ref_append(recent, sum * 0, 0);
+    return {x + sum};
+  });
+  const auto most_over = [&](int steps) {
+    size_t most = 0;
+    for (int i = 0; i < steps; ++i) {
+      run(window, {floats(Floats(i * 37 % 500))});
+      most = std::max(most, window.memory().total);
+    }
+    return most;
+  };
+  const size_t early = most_over(500);
+  EXPECT_LE(most_over(5000), early * 3 / 2);
+}
+
 TEST_P(State, APollCanStopAnEndlessLoop) {
   Session endless = session([](Builder& b) -> Values {
     const Value count = state(b, "count", {}), yes = scalar(b, 1, abstract::boolean);
