@@ -8,16 +8,27 @@ const Operator* find_operator(std::string_view name) {
   static const auto operators = [] {
     const std::vector<Family> families = {
         // clang-format off
+        activation_operators(),
+        arithmetic_operators(),
         attention_operators(),
+        cast_operators(),
+        control_operators(),
         convolution_operators(),
+        gather_operators(),
+        generator_operators(),
+        layout_operators(),
+        linear_algebra_operators(),
         microsoft_operators(),
         normalisation_operators(),
         pooling_operators(),
         quantisation_operators(),
         random_operators(),
         recurrent_operators(),
+        reduction_operators(),
         resize_operators(),
+        sequence_operators(),
         signal_operators(),
+        slice_operators(),
         training_operators(),
         vision_operators(),
         // clang-format on

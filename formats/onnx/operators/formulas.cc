@@ -52,13 +52,29 @@ Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank)
 
 Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
 
+Shape with_size(Shape shape, int64_t axis, const Dim& size) {
+  shape[normalise_axis(axis, std::ssize(shape))] = size;
+  return shape;
+}
+
+Value pick(Value x, int64_t axis, const Dim& position) {
+  const Dim& length = x.dim(axis);
+  x.builder->require(max(position + 1, -position), Relation::kLessEqual, length,
+                     fmt::format("the index {} is out of range", position.str()));
+  return squeeze(slice_axis(x, axis, position + length * is_negative(position), 1), {axis});
+}
+
+Values element_indices(Value indices, int64_t axis) {
+  Values all;
+  for (int i = 0; i < indices.rank(); ++i)
+    all.push_back(positions(*indices.builder, indices.dim(i), i, indices.rank()));
+  all[normalise_axis(axis, indices.rank())] = indices;
+  return all;
+}
+
 Value gather_elements(Value x, Value indices, int64_t axis) {
   require_rank(indices, x.rank(), "the indices");
-  Values all;
-  for (int i = 0; i < x.rank(); ++i)
-    all.push_back(positions(*x.builder, indices.dim(i), i, x.rank()));
-  all[normalise_axis(axis, x.rank())] = indices;
-  return gather(x, all, 0);
+  return gather(x, element_indices(indices, axis), 0);
 }
 
 }  // namespace tenon::formats::onnx

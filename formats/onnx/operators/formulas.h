@@ -12,6 +12,30 @@ inline Value clamp(Value x, double low, double high) {
   return minimum(maximum(x, scalar_like(x, low)), scalar_like(x, high));
 }
 
+// An importer that computes a formula of the first input in at least float32, to round only once.
+template <Value (*formula)(Value x, const Node& node)>
+Value widely(const Node& node) {
+  if (!is_floating(node[0].dtype()))
+    fail("takes floating-point numbers, not {}", name(node[0].dtype()));
+  return convert(formula(widened(node[0]), node), node[0].dtype());
+}
+
+// The importer of an operator that is one function of its first input.
+template <Value (*function)(Value)>
+Value unary(const Node& node) {
+  return function(node[0]);
+}
+
+// The only entry of a list that an input or an attribute gave.
+template <class T>
+T only(const std::vector<T>& values, std::string_view what) {
+  if (values.size() != 1) fail("{} must be one number, not {}", what, values.size());
+  return values[0];
+}
+
+// The shape with another size on one axis.
+Shape with_size(Shape shape, int64_t axis, const Dim& size);
+
 // log(1 + exp(x)), without overflow.
 Value softplus(Value x);
 
@@ -31,6 +55,12 @@ Value as_matrix(Value x, int64_t axis);
 Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank);
 
 Value flip(Value x, int64_t axis);
+
+// x[..., position, ...], without that axis. A negative position counts from the end.
+Value pick(Value x, int64_t axis, const Dim& position);
+
+// The indices of `gather` or `scatter` that run over all of `indices`, and use it on one axis.
+Values element_indices(Value indices, int64_t axis);
 
 // ONNX's GatherElements.
 Value gather_elements(Value x, Value indices, int64_t axis);

@@ -1,0 +1,70 @@
+#include "formats/onnx/node_order.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace tenon::formats::onnx {
+namespace {
+
+Names names_used_by(const NodeProto& node);
+
+void add_outer_names(const GraphProto& graph, Names& names) {
+  std::unordered_set<std::string_view> own;
+  const auto use = [&](std::string_view name) {
+    if (!own.contains(name)) names.push_back(name);
+  };
+  for (const ValueInfoProto& input : graph.inputs) own.insert(input.name);
+  for (const TensorProto& initializer : graph.initializers) own.insert(initializer.name);
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : names_used_by(node)) use(name);
+    own.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (const ValueInfoProto& output : graph.outputs) use(output.name);
+}
+
+Names names_used_by(const NodeProto& node) {
+  Names names = node.inputs;
+  for (const AttributeProto& attribute : node.attributes) {
+    for (const GraphProto& graph : attribute.graphs) add_outer_names(graph, names);
+  }
+  return names;
+}
+
+}  // namespace
+
+// A cycle is left for the walk to report, as the use of a value that is not yet defined.
+void sort_by_use(std::vector<NodeProto>& nodes) {
+  std::unordered_map<std::string_view, size_t> producers;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::string_view name : nodes[i].outputs) producers.emplace(name, i);
+  }
+  producers.erase("");
+
+  struct Visit {
+    size_t node;
+    Names pending;
+  };
+  std::vector<Visit> stack;
+  std::vector<bool> seen(nodes.size());
+  const auto enter = [&](size_t node) {
+    if (!seen[node]) stack.push_back({node, names_used_by(nodes[node])});
+    seen[node] = true;
+  };
+  std::vector<NodeProto> sorted;
+  for (size_t root = 0; root < nodes.size(); ++root) {
+    for (enter(root); !stack.empty();) {
+      Names& pending = stack.back().pending;
+      if (pending.empty()) {
+        sorted.push_back(std::move(nodes[stack.back().node]));
+        stack.pop_back();
+        continue;
+      }
+      const auto producer = producers.find(pending.back());
+      pending.pop_back();
+      if (producer != producers.end()) enter(producer->second);
+    }
+  }
+  nodes = std::move(sorted);
+}
+
+}  // namespace tenon::formats::onnx
