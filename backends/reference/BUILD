@@ -1,16 +1,25 @@
-load("//tools/build:rules.bzl", "tenon_plugin", "tenon_test")
+load("//tools/build:rules.bzl", "tenon_library", "tenon_plugin", "tenon_test")
+
+tenon_library(
+    name = "kernels",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "*_test.cc",
+            "plugin.cc",
+        ],
+    ),
+    hdrs = glob(["*.h"]),
+    copts = ["-fvisibility=hidden"],
+    visibility = ["//tests/backends:__pkg__"],
+    deps = ["//plugins:kit"],
+)
 
 tenon_plugin(
     name = "tenon_reference",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
-        exclude = ["*_test.cc"],
-    ),
+    srcs = ["plugin.cc"],
     visibility = ["//visibility:public"],
-    deps = ["//plugins:kit"],
+    deps = [":kernels"],
 )
 
 tenon_test(

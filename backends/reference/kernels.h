@@ -17,4 +17,13 @@ std::vector<Kernel> layout_kernels();
 std::vector<Kernel> indexing_kernels();
 std::vector<Kernel> product_kernels();
 
+inline std::vector<Kernel> all_kernels() {
+  std::vector<Kernel> all;
+  for (const auto family : {elementwise_kernels, reduction_kernels, layout_kernels,
+                            indexing_kernels, product_kernels}) {
+    for (const Kernel& kernel : family()) all.push_back(kernel);
+  }
+  return all;
+}
+
 }  // namespace tenon::reference

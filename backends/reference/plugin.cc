@@ -16,11 +16,8 @@ const char* decline(const plugins::Graph& graph, const plugins::Node& node) {
 
 plugins::KernelTable table() {
   plugins::KernelTable table{.name = "reference", .version = "0.1.0", .score = 1};
-  for (const auto family : {elementwise_kernels, reduction_kernels, layout_kernels,
-                            indexing_kernels, product_kernels}) {
-    for (const Kernel& kernel : family()) {
-      table.kernels.push_back({kernel.op, kernel.run, {}, decline, plugins::kAllOperands});
-    }
+  for (const Kernel& kernel : all_kernels()) {
+    table.kernels.push_back({kernel.op, kernel.run, {}, decline, plugins::kAllOperands});
   }
   return table;
 }

@@ -88,57 +88,60 @@ namespace detail {
 // Each shared library has its own, set once and never destroyed.
 [[gnu::visibility("hidden")]] inline const KernelTable* kernel_table;
 
-class [[gnu::visibility("hidden")]] TableBackend{public : static Description describe(){
+class __attribute__((visibility("hidden"))) TableBackend {
+ public:
+  static Description describe() {
     return {kernel_table->name, kernel_table->version, kernel_table->operations};
-}  // namespace detail
-static std::vector<Device> devices() { return {{"host", kernel_table->score}}; }
-
-TableBackend(int, const Options&) {}
-
-static void claim(const Graph& graph, std::span<Claim> claims) {
-  for (size_t i = 0; i < claims.size(); ++i) {
-    if (!graph.nodes[i].available) continue;
-    if (const Kernel* kernel = choose(graph, graph.nodes[i], claims[i].reason)) {
-      claims[i] = {static_cast<int>(i), kernel->strided_operands};
-    }
   }
-}
+  static std::vector<Device> devices() { return {{"host", kernel_table->score}}; }
 
-static Region compile(Graph graph) {
-  std::string reason = "a region holds one node";
-  const Kernel* kernel = graph.nodes.size() == 1 ? choose(graph, graph.nodes[0], reason) : nullptr;
-  if (!kernel) throw Error("ValueError", kernel_table->name + " cannot compile this: " + reason);
-  return {[run = kernel->run, kept = std::move(graph)](const Call& call) {
-    run(KernelCall(kept, call));
-  }};
-}
+  TableBackend(int, const Options&) {}
 
-private:
-// Empty if there is none.
-static std::string objection(const Kernel& kernel, const Graph& graph, const Node& node) {
-  for (const std::vector<int>* values : {&node.operands, &node.results}) {
-    for (const int value : *values) {
-      const DType dtype = graph.values[value].dtype;
-      if (!kernel.dtypes.empty() &&
-          !std::count(kernel.dtypes.begin(), kernel.dtypes.end(), dtype)) {
-        return "no kernel for " + dtype.name();
+  static void claim(const Graph& graph, std::span<Claim> claims) {
+    for (size_t i = 0; i < claims.size(); ++i) {
+      if (!graph.nodes[i].available) continue;
+      if (const Kernel* kernel = choose(graph, graph.nodes[i], claims[i].reason)) {
+        claims[i] = {static_cast<int>(i), kernel->strided_operands};
       }
     }
   }
-  const char* reason = kernel.decline ? kernel.decline(graph, node) : nullptr;
-  return !reason ? "" : *reason ? reason : "declined";
-}
 
-static const Kernel* choose(const Graph& graph, const Node& node, std::string& reason) {
-  reason = "no kernel";
-  for (const Kernel& kernel : kernel_table->kernels) {
-    if (kernel.op != node.op) continue;
-    reason = objection(kernel, graph, node);
-    if (reason.empty()) return &kernel;
+  static Region compile(Graph graph) {
+    std::string reason = "a region holds one node";
+    const Kernel* kernel =
+        graph.nodes.size() == 1 ? choose(graph, graph.nodes[0], reason) : nullptr;
+    if (!kernel) throw Error("ValueError", kernel_table->name + " cannot compile this: " + reason);
+    return {[run = kernel->run, kept = std::move(graph)](const Call& call) {
+      run(KernelCall(kept, call));
+    }};
   }
-  return nullptr;
-}
-};  // namespace tenon::plugins
+
+ private:
+  // Empty if there is none.
+  static std::string objection(const Kernel& kernel, const Graph& graph, const Node& node) {
+    for (const std::vector<int>* values : {&node.operands, &node.results}) {
+      for (const int value : *values) {
+        const DType dtype = graph.values[value].dtype;
+        if (!kernel.dtypes.empty() &&
+            !std::count(kernel.dtypes.begin(), kernel.dtypes.end(), dtype)) {
+          return "no kernel for " + dtype.name();
+        }
+      }
+    }
+    const char* reason = kernel.decline ? kernel.decline(graph, node) : nullptr;
+    return !reason ? "" : *reason ? reason : "declined";
+  }
+
+  static const Kernel* choose(const Graph& graph, const Node& node, std::string& reason) {
+    reason = "no kernel";
+    for (const Kernel& kernel : kernel_table->kernels) {
+      if (kernel.op != node.op) continue;
+      reason = objection(kernel, graph, node);
+      if (reason.empty()) return &kernel;
+    }
+    return nullptr;
+  }
+};
 
 }  // namespace detail
 

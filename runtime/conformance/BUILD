@@ -1,0 +1,45 @@
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+load(":defs.bzl", "tenon_conformance_test")
+
+tenon_library(
+    name = "conformance",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = [
+            "conformance.h",
+            "driver.cc",
+        ],
+    ),
+    hdrs = ["conformance.h"],
+    copts = ["-O1"],
+    visibility = [
+        "//cli:__pkg__",
+        "//sdk:__subpackages__",
+    ],
+    deps = [
+        "//compiler/ir",
+        "//compiler/ops",
+        "//compiler/passes",
+        "//plugins",
+        "//runtime:host",
+        "@fmt",
+    ],
+)
+
+tenon_binary(
+    name = "driver",
+    testonly = True,
+    srcs = ["driver.cc"],
+    visibility = ["//:__subpackages__"],
+    deps = [":conformance"],
+)
+
+# Against itself, this tries strides, guards, and the check's own cases.
+tenon_conformance_test(
+    name = "reference_test",
+    cases = 8,
+    plugin = "//backends/reference:tenon_reference",
+)

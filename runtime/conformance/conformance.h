@@ -1,0 +1,25 @@
+// Checks all that a plugin claims against the reference backend.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tenon::conformance {
+
+struct Options {
+  std::string plugin;  // A file, or the name of a backend that discovery finds.
+  int device = 0;
+  std::map<std::string, std::string> backend_options;
+  // Each is "operation", "operation/dtype" or "operation/dtype/number". Empty allows all.
+  std::vector<std::string> only;
+  // For each operation in its main dtype. Other common dtypes get a third, and rare ones an eighth.
+  int cases = 24;
+  int timeout_seconds = 60;  // For one call of the plugin.
+};
+
+// Prints a report, and returns whether the plugin passed. The plugin runs in a child process, so
+// call this before the process has started threads or loaded plugins.
+bool check(const Options& options);
+
+}  // namespace tenon::conformance

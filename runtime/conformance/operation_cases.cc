@@ -1,0 +1,355 @@
+// How to draw operands and attributes for each operation.
+#include <algorithm>
+
+#include "compiler/ops/ops.h"
+#include "compiler/ops/table.h"
+#include "runtime/conformance/draft.h"
+
+namespace tenon::conformance {
+namespace {
+
+using namespace abstract;
+using compiler::Value;
+
+Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+int64_t any_axis(Draft& d, Value x) {
+  return d.one_in(2) ? x.rank() - 1 : d.between(0, x.rank() - 1);
+}
+Fill often_spiked(Draft& d) { return d.number % 3 == 1 ? Fill::kSpiked : Fill::kTame; }
+
+Values draw_elementwise(Draft& d, const Operation& op) {
+  const Shape shape = d.any_shape(d.number < 2);
+  if (op.word.operands == "x") return {d.builder.apply(op, {d.input(shape, Fill::kWild)})};
+  const bool counts = &op == &kPow || &op == &kShiftLeft || &op == &kShiftRight;
+  const bool compares = &op == &kEqual || &op == &kLess || &op == &kLessEqual;
+  const Fill left = compares && d.one_in(2) ? Fill::kTies : Fill::kWild;
+  const Fill right = counts ? Fill::kSmall : &op == &kDiv || &op == &kRem ? Fill::kDivisor : left;
+  const auto some = [&] { return d.one_in(2) ? shape : d.narrowed(shape); };
+  Values operands;
+  if (&op == &kSelect) operands.push_back(d.input(some(), Fill::kTame, boolean));
+  operands.push_back(d.input(some(), left));
+  operands.push_back(d.number > 1 && d.one_in(12) ? operands.back() : d.weights(some(), right));
+  return {d.builder.apply(op, operands)};
+}
+
+Values draw_conversion(Draft& d, const Operation& op) {
+  std::vector<DType> targets{int32, float16, float32, int64, boolean, bfloat16, uint8, float64};
+  targets.insert(targets.end(), all_dtypes().begin(), all_dtypes().end());
+  // Not every byte is a bool, and a narrower type has spare bits.
+  std::erase_if(targets, [&](DType to) {
+    return to == d.dtype || (&op == &kBitcast && (to.bits != d.dtype.bits || to == boolean));
+  });
+  const DType to =
+      targets[d.number % 4 == 2 ? d.bits() % targets.size() : d.number % targets.size()];
+  return {d.builder.apply(op, {d.input(d.any_shape(), Fill::kWild)},
+                          {{"dtype", std::string(name(to))}})};
+}
+
+Values draw_reduction(Draft& d, const Operation& op) {
+  const Value x = d.input(d.any_shape(1), &op == &kReduceProd ? Fill::kNearOne : often_spiked(d));
+  Integers axes = d.permutation(x.rank());
+  axes.resize(d.between(1, x.rank()));
+  std::ranges::sort(axes);
+  return {d.builder.apply(op, {x}, {{"axes", as_dims(axes)}})};
+}
+
+Values draw_along_axis(Draft& d, const Operation& op) {
+  Fill fill = often_spiked(d);
+  if (op.name().starts_with("arg") && d.one_in(2)) fill = Fill::kTies;
+  if (op.name().ends_with("softmax") && d.number % 6 == 5)
+    fill = d.pick({Fill::kOffset, Fill::kMask});
+  const Value x = d.input(d.any_shape(1), &op == &kCumprod ? Fill::kNearOne : fill);
+  Attributes attributes{{"axis", Dim(any_axis(d, x))}};
+  if (&op == &kArgsort) attributes.push_back({"descending", Dim(d.between(0, 1))});
+  return {d.builder.apply(op, {x}, attributes)};
+}
+
+Values draw_normalisation(Draft& d, const Operation& op) {
+  const Value x = d.input(d.any_shape(1), d.number % 6 == 5 ? Fill::kOffset : often_spiked(d));
+  Values operands{x, d.weights({x.dim(-1)})};
+  if (&op == &kLayerNorm) operands.push_back(d.weights({x.dim(-1)}));
+  return {d.builder.apply(op, operands, {{"epsilon", d.pick({1e-5, 0.25})}})};
+}
+
+Values draw_reshape(Draft& d, const Operation&) {
+  const Shape factors = d.any_shape();
+  const auto grouped = [&] {
+    Shape shape(d.between(!factors.empty(), 3), 1);
+    for (const Dim& factor : factors) shape[d.bits() % shape.size()] *= factor;
+    return shape;
+  };
+  const Value x = d.input(grouped(), Fill::kWild);
+  return {reshape(x, grouped())};
+}
+
+Values draw_transpose(Draft& d, const Operation&) {
+  const Value x = d.input(d.shape(int(d.between(2, 5))), Fill::kWild);
+  return {transpose(x, d.permutation(x.rank()))};
+}
+
+Values draw_broadcast(Draft& d, const Operation&) {
+  const Shape shape = d.any_shape(1);
+  return {compiler::broadcast(d.input(d.narrowed(shape), Fill::kWild), shape)};
+}
+
+Values draw_slice(Draft& d, const Operation&) {
+  const Shape lengths = d.any_shape(1);
+  Shape shape, starts, steps;
+  for (const Dim& length : lengths) {
+    const Dim step = d.one_in(2) ? 1 : d.size(d.between(1, 2), 1), before = d.size(d.between(0, 2));
+    const bool backwards = d.one_in(4);
+    shape.push_back(before + length * step + d.between(0, 1));
+    starts.push_back(backwards ? before + (length - 1) * step : before);
+    steps.push_back(backwards ? -step : step);
+  }
+  return {slice(d.input(shape, Fill::kWild), starts, steps, lengths)};
+}
+
+Values draw_concat(Draft& d, const Operation&) {
+  Values operands{d.input(d.any_shape(1), Fill::kWild)};
+  const int64_t axis = any_axis(d, operands[0]);
+  Shape shape = operands[0].shape();
+  // A claim has bits for only 32 operands.
+  for (int64_t more = d.number == 10 ? 35 : d.between(1, 3); more > 0; --more) {
+    shape[axis] = d.size(d.between(0, 3));
+    operands.push_back(d.weights(shape, Fill::kWild));
+  }
+  return {concat(operands, axis)};
+}
+
+Values draw_pad(Draft& d, const Operation&) {
+  const Value x = d.input(d.shape(int(d.between(1, 4)), 0, 0.8), Fill::kWild);
+  Shape low, high;
+  Integers interior;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    low.push_back(d.size(d.between(0, 2)));
+    high.push_back(d.size(d.between(0, 2)));
+    interior.push_back(d.pick({0, 0, 0, 1, 2}));
+  }
+  return {pad(x, d.weights({}, Fill::kWild), low, high, interior)};
+}
+
+Values draw_sizes(Draft& d, const Operation& op) {
+  if (is_floating(d.dtype) || (&op == &kIota && d.dtype != int64)) fail("not this dtype");
+  // A constant would be folded, so these need a symbol.
+  const Dim length = d.shape(1)[0];
+  if (&op == &kIota) return {iota(d.builder, length)};
+  if (d.dtype == boolean) return {size(d.builder, min(length, 1), d.dtype)};
+  return {sizes(d.builder, {length, 1, min(length, 1)}, d.dtype)};
+}
+
+Values draw_indexing(Draft& d, const Operation& op) {
+  const std::string combine = d.pick({"replace", "replace", "add", "add", "mul", "max", "min"});
+  const Fill fill = &op == &kGather || combine == "replace" ? Fill::kWild
+                    : combine == "mul"                      ? Fill::kNearOne
+                                                            : often_spiked(d);
+  const Value x = d.input(d.shape(int(d.between(1, 4)), 1, 0.7), fill);
+  const int64_t count =
+      &op == &kStore && d.one_in(2) ? 0 : d.between(1, d.one_in(2) ? 1 : x.rank());
+  const int64_t axis = count == 0 ? 0 : d.between(0, x.rank() - count);
+  const Shape picked = count == 0 ? Shape() : d.shape(int(d.between(0, 2)), 0, 0.4);
+  Values operands{x};
+  for (int64_t i = 0; i < count; ++i) {
+    const DType dtype = d.pick({int64, int64, int32});
+    operands.push_back(
+        d.weights(i == 0 ? picked : d.narrowed(picked), Fill::kIndex, dtype, x.dim(axis + i)));
+  }
+  if (&op == &kGather) return {d.builder.apply(op, operands, {{"axis", Dim(axis)}})};
+  Shape updates = x.shape();
+  updates.insert(updates.erase(updates.begin() + axis, updates.begin() + axis + count),
+                 picked.begin(), picked.end());
+  operands.insert(operands.begin() + 1,
+                  d.weights(d.one_in(3) ? d.narrowed(updates) : updates, fill));
+  return d.builder.apply_all(op, operands, {{"axis", Dim(axis)}, {"combine", combine}});
+}
+
+Values draw_plain(Draft& d, const Operation& op) {
+  return {d.builder.apply(op, {d.input(d.any_shape(1), Fill::kWild)})};
+}
+
+struct Sliding {
+  Window window;
+  Integers extent;
+  Shape lengths;  // Of an input that the window fits.
+};
+
+Sliding draw_sliding(Draft& d, double power) {
+  const int axes = d.pick({1, 2, 2, 2, 2, 3});
+  // Most real windows are square and plain, and have kernels of their own.
+  const bool plain = d.one_in(2);
+  const int64_t side = d.pick({1, 3, 3, axes < 3 ? 5 : 2}), step = d.pick({1, 1, 2});
+  Sliding drawn{.lengths = d.shape(axes, 1, power)};
+  for (Dim& length : drawn.lengths) {
+    const int64_t extent = drawn.extent.emplace_back(plain ? side : d.between(1, 3));
+    drawn.window.strides.push_back(plain ? step : d.between(1, 3));
+    drawn.window.dilations.push_back(plain ? 1 : d.between(1, 2));
+    drawn.window.low.push_back(plain ? side / 2 : d.size(d.between(0, 2)));
+    drawn.window.high.push_back(plain ? side / 2 : d.size(d.between(0, 2)));
+    if (!plain) length += (extent - 1) * drawn.window.dilations.back();
+  }
+  return drawn;
+}
+
+// The weights stay finite, since a kernel may either skip the padding or multiply by it.
+Value draw_filter(Draft& d, Fill fill, bool transposed) {
+  Sliding sliding = draw_sliding(d, 0.5);
+  Shape channels = d.shape(2, 1, 0.55);
+  if (!d.one_in(5)) channels = {d.planned(channels[0]), d.planned(channels[1])};
+  int64_t groups = d.pick({1, 1, 1, 2, 3});
+  if (d.one_in(4)) {
+    groups = d.planned(channels[0]);
+    channels = {1, d.pick({1, 1, 2})};
+  }
+  const Value x =
+      d.input(joined({d.size(d.between(1, 2)), channels[0] * groups}, sliding.lengths), fill);
+  const Shape extent = as_dims(sliding.extent);
+  if (!transposed)
+    return conv(x, d.weights(joined({channels[1] * groups, channels[0]}, extent)), sliding.window,
+                groups);
+  if (d.one_in(3)) sliding.window.high[0] -= 1;
+  return conv_transpose(x, d.weights(joined({channels[0] * groups, channels[1]}, extent)),
+                        sliding.window, groups);
+}
+
+Values draw_pool(Draft& d, const Operation&) {
+  const Sliding sliding = draw_sliding(d, 0.55);
+  const Value x =
+      d.input(joined(d.shape(d.pick({0, 2, 2, 2}), 0, 0.35), sliding.lengths), often_spiked(d));
+  return {pool(x, sliding.extent, sliding.window, d.pick({"max", "add"}))};
+}
+
+Values draw_attention(Draft& d, const Operation&) {
+  const Shape lengths = d.shape(2, 0, 0.75), widths = d.shape(2, 1, 0.6);
+  const bool causal = d.one_in(2);
+  const Dim batch = d.size(d.between(1, 2)), groups = d.between(1, 2),
+            heads = groups * d.pick({1, 1, 3});
+  const Dim rows = d.one_in(4) ? 1 : lengths[0],
+            columns = causal ? rows + d.size(d.between(0, 40)) : lengths[1];
+  const Dim depth = min(d.planned(widths[0]), 130),
+            width = d.one_in(3) ? min(d.planned(widths[1]), 130) : depth;
+  const Value query = d.input({batch, heads, rows, depth});
+  const Value key = d.input({batch, groups, columns, depth});
+  const Value value = d.input({batch, groups, columns, width});
+  Value mask;
+  if (d.one_in(2)) {
+    const Shape shape = d.narrowed({batch, heads, rows, columns}, d.one_in(4) ? 0 : 1);
+    mask = d.input(joined(Shape(4 - shape.size(), 1), shape), d.pick({Fill::kMask, Fill::kTame}));
+  }
+  return {attention(query, key, value, mask, d.pick({0.125, 0.5}), causal)};
+}
+
+Values draw_matmul_quantized(Draft& d, const Operation&) {
+  const Shape sizes = d.shape(3, 1, 0.9);
+  const int64_t bits = d.pick({4, 4, 8, 2}), block = d.pick({16, 32, 32, 128}),
+                columns = d.planned(sizes[2]);
+  const int64_t blocks = d.planned(sizes[1]) / 16 + 1,
+                depth = blocks * block - (d.one_in(3) ? d.between(1, 15) : 0);
+  const Value x = d.input(joined(Shape(d.between(0, 1), 2), {d.one_in(3) ? 1 : sizes[0], depth}));
+  const Value weights = d.weights({columns, blocks, block * bits / 8}, Fill::kTame, uint8);
+  const Value scales = d.weights({columns, blocks});
+  const Value zeros = d.one_in(2) ? full(d.builder, {columns, blocks}, 1 << (bits - 1), d.dtype)
+                                  : d.weights({columns, blocks});
+  return {matmul_quantized(x, weights, scales, zeros, bits)};
+}
+
+std::pair<Shape, Shape> product_shapes(Draft& d) {
+  Shape sizes = d.shape(3, 0, d.number == 0 ? 1.7 : 1.25);
+  const Shape batch = d.one_in(2) ? Shape() : d.shape(int(d.between(1, 2)), 0, 0.15);
+  if (d.one_in(2)) {
+    // A layer: the right operand is one matrix of known size.
+    sizes = {sizes[0], d.planned(sizes[1]), d.planned(sizes[2])};
+    return {joined(batch, {sizes[0], sizes[1]}), {sizes[1], sizes[2]}};
+  }
+  const Shape left = d.one_in(2) ? batch : d.narrowed(batch);
+  return {joined(left, {sizes[0], sizes[1]}),
+          joined(d.one_in(2) ? batch : d.narrowed(batch), {sizes[1], sizes[2]})};
+}
+
+using Drawer = Values (*)(Draft&, const Operation&);
+
+Drawer drawer_of(const Operation& op) {
+  const struct {
+    std::vector<const Operation*> operations;
+    Drawer draw;
+  } table[] = {
+      {{&kConvert, &kBitcast}, draw_conversion},
+      {{&kReduceSum, &kReduceProd, &kReduceMax, &kReduceMin}, draw_reduction},
+      {{&kArgmax, &kArgmin, &kArgsort, &kCumsum, &kCumprod, &kSoftmax, &kLogSoftmax},
+       draw_along_axis},
+      {{&kLayerNorm, &kRmsNorm}, draw_normalisation},
+      {{&kCopy, &kNonzero}, draw_plain},
+      {{&kReshape}, draw_reshape},
+      {{&kTranspose}, draw_transpose},
+      {{&kBroadcast}, draw_broadcast},
+      {{&kSlice}, draw_slice},
+      {{&kConcat}, draw_concat},
+      {{&kPad}, draw_pad},
+      {{&kIota, &kSizes}, draw_sizes},
+      {{&kGather, &kScatter, &kStore}, draw_indexing},
+      {{&kMatmul},
+       [](Draft& d, const Operation&) { return Values{draw_matmul(d, often_spiked(d))}; }},
+      {{&kConv}, [](Draft& d, const Operation&) { return Values{draw_conv(d, often_spiked(d))}; }},
+      {{&kConvTranspose},
+       [](Draft& d, const Operation&) { return Values{draw_filter(d, Fill::kTame, true)}; }},
+      {{&kPool}, draw_pool},
+      {{&kAttention}, draw_attention},
+      {{&kMatmulInteger},
+       [](Draft& d, const Operation&) { return Values{draw_matmul_integer(d)}; }},
+      {{&kMatmulQuantized}, draw_matmul_quantized},
+  };
+  for (const auto& row : table) {
+    if (std::ranges::count(row.operations, &op)) return row.draw;
+  }
+  return draw_elementwise;
+}
+
+}  // namespace
+
+Value draw_matmul(Draft& d, Fill fill) {
+  const auto [left, right] = product_shapes(d);
+  const Value a = d.input(left, fill);
+  return matmul(a, d.weights(right, fill));
+}
+
+Value draw_conv(Draft& d, Fill fill) { return draw_filter(d, fill, false); }
+
+Value draw_matmul_integer(Draft& d) {
+  const auto [left, right] = product_shapes(d);
+  const Value a = d.input(left), b = d.weights(right, Fill::kTame, d.pick({int8, int8, uint8}));
+  const Value a_zero = d.weights(d.one_in(4) ? Shape{a.dim(-2), 1} : Shape());
+  return matmul_integer(
+      a, b, a_zero, d.weights(d.one_in(3) ? Shape{b.dim(-1)} : Shape(), Fill::kTame, b.dtype()));
+}
+
+std::vector<Family> operation_families() {
+  std::vector<Family> families;
+  for (const auto words : {std::span<const plugins::Word>(plugins::kPrimitives),
+                           std::span<const plugins::Word>(plugins::kComposites)}) {
+    for (const plugins::Word& word : words) {
+      const Operation* op = find_operation(word.name);
+      families.push_back(
+          {std::string(word.name), [op, draw = drawer_of(*op)](Draft& d) { return draw(d, *op); }});
+    }
+  }
+  return families;
+}
+
+// Nothing says what it takes, so its shape rule chooses among operands of one shape.
+Family custom_family(const Operation& op, const TenonOperation& declared) {
+  return {std::string(op.name()), [&](Draft& d) {
+            Shape shape = d.shape(d.number % 4 + 1);
+            if (d.one_in(3)) shape.assign(shape.size(), d.size(d.between(1, 6)));
+            Values operands;
+            for (int i = 0; i < declared.operand_count; ++i) {
+              const bool reads = !declared.effects || declared.effects[i] == TENON_READ;
+              operands.push_back(reads ? d.input(shape, Fill::kNearOne) : d.state(shape));
+            }
+            return d.builder.apply_all(op, operands);
+          }};
+}
+
+}  // namespace tenon::conformance

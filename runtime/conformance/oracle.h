@@ -1,0 +1,54 @@
+// The right answer, from the reference backend, and how far from it a sound kernel may be.
+//
+// One tolerance for all would be too tight after a cancellation and too loose everywhere else. So
+// each element carries its own bound, which grows by the rules of forward error analysis.
+#pragma once
+
+#include "runtime/conformance/draft.h"
+
+namespace tenon::conformance {
+
+using Reals = std::vector<double>;
+
+struct Estimate {
+  Constant value;
+  Reals slack;  // For each element; empty if all are exact.
+};
+
+using Estimates = std::map<ValueId, Estimate>;
+
+class Oracle {
+ public:
+  // `dtype` is the narrowest that a kernel may round to, and `precision` the backend's option.
+  Oracle(const Environment& environment, DType dtype, std::string_view precision);
+
+  // Adds the node's results to `known`, or replaces the operand that it writes. Throws an Error
+  // where the vocabulary demands one.
+  void run(const Program& program, const Node& node, const Sizes& sizes, Estimates& known) const;
+
+  Reals reals(const Constant& constant) const;
+
+ private:
+  struct Step;
+  struct Spacing {
+    double relative = 0;  // Between 1 and the next value.
+    double least = 0;     // Anything smaller may become zero.
+  };
+
+  Spacing spacing_of(DType dtype) const;
+  Estimate estimate(Step step) const;
+  Estimate decompose(const Step& step) const;
+  Reals in_double(const Step& step, const std::vector<Reals>& operands) const;
+  Reals elementwise_slack(const Step& step, const Constant& result) const;
+  Reals accumulated_slack(const Step& step, const Constant& result) const;
+  Reals moved_slack(Step step) const;
+
+  const Environment& environment_;
+  Spacing narrow_;
+  double product_error_;
+};
+
+// Whether the sizes meet all that the program requires.
+bool meets_requirements(const Program& program, const Sizes& sizes);
+
+}  // namespace tenon::conformance
