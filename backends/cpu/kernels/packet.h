@@ -1,0 +1,110 @@
+// The widest vector of the instruction set being compiled for, and what Eigen lacks for it.
+#pragma once
+
+#define EIGEN_NO_IO
+#define EIGEN_USE_AVX512_GEMM_KERNELS 0
+#include <immintrin.h>
+
+#include <Eigen/Core>
+#include <cstring>
+#include <unsupported/Eigen/SpecialFunctions>
+
+#include "backends/cpu/kernels/kernels.h"
+
+#define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_UNROLL _Pragma("GCC unroll 16")
+
+namespace tenon::cpu {
+
+namespace packets = Eigen::internal;
+using packets::pmadd;
+
+using Packet = packets::packet_traits<float>::type;
+using Words [[gnu::vector_size(sizeof(Packet))]] = int32_t;
+
+inline constexpr int kLanes = sizeof(Packet) / sizeof(float);
+// A tile of 6 rows by this many vectors takes three quarters of the registers.
+inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+inline constexpr int kPanel = kPanelVectors * kLanes;
+inline constexpr int kTileRows = 6;
+inline constexpr int kCacheLine = 64;
+
+TENON_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+
+TENON_INLINE Packet splat(float x) { return packets::pset1<Packet>(x); }
+TENON_INLINE Packet load(const float* from) { return packets::ploadu<Packet>(from); }
+TENON_INLINE void store(float* to, Packet x) { packets::pstoreu(to, x); }
+TENON_INLINE Words load_words(const void* from) {
+  return Words(load(static_cast<const float*>(from)));
+}
+TENON_INLINE Packet to_floats(Words x) { return __builtin_convertvector(x, Packet); }
+
+// These keep a NaN that is in x, but not one in the bound.
+TENON_INLINE Packet at_least(Packet x, Packet bound) { return packets::pmax(x, bound); }
+TENON_INLINE Packet at_most(Packet x, Packet bound) { return packets::pmin(x, bound); }
+
+TENON_INLINE Packet maximum(Packet a, Packet b) { return b != b ? b : at_least(a, b); }
+TENON_INLINE Packet minimum(Packet a, Packet b) { return b != b ? b : at_most(a, b); }
+
+// All ones in the first `count` lanes.
+TENON_INLINE Words first_lanes(int64_t count) {
+  static constexpr int32_t kPositions[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load_words(kPositions) < static_cast<int32_t>(count);
+}
+
+// The first `count` lanes, from 0 to all. No memory past them is touched, and the rest load as
+// zero.
+#if defined(__AVX512F__)
+TENON_INLINE __mmask16 lane_mask(int64_t count) {
+  return static_cast<__mmask16>((1u << count) - 1);
+}
+TENON_INLINE Packet load(const float* from, int64_t count) {
+  return _mm512_maskz_loadu_ps(lane_mask(count), from);
+}
+TENON_INLINE void store(float* to, Packet x, int64_t count) {
+  _mm512_mask_storeu_ps(to, lane_mask(count), x);
+}
+#else
+TENON_INLINE Packet load(const float* from, int64_t count) {
+  if (count == kLanes) return load(from);
+#if defined(__AVX2__)
+  return _mm256_maskload_ps(from, __m256i(first_lanes(count)));
+#else
+  return Packet{count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+// AVX2's masked store is microcoded on AMD's processors.
+TENON_INLINE void store(float* to, Packet x, int64_t count) {
+  if (count == kLanes) return store(to, x);
+  TENON_UNROLL
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane >= count) return;
+    to[lane] = x[lane];
+  }
+}
+#endif
+
+// Calls `visit(position, lanes)` for each vector of `count` elements. Only the last is partial.
+template <class Visit>
+TENON_INLINE void for_each_vector(int64_t count, Visit visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) visit(i, kLanes);
+  if (i < count) visit(i, count - i);
+}
+
+// exp(x) for x <= 0, flushed to zero where it would be subnormal and slow down what follows.
+TENON_INLINE Packet decay(Packet x) {
+  const Packet rounder = splat(0x1.8p23f + 127);  // Leaves a biased exponent in the low bits.
+  const Packet clamped = at_least(x, splat(-87.3f));
+  const Packet shifted = pmadd(clamped, splat(1.44269504f), rounder), power = shifted - rounder;
+  const Packet rest =
+      pmadd(power, splat(2.12194440e-4f), pmadd(power, splat(-0.693359375f), clamped));
+  // A minimax fit on [-ln(2) / 2, ln(2) / 2].
+  Packet series = splat(1.38146e-3f);
+  TENON_UNROLL
+  for (const float term : {8.3687156e-3f, 4.1668388e-2f, 0.16666521f, 0.49999993f, 1.f, 1.f})
+    series = pmadd(series, rest, splat(term));
+  return x < splat(-87.3f) ? splat(0) : series * Packet(Words(shifted) << 23);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,22 @@
+// The processor: its instruction sets and its cache.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace tenon::cpu {
+
+struct InstructionSet {
+  std::string name;
+  const Kernels* kernels;
+};
+
+// Those that this machine runs and TENON_CPU_ISA allows, best first. Throws if there is none.
+const std::vector<InstructionSet>& instruction_sets();
+
+// The second-level cache of one core.
+int64_t cache_bytes();
+
+}  // namespace tenon::cpu

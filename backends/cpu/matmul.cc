@@ -1,0 +1,176 @@
+// matmul, and its forms with quantised operands.
+#include <emmintrin.h>
+
+#include <algorithm>
+
+#include "backends/cpu/product.h"
+
+namespace tenon::cpu {
+namespace {
+
+// `a` is [..., rows, depth] with dense rows, and any leading axes are those of the weights too.
+void add_product(Lowering& lowering, const Node& node, const Tensor& a, Weights weights) {
+  const int rank = a.rank();
+  const Product product(std::move(weights),
+                        Epilogue(lowering, node, row_major(lowering.graph.result(node).rank())));
+  std::vector<Tensor> uses = product.uses();
+  uses.push_back(a);
+  const Walk batches(lowering.sizes,
+                     {axes_of(a, 0, rank - 2), axes_of(product.weights().tensor, 0, rank - 2)});
+  lowering.plan.add(
+      uses,
+      [=, columns = lowering.result_shape(node).back()](const Frame& frame) {
+        const Nest nest = batches.nest(frame);
+        const int64_t rows = frame(a.shape[rank - 2]);
+        PanelProduct left{.depth = frame(a.shape.back()), .a_pitch = frame(a.strides[rank - 2])};
+        const Tiling tiling(frame, nest.size(), rows, frame(columns), left.depth);
+        frame.team.run(tiling.tasks, tiling.nanoseconds, [&](Share& share) {
+          PanelProduct own = left;
+          for (int64_t task; share.take(task);) {
+            const Patch patch = tiling[task];
+            char* operands[2] = {nest.data[0], nest.data[1]};
+            nest.advance(patch.batch, nest.rank, operands);
+            own.a = reinterpret_cast<const float*>(operands[0]) + patch.row * left.a_pitch;
+            product.run(frame, patch, own, operands[1], patch.batch * rows, 0,
+                        frame.scratch(share));
+          }
+        });
+      },
+      product.scratch_bytes());
+}
+
+void lower_matmul(Lowering& lowering, const Node& node) {
+  Tensor a = lowering.operand(node, 0), b = lowering.operand(node, 1);
+  const Shape matrix(b.shape.end() - 2, b.shape.end());
+  if (lowering.sizes.product(std::span(b.shape).first(b.rank() - 2)) == 1) {
+    b = broadcast(lowering.sizes, axes_of(b, b.rank() - 2, b.rank()), {1, 1, matrix[0], matrix[1]});
+    return add_product(lowering, node, as_rows(lowering.plan, a), float_weights(lowering, b, true));
+  }
+  const auto batched = [&](const Tensor& x) {
+    Shape shape = lowering.result_shape(node);
+    std::copy(x.shape.end() - 2, x.shape.end(), shape.end() - 2);
+    return broadcast(lowering.sizes, x, shape);
+  };
+  a = batched(a.has_unit_stride(a.rank() - 1) ? a : copied(lowering.plan, a));
+  add_product(lowering, node, a, {Weights::Form::kStrided, batched(b)});
+}
+
+void lower_matmul_quantized(Lowering& lowering, const Node& node) {
+  add_product(lowering, node, as_rows(lowering.plan, lowering.operand(node, 0)),
+              quantized_weights(lowering, node));
+}
+
+const char* decline_matmul_quantized(const Graph& graph, const Node& node) {
+  for (const int i : {1, 2, 3}) {
+    if (!graph.operand(node, i).constant) return "its kernel is for constant weights";
+  }
+  const plugins::Shape& shape = graph.operand(node, 1).shape;
+  if (shape[1].value * shape[2].value == 0 || shape[2].value % 4 != 0)
+    return "its kernel is for blocks of whole 32-bit words";
+  return unless_float32(graph, node);
+}
+
+// The kernel multiplies u8 by i8, so an operand of the other type moves by 128, with its zero
+// point.
+struct IntegerProduct {
+  void operator()(const Frame& frame) const {
+    const int64_t depth = frame(a.shape[1]), words = divide_up(depth, 4);
+    const Tiling tiling(frame, 1, frame(a.shape[0]), frame(b_zero.shape[0]), words);
+    frame.team.run(tiling.tasks, tiling.nanoseconds, [&](Share& share) {
+      int32_t row_zeros[Tiling::kMaxRows], row_sums[Tiling::kMaxRows],
+          column_zeros[Tiling::kStrip] = {};
+      auto* const rows = frame.scratch<uint8_t>(share);
+      for (int64_t task, prepared = -1; share.take(task);) {
+        const Patch patch = tiling[task];
+        if (std::exchange(prepared, patch.row) != patch.row)
+          prepare_rows(frame, patch, rows, row_zeros, row_sums);
+        for (int64_t j = 0; j < patch.columns; ++j) {
+          column_zeros[j] = static_cast<int8_t>(
+              frame.data(b_zero)[(patch.column + j) * frame(b_zero.strides[0])] ^
+              (b_zero.dtype == ffi::uint8 ? 0x80 : 0));
+        }
+        for (int64_t j = 0; j < patch.columns; j += weights.pitch) {
+          const int64_t column = patch.column + j;
+          const auto* const panel = reinterpret_cast<const int32_t*>(
+              frame.data(weights.tensor) + column / weights.pitch * weights.panel_bytes);
+          frame.kernels.multiply_bytes(
+              {patch.rows, std::min(weights.pitch, patch.columns - j), words, rows, panel,
+               reinterpret_cast<int32_t*>(epilogue.target(frame, patch.row, column)),
+               epilogue.pitch(frame), row_zeros, row_sums, column_zeros + j,
+               panel + words * weights.pitch});
+        }
+        epilogue.finish(frame, patch.row, patch.column, patch.rows, patch.columns);
+      }
+    });
+  }
+
+  void prepare_rows(const Frame& frame, const Patch& patch, uint8_t* to, int32_t* zeros,
+                    int32_t* sums) const {
+    const int64_t depth = frame(a.shape[1]), pitch = round_up(depth, 4);
+    const uint8_t flip = a.dtype == ffi::int8 ? 0x80 : 0;
+    for (int64_t i = 0; i < patch.rows; ++i, to += pitch) {
+      const uint8_t* const from = frame.data<uint8_t>(a) + (patch.row + i) * frame(a.strides[0]);
+      zeros[i] = frame.data<uint8_t>(a_zero)[(patch.row + i) * frame(a_zero.strides[0])] ^ flip;
+      sums[i] = static_cast<int32_t>(copy_and_sum(from, to, depth, flip) - zeros[i] * depth);
+      std::fill(to + depth, to + pitch, 0);
+    }
+  }
+
+  static int64_t copy_and_sum(const uint8_t* from, uint8_t* to, int64_t count, uint8_t flip) {
+    __m128i halves = _mm_setzero_si128();
+    int64_t i = 0;
+    for (; i + 16 <= count; i += 16) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)) ^
+                            _mm_set1_epi8(static_cast<char>(flip));
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), bytes);
+      halves += _mm_sad_epu8(bytes, _mm_setzero_si128());
+    }
+    int64_t sum = halves[0] + halves[1];
+    for (; i < count; ++i) sum += to[i] = from[i] ^ flip;
+    return sum;
+  }
+
+  Tensor a, a_zero, b_zero;  // The zero points are vectors, for the rows and for the columns.
+  Weights weights;
+  Epilogue epilogue;
+};
+
+void lower_matmul_integer(Lowering& lowering, const Node& node) {
+  Plan& plan = lowering.plan;
+  const Tensor &left = lowering.operand(node, 0), &right = lowering.operand(node, 1);
+  const Tensor a = as_rows(plan, left);
+  const Tensor a_zero = reshape(
+      plan,
+      axes_of(broadcast(plan.sizes, lowering.operand(node, 2), left.shape), 0, left.rank() - 1),
+      {a.shape[0]});
+  const Tensor b_zero =
+      axes_of(broadcast(plan.sizes, lowering.operand(node, 3), right.shape), 1, 2);
+  const IntegerProduct product{
+      a, a_zero, b_zero, byte_weights(lowering, right),
+      Epilogue(lowering, node, row_major(left.rank()), /*product_helps=*/false)};
+  std::vector<Tensor> uses = product.epilogue.uses();
+  uses.insert(uses.end(), {a, a_zero, b_zero, product.weights.tensor});
+  plan.add(uses, product, plan.sizes.round_up(a.shape[1], 4) * Tiling::kMaxRows);
+}
+
+const char* decline_matmul_integer(const Graph& graph, const Node& node) {
+  const plugins::Value &b = graph.operand(node, 1), &a_zero = graph.operand(node, 2),
+                       &b_zero = graph.operand(node, 3);
+  if (!b.constant || b.rank() != 2 || b.shape[0] == 0)
+    return "its kernel is for a constant matrix of weights";
+  const bool varies_with_depth = (a_zero.rank() > 0 && a_zero.shape.back() != 1) ||
+                                 (b_zero.rank() > 1 && b_zero.shape[0] != 1);
+  return varies_with_depth ? "its kernel is for one zero point in each row and column" : nullptr;
+}
+
+constexpr Operation kMatmulOperations[] = {
+    {"matmul", lower_matmul, unless_float32, 2, true},
+    {"matmul_quantized", lower_matmul_quantized, decline_matmul_quantized, 0, true},
+    {"matmul_integer", lower_matmul_integer, decline_matmul_integer, 0, true},
+};
+
+}  // namespace
+
+Operations matmul_operations() { return kMatmulOperations; }
+
+}  // namespace tenon::cpu

@@ -1,0 +1,83 @@
+// The backend's face to the host: its devices, and which nodes it claims.
+#include <charconv>
+
+#include "backends/cpu/fusion.h"
+#include "backends/cpu/machine.h"
+
+namespace tenon::cpu {
+namespace {
+
+int threads_of(const plugins::Options& options) {
+  const std::string text = options.get("threads", "0");
+  int threads = 0;
+  const std::from_chars_result parsed =
+      std::from_chars(text.data(), text.data() + text.size(), threads);
+  if (parsed.ec == std::errc() && *parsed.ptr == 0 && threads >= 0) return threads;
+  throw ffi::Error("ValueError", "threads must be a count, or 0 for all, not \"" + text + "\"");
+}
+
+Precision precision_of(const plugins::Options& options) {
+  const std::string name = options.get("precision", "f32");
+  if (name == "f32") return Precision::kFloat32;
+  if (name == "bf16") return Precision::kBfloat16;
+  if (name == "int8") return Precision::kInt8;
+  throw ffi::Error("ValueError", "precision must be f32, bf16 or int8, not \"" + name + "\"");
+}
+
+class Backend {
+ public:
+  static plugins::Description describe() { return {"cpu", "0.1.0"}; }
+
+  // One for each instruction set. Only the best is used without being named.
+  static std::vector<plugins::Device> devices() {
+    std::vector<plugins::Device> devices;
+    for (const InstructionSet& set : instruction_sets())
+      devices.push_back({set.name, devices.empty() ? 100 : 0});
+    return devices;
+  }
+
+  Backend(int device, const plugins::Options& options)
+      : engine_(new Engine{*instruction_sets().at(device).kernels, Team(threads_of(options)),
+                           precision_of(options)}) {}
+
+  // All is one group but for the stores, because a region moves its reads about as if nothing
+  // changed.
+  void claim(const Graph& graph, std::span<plugins::Claim> claims) const {
+    int stores = 0;
+    for (size_t i = 0; i < claims.size(); ++i) {
+      const Node& node = graph.nodes[i];
+      if (!node.available) continue;
+      const Operation* const operation = find_operation(node.op);
+      if (const char* const reason = objection(graph, node, operation)) {
+        claims[i].reason = reason;
+      } else {
+        claims[i] = {node.op == "store" ? ++stores : 0,
+                     operation ? operation->strided_operands : 0};
+      }
+    }
+  }
+
+  plugins::Region compile(const Graph& graph) const { return Lowering(engine_, graph).run(); }
+
+ private:
+  const char* objection(const Graph& graph, const Node& node, const Operation* operation) const {
+    for (const std::vector<int>* values : {&node.operands, &node.results}) {
+      for (const int value : *values) {
+        if (graph.values[value].rank() > kMaxRank) return "more than 8 axes";
+        if (ffi::size_of(graph.values[value].dtype) > 8) return "elements of more than 8 bytes";
+      }
+    }
+    if (operation) return operation->decline ? operation->decline(graph, node) : nullptr;
+    return map_of(engine_->kernels, graph, node) ? nullptr
+                                                 : "no kernel for this operation and dtype";
+  }
+
+  std::shared_ptr<const Engine> engine_;
+};
+
+}  // namespace
+}  // namespace tenon::cpu
+
+const TenonPlugin* tenon_plugin(const TenonHost* host) {
+  return tenon::plugins::plugin_of<tenon::cpu::Backend>(host);
+}
