@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -82,15 +82,29 @@ constinit const Operation kRelu{
     .form = Form::kElementwise,
     .infer = like_x<Takes::kNumbers>,
     .decompose = [](const Application& call) { return maximum(call[0], scalar_like(call[0], 0)); },
+    .derivative =
+        [](const Derivation& d) {
+          return masked(less(scalar_like(d[0], 0), d.result), d.tangents[0]);
+        },
 };
-constinit const Operation kSigmoid{.word = word("sigmoid"),
-                                   .form = Form::kElementwise,
-                                   .infer = like_x,
-                                   .decompose = widely<sigmoid_formula>};
-constinit const Operation kSilu{.word = word("silu"),
-                                .form = Form::kElementwise,
-                                .infer = like_x,
-                                .decompose = widely<silu_formula>};
+constinit const Operation kSigmoid{
+    .word = word("sigmoid"),
+    .form = Form::kElementwise,
+    .infer = like_x,
+    .decompose = widely<sigmoid_formula>,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * (d.result * (1 - d.result)); },
+};
+constinit const Operation kSilu{
+    .word = word("silu"),
+    .form = Form::kElementwise,
+    .infer = like_x,
+    .decompose = widely<silu_formula>,
+    .derivative =
+        [](const Derivation& d) {
+          const Value gate = sigmoid(d[0]);
+          return d.tangents[0] * (gate + d.result * (1 - gate));
+        },
+};
 constinit const Operation kGelu{.word = word("gelu"),
                                 .form = Form::kElementwise,
                                 .infer = like_x,
@@ -100,13 +114,39 @@ constinit const Operation kGeluTanh{.word = word("gelu_tanh"),
                                     .infer = like_x,
                                     .decompose = widely<gelu_tanh_formula>};
 constinit const Operation kSoftmax{
-    .word = word("softmax"), .infer = along_axis, .decompose = widely<softmax_formula>};
+    .word = word("softmax"),
+    .infer = along_axis,
+    .decompose = widely<softmax_formula>,
+    .derivative =
+        [](const Derivation& d) {
+          const Value mean = reduce_sum(d.tangents[0] * d.result, {d.attributes.integer("axis")});
+          return (d.tangents[0] + -mean) * d.result;
+        },
+    .batch = with_shifted_axes,
+};
 constinit const Operation kLogSoftmax{
-    .word = word("log_softmax"), .infer = along_axis, .decompose = widely<log_softmax_formula>};
+    .word = word("log_softmax"),
+    .infer = along_axis,
+    .decompose = widely<log_softmax_formula>,
+    .derivative =
+        [](const Derivation& d) {
+          const Value weighted = d.tangents[0] * exp(d.result);
+          return d.tangents[0] + -reduce_sum(weighted, {d.attributes.integer("axis")});
+        },
+    .batch = with_shifted_axes,
+};
 constinit const Operation kLayerNorm{
-    .word = word("layer_norm"), .infer = normalisation, .decompose = widely<layer_norm_formula>};
+    .word = word("layer_norm"),
+    .infer = normalisation,
+    .decompose = widely<layer_norm_formula>,
+    .batch = over_leading_axes,
+};
 constinit const Operation kRmsNorm{
-    .word = word("rms_norm"), .infer = normalisation, .decompose = widely<rms_norm_formula>};
+    .word = word("rms_norm"),
+    .infer = normalisation,
+    .decompose = widely<rms_norm_formula>,
+    .batch = over_leading_axes,
+};
 
 Value relu(Value x) { return x.builder->apply(kRelu, {x}); }
 Value sigmoid(Value x) { return x.builder->apply(kSigmoid, {x}); }

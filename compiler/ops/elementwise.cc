@@ -1,6 +1,7 @@
 #include <cmath>
+#include <numbers>
 
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -55,6 +56,24 @@ Value binary(const Operation& op, Value a, Value b) { return a.builder->apply(op
 
 constexpr Form kEach = Form::kElementwise;
 
+Value unchanged(const Transposition& t) { return t.cotangent; }
+Value is_zero(Value x) { return equal(x, scalar_like(x, 0)); }
+Value negated(Value tangent) { return tangent ? -tangent : tangent; }
+
+Value derive_pow(const Derivation& d) {
+  const Value a = d[0], b = d[1], one = scalar_like(a, 1);
+  // The guards make the slopes of a^0 and of 0^b zero, rather than zero times infinity.
+  const Value base = d.times(0, [&] { return b * pow(a, select(is_zero(b), one, b - 1)); });
+  return plus(base, d.times(1, [&] { return d.result * log(select(is_zero(a), one, a)); }));
+}
+
+// A tie is shared equally.
+Value derive_extreme(const Derivation& d) {
+  const Value first = masked(equal(d[0], d.result), d.tangents[0]);
+  const Value sum = plus(first, masked(equal(d[1], d.result), d.tangents[1]));
+  return sum * select(equal(d[0], d[1]), scalar_like(sum, 0.5), scalar_like(sum, 1));
+}
+
 }  // namespace
 
 constinit const Operation kNeg{
@@ -62,26 +81,97 @@ constinit const Operation kNeg{
     .form = kEach,
     .infer = of_numbers,
     .symbolic = [](const Application&, const Shape& x) -> Element { return -x[0]; },
+    .derivative = linear,
+    .transpose = [](const Transposition& t) { return -t.cotangent; },
 };
 constinit const Operation kAbs{
     .word = word("abs"),
     .form = kEach,
     .infer = of_numbers,
     .symbolic = [](const Application&, const Shape& x) -> Element { return max(x[0], -x[0]); },
+    .derivative = [](const Derivation& d) { return d.tangents[0] * sign(d[0]); },
 };
-constinit const Operation kSign{.word = word("sign"), .form = kEach, .infer = of_numbers};
-constinit const Operation kFloor{.word = word("floor"), .form = kEach, .infer = of_floats};
-constinit const Operation kCeil{.word = word("ceil"), .form = kEach, .infer = of_floats};
-constinit const Operation kRound{.word = word("round"), .form = kEach, .infer = of_floats};
-constinit const Operation kSqrt{.word = word("sqrt"), .form = kEach, .infer = of_floats};
-constinit const Operation kExp{.word = word("exp"), .form = kEach, .infer = of_floats};
-constinit const Operation kExpm1{.word = word("expm1"), .form = kEach, .infer = of_floats};
-constinit const Operation kLog{.word = word("log"), .form = kEach, .infer = of_floats};
-constinit const Operation kLog1p{.word = word("log1p"), .form = kEach, .infer = of_floats};
-constinit const Operation kSin{.word = word("sin"), .form = kEach, .infer = of_floats};
-constinit const Operation kCos{.word = word("cos"), .form = kEach, .infer = of_floats};
-constinit const Operation kTanh{.word = word("tanh"), .form = kEach, .infer = of_floats};
-constinit const Operation kErf{.word = word("erf"), .form = kEach, .infer = of_floats};
+constinit const Operation kSign{
+    .word = word("sign"),
+    .form = kEach,
+    .infer = of_numbers,
+    .derivative = zero_derivative,
+};
+constinit const Operation kFloor{
+    .word = word("floor"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = zero_derivative,
+};
+constinit const Operation kCeil{
+    .word = word("ceil"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = zero_derivative,
+};
+constinit const Operation kRound{
+    .word = word("round"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = zero_derivative,
+};
+constinit const Operation kSqrt{
+    .word = word("sqrt"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] / (2 * d.result); },
+};
+constinit const Operation kExp{
+    .word = word("exp"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * d.result; },
+};
+constinit const Operation kExpm1{
+    .word = word("expm1"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * exp(d[0]); },
+};
+constinit const Operation kLog{
+    .word = word("log"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] / d[0]; },
+};
+constinit const Operation kLog1p{
+    .word = word("log1p"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] / (1 + d[0]); },
+};
+constinit const Operation kSin{
+    .word = word("sin"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * cos(d[0]); },
+};
+constinit const Operation kCos{
+    .word = word("cos"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * -sin(d[0]); },
+};
+constinit const Operation kTanh{
+    .word = word("tanh"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative = [](const Derivation& d) { return d.tangents[0] * (1 - d.result * d.result); },
+};
+constinit const Operation kErf{
+    .word = word("erf"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative =
+        [](const Derivation& d) {
+          return d.tangents[0] * (2 * std::numbers::inv_sqrtpi * exp(-(d[0] * d[0])));
+        },
+};
 
 constinit const Operation kNot{
     .word = word("not"),
@@ -108,6 +198,8 @@ constinit const Operation kConvert{
       if (!x[0].constant()) return x[0];
       return Constant::of_integers(to, {}, {*x[0].constant()}).integers()[0];
     },
+    .derivative = linear,
+    .transpose = [](const Transposition& t) { return convert(t.cotangent, t[0].dtype()); },
 };
 
 constinit const Operation kBitcast{
@@ -118,6 +210,7 @@ constinit const Operation kBitcast{
       if (from.bits != to.bits) fail("{} and {} differ in width", name(from), name(to));
       return {Tensor(to, call[0].shape())};
     },
+    .derivative = zero_derivative,
 };
 
 constinit const Operation kAdd{
@@ -130,6 +223,8 @@ constinit const Operation kAdd{
           return is_integer(call[0].dtype()) ? drop_either_identity(call, result, 0) : std::nullopt;
         },
     .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] + x[1]; },
+    .derivative = [](const Derivation& d) { return plus(d.tangents[0], d.tangents[1]); },
+    .transpose = unchanged,
 };
 
 constinit const Operation kSub{
@@ -139,6 +234,7 @@ constinit const Operation kSub{
     .simplify = [](const Application& call,
                    const Type& result) { return drop_identity(call, result, 1, 0); },
     .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] - x[1]; },
+    .derivative = [](const Derivation& d) { return plus(d.tangents[0], negated(d.tangents[1])); },
 };
 
 constinit const Operation kMul{
@@ -148,6 +244,8 @@ constinit const Operation kMul{
     .simplify = [](const Application& call,
                    const Type& result) { return drop_either_identity(call, result, 1); },
     .symbolic = [](const Application&, const Shape& x) -> Element { return x[0] * x[1]; },
+    .derivative = bilinear,
+    .transpose = [](const Transposition& t) { return t.cotangent * t[1 - t.operand]; },
 };
 
 constinit const Operation kDiv{
@@ -160,6 +258,11 @@ constinit const Operation kDiv{
       if (!proves_less_equal(0, x[1])) return std::nullopt;
       return floor_div(max(x[0], 0), x[1]) - floor_div(max(-x[0], 0), x[1]);
     },
+    .derivative =
+        [](const Derivation& d) {
+          return plus(d.tangents[0], d.times(1, [&] { return -d.result; })) / d[1];
+        },
+    .transpose = [](const Transposition& t) { return t.cotangent / t[1]; },
 };
 
 constinit const Operation kRem{
@@ -169,6 +272,10 @@ constinit const Operation kRem{
     .symbolic =
         [](const Application&, const Shape& x) {
           return are_sizes(x) ? Element(mod(x[0], x[1])) : std::nullopt;
+        },
+    .derivative =
+        [](const Derivation& d) {
+          return plus(d.tangents[0], d.times(1, [&] { return round((d.result - d[0]) / d[1]); }));
         },
 };
 
@@ -180,21 +287,34 @@ constinit const Operation kPow{
       if (const Simpler base = drop_identity(call, result, 1, 2)) return *base * *base;
       return drop_identity(call, result, 1, 1);
     },
+    .derivative = derive_pow,
 };
 
-constinit const Operation kAtan2{.word = word("atan2"), .form = kEach, .infer = of_floats};
+constinit const Operation kAtan2{
+    .word = word("atan2"),
+    .form = kEach,
+    .infer = of_floats,
+    .derivative =
+        [](const Derivation& d) {
+          const Value first = d.times(0, [&] { return d[1]; });
+          const Value sum = plus(first, d.times(1, [&] { return -d[0]; }));
+          return sum / (d[0] * d[0] + d[1] * d[1]);
+        },
+};
 
 constinit const Operation kMax{
     .word = word("max"),
     .form = kEach,
     .infer = of_any,
     .symbolic = [](const Application&, const Shape& x) -> Element { return max(x[0], x[1]); },
+    .derivative = derive_extreme,
 };
 constinit const Operation kMin{
     .word = word("min"),
     .form = kEach,
     .infer = of_any,
     .symbolic = [](const Application&, const Shape& x) -> Element { return min(x[0], x[1]); },
+    .derivative = derive_extreme,
 };
 
 constinit const Operation kAnd{
@@ -267,6 +387,18 @@ constinit const Operation kSelect{
       if (x[0].constant()) return x[x[0] != 0 ? 1 : 2];
       return x[2] + x[0] * (x[1] - x[2]);
     },
+    .derivative =
+        [](const Derivation& d) {
+          const auto side = [&](int i) {
+            return d.tangents[i] ? d.tangents[i] : scalar_like(d[i], 0);
+          };
+          return select(d[0], side(1), side(2));
+        },
+    .transpose =
+        [](const Transposition& t) {
+          const Value zero = scalar_like(t.cotangent, 0);
+          return t.operand == 1 ? select(t[0], t.cotangent, zero) : select(t[0], zero, t.cotangent);
+        },
 };
 
 Value operator-(Value x) { return unary(kNeg, x); }

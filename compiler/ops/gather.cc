@@ -1,5 +1,7 @@
 // Operations that take or give positions.
-#include "compiler/ops/rules.h"
+#include <algorithm>
+
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -22,6 +24,87 @@ Values with_indices(Values operands, const Values& indices) {
     operands.push_back(taken ? index : convert(index, abstract::int64));
   }
   return operands;
+}
+
+// The positions that a gather or a scatter names, for use on other tensors of the same shape.
+struct Positions {
+  Values indices;
+  int64_t axis;
+
+  Positions(const Application& call, size_t first)
+      : indices(call.operands.begin() + first, call.operands.end()),
+        axis(call.attributes.integer("axis")) {}
+
+  Value take(Value x) const { return gather(x, indices, axis); }
+  Value put(Value x, Value updates, std::string combine) const {
+    return scatter(x, updates, indices, axis, std::move(combine));
+  }
+  // How many updates of each element of x meet a condition.
+  Value count(Value x, Value condition) const {
+    return put(zeros_like(x), convert(condition, x.dtype()), "add");
+  }
+};
+
+Value derive_scatter(const Derivation& d) {
+  const std::string& combine = d.attributes.text("combine");
+  if (combine == "add" || combine == "replace") return linear(d);
+  const Positions at(d, 2);
+  const Value x = d[0], updates = d[1], one = scalar_like(x, 1);
+  if (combine != "mul") {
+    const Value keeps = equal(x, d.result), wins = equal(updates, at.take(d.result));
+    const Value sum = at.put(masked(keeps, d.dense(0)), masked(wins, d.dense(1)), "add");
+    return sum / (convert(keeps, x.dtype()) + at.count(x, wins));
+  }
+  // As for reduce_prod, the slope at a zero cannot be had by dividing.
+  const Value is_zero = equal(updates, scalar_like(x, 0)), nonzero = select(is_zero, one, updates);
+  const Value at_zero = masked(equal(at.count(x, is_zero), one), at.put(x, nonzero, "mul"));
+  const Value slope = select(is_zero, at.take(at_zero), at.take(d.result) / nonzero);
+  return at.put(d.dense(0) * at.put(broadcast(one, x.shape()), updates, "mul"), d.dense(1) * slope,
+                "add");
+}
+
+Value transpose_scatter(const Transposition& t) {
+  const Positions at(t, 2);
+  const Value all = t.cotangent;
+  if (t.attributes.text("combine") == "add") return t.operand == 0 ? all : at.take(all);
+  if (t.operand == 0) return at.put(all, scalar_like(all, 0), "replace");
+  // Of the updates to one position, only the last counts.
+  const Value taken = at.take(all);
+  const Value order = reshape(iota(t.builder, element_count(taken.shape())), taken.shape());
+  const Value last = at.put(full(t.builder, all.shape(), 0, abstract::int64), order, "replace");
+  return masked(equal(at.take(last), order), taken);
+}
+
+// The indices from operand `first` on, aligned so that the batch leads the shape that they pick.
+// With `own_rows`, one more index goes before them, which picks each instance's part of x.
+Values batched_indices(const Batching& b, size_t first, bool own_rows) {
+  size_t rank = 0;
+  for (size_t i = first; i < b.operands.size(); ++i) rank = std::max(rank, b.shape(i).size());
+  Values indices;
+  if (own_rows)
+    indices.push_back(reshape(iota(b.builder, b.size), prepended(b.size, Shape(rank, 1))));
+  for (size_t i = first; i < b.operands.size(); ++i) indices.push_back(b.aligned(i, rank));
+  return indices;
+}
+
+Value batch_gather(const Batching& b) {
+  const int64_t axis = b.attributes.integer("axis");
+  if (b.only_first()) return b.apply(b.operands, {{"axis", Dim(axis + 1)}});
+  const Value x = b.batched[0] ? move_axis(b[0], 0, axis) : b[0];
+  return move_axis(gather(x, batched_indices(b, 1, b.batched[0]), axis), axis, 0);
+}
+
+Value batch_scatter(const Batching& b) {
+  const int64_t axis = b.attributes.integer("axis");
+  const std::string& combine = b.attributes.text("combine");
+  const Value x = move_axis(b.lifted(0), 0, axis);
+  const Values indices = batched_indices(b, 2, true);
+  Value updates = b.lifted(1);
+  Shape shape = b.shape(1);
+  const size_t rank = x.rank() - indices.size() + indices[0].rank() - 1;
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  updates = move_axis(reshape(updates, prepended(b.size, shape)), 0, axis);
+  return move_axis(scatter(x, updates, indices, axis, combine), axis, 0);
 }
 
 }  // namespace
@@ -52,6 +135,12 @@ constinit const Operation kGather{
       return {Tensor(call[0].dtype(),
                      gathered_shape(call, call[0].shape(), std::span(call.operands).subspan(1)))};
     },
+    .derivative = linear,
+    .transpose =
+        [](const Transposition& t) {
+          return Positions(t, 1).put(zeros_like(t[0]), t.cotangent, "add");
+        },
+    .batch = batch_gather,
 };
 
 constinit const Operation kScatter{
@@ -61,6 +150,9 @@ constinit const Operation kScatter{
       check_update(call);
       return {call[0].tensor().without_elements()};
     },
+    .derivative = derive_scatter,
+    .transpose = transpose_scatter,
+    .batch = batch_scatter,
 };
 
 // The runtime lowers writes to refs to this. In a program it would change an immutable tensor.

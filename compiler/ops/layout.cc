@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/folding.h"
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -26,6 +26,54 @@ void require_slice_within(Builder& builder, const Dim& start, const Dim& step, c
   if (proves_less_equal(0, step)) return;
   at_most(0, reads * last);
   at_most(reads * (start + 1), size);
+}
+
+// Puts zeros back round and between the elements that were taken.
+Value transpose_slice(const Transposition& t) {
+  Value x = t.cotangent;
+  const Shape &starts = t.attributes.dims("starts"), &steps = t.attributes.dims("steps");
+  Shape low(x.rank()), high(x.rank());
+  Integers interior(x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim length = x.dim(axis), &whole = t.shape()[axis];
+    const int64_t step = steps[axis].constant().value_or(0);
+    if (step == 0) {
+      Shape shape = x.shape();
+      shape[axis] = whole;
+      const Value positions =
+          iota(t.builder, length) * size(t.builder, steps[axis]) + size(t.builder, starts[axis]);
+      x = scatter(full(t.builder, shape, 0, x.dtype()), x, {positions}, axis, "add");
+      continue;
+    }
+    if (step < 0) x = flip(x, axis);
+    interior[axis] = length == 1 ? 0 : std::abs(step) - 1;
+    low[axis] = step < 0 ? starts[axis] + (length - 1) * step : starts[axis];
+    high[axis] = whole - low[axis] - length - interior[axis] * max(length - 1, 0);
+  }
+  return pad(x, scalar_like(x, 0), low, high, interior);
+}
+
+Value transpose_concat(const Transposition& t) {
+  const int64_t axis = t.attributes.integer("axis");
+  Dim start = 0;
+  for (size_t i = 0; i < t.operand; ++i) start += t[i].dim(axis);
+  return slice_axis(t.cotangent, axis, start, t.shape()[axis]);
+}
+
+Value transpose_pad(const Transposition& t) {
+  if (t.operand == 1) {
+    const Value inside = full(t.builder, t[0].shape(), 0, abstract::boolean);
+    return masked(t.apply({inside, scalar_like(inside, 1)}), t.cotangent);
+  }
+  Shape steps = t.attributes.dims("interior");
+  for (Dim& step : steps) step += 1;
+  return slice(t.cotangent, t.attributes.dims("low"), steps, t.shape());
+}
+
+Value batch_pad(const Batching& b) {
+  if (!b.only_first()) return {};
+  return b.apply(b.operands,
+                 {b.extended("low", 0), b.extended("high", 0), b.extended("interior", 0)});
 }
 
 }  // namespace
@@ -56,6 +104,9 @@ constinit const Operation kCopy{
     .word = word("copy"),
     .form = Form::kRearranging,
     .infer = [](const Application& call) -> Types { return {call[0].tensor().without_elements()}; },
+    .derivative = linear,
+    .transpose = [](const Transposition& t) { return t.cotangent; },
+    .batch = over_leading_axes,
 };
 
 constinit const Operation kReshape{
@@ -79,6 +130,9 @@ constinit const Operation kReshape{
       shared.shape = *constants_of(shape);
       return call.builder.constant(std::move(shared));
     },
+    .derivative = linear,
+    .transpose = [](const Transposition& t) { return reshape(t.cotangent, t.shape()); },
+    .batch = [](const Batching& b) { return b.apply(b.operands, {b.extended("shape", b.size)}); },
 };
 
 constinit const Operation kTranspose{
@@ -95,6 +149,18 @@ constinit const Operation kTranspose{
       for (int64_t& axis : permutation) axis = first[axis];
       return transpose(call[0].operand(0), permutation);
     },
+    .derivative = linear,
+    .transpose =
+        [](const Transposition& t) {
+          return transpose(t.cotangent, inverse(t.attributes.integers("permutation")));
+        },
+    .batch =
+        [](const Batching& b) {
+          Integers permutation{0};
+          for (const int64_t axis : b.attributes.integers("permutation"))
+            permutation.push_back(axis + 1);
+          return transpose(b[0], permutation);
+        },
 };
 
 constinit const Operation kBroadcast{
@@ -108,6 +174,13 @@ constinit const Operation kBroadcast{
       if (!made_by(call[0], kBroadcast)) return same_shape(call, result);
       return broadcast(call[0].operand(0), result.as<Tensor>().shape());
     },
+    .derivative = linear,
+    .transpose = [](const Transposition& t) { return t.cotangent; },
+    .batch =
+        [](const Batching& b) {
+          const Shape& shape = b.attributes.dims("shape");
+          return broadcast(b.aligned(0, shape.size()), prepended(b.size, shape));
+        },
 };
 
 constinit const Operation kSlice{
@@ -120,6 +193,13 @@ constinit const Operation kSlice{
         [](const Application& call, const Type& result) {
           const bool forwards = call.attributes.dims("steps") == Shape(call[0].rank(), 1);
           return forwards ? same_shape(call, result) : std::nullopt;
+        },
+    .derivative = linear,
+    .transpose = transpose_slice,
+    .batch =
+        [](const Batching& b) {
+          return b.apply(b.operands, {b.extended("starts", 0), b.extended("steps", 1),
+                                      b.extended("shape", b.size)});
         },
 };
 
@@ -149,6 +229,9 @@ constinit const Operation kConcat{
       if (kept.empty() || kept.size() == call.operands.size()) return std::nullopt;
       return concat(kept, axis);
     },
+    .derivative = linear,
+    .transpose = transpose_concat,
+    .batch = with_shifted_axes,
 };
 
 constinit const Operation kPad{
@@ -168,6 +251,9 @@ constinit const Operation kPad{
       return {Tensor(common_dtype(call.operands, Takes::kAny), shape)};
     },
     .simplify = same_shape,
+    .derivative = linear,
+    .transpose = transpose_pad,
+    .batch = batch_pad,
 };
 
 Value reshape(Value x, const Shape& shape) {

@@ -1,7 +1,7 @@
 // Matrix products, and attention, which is two of them.
 #include <cmath>
 
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -95,6 +95,32 @@ Value decompose_attention(const Application& call) {
   return convert(reshape(mixed, {batch, heads, rows, value.dim(3)}), call[0].dtype());
 }
 
+Value swap_last_axes(Value x) { return move_axis(x, -1, -2); }
+
+Value transpose_matmul(const Transposition& t) {
+  if (t.operand == 0) return matmul(t.cotangent, swap_last_axes(t[1]));
+  if (t[1].rank() > 2) return matmul(swap_last_axes(t[0]), t.cotangent);
+  // Weights that a batch shares: one long product, rather than one for each instance and a sum.
+  const auto rows = [](Value x) {
+    return reshape(x, {element_count(Shape(x.shape().begin(), x.shape().end() - 1)), x.dim(-1)});
+  };
+  return matmul(swap_last_axes(rows(t[0])), rows(t.cotangent));
+}
+
+Value batch_attention(const Batching& b) {
+  const Dim batch = b.shape(0)[0];
+  Values operands;
+  for (size_t i = 0; i < b.operands.size(); ++i) {
+    Shape shape = b.shape(i);
+    shape[0] = batch;
+    const Value whole = broadcast(b[i], prepended(b.size, shape));
+    shape[0] *= b.size;
+    operands.push_back(reshape(whole, shape));
+  }
+  const Value merged = b.apply(operands);
+  return reshape(merged, {b.size, batch, merged.dim(1), merged.dim(2), merged.dim(3)});
+}
+
 }  // namespace
 
 constinit const Operation kMatmul{
@@ -102,6 +128,9 @@ constinit const Operation kMatmul{
     .infer = [](const Application& call) -> Types {
       return {Tensor(common_dtype(call.operands, Takes::kNumbers), product_shape(call))};
     },
+    .derivative = bilinear,
+    .transpose = transpose_matmul,
+    .batch = by_broadcasting,
 };
 
 constinit const Operation kMatmulInteger{
@@ -122,12 +151,19 @@ constinit const Operation kMatmulInteger{
         },
 };
 
-constinit const Operation kMatmulQuantized{.word = word("matmul_quantized"),
-                                           .infer = infer_matmul_quantized,
-                                           .decompose = decompose_matmul_quantized};
+constinit const Operation kMatmulQuantized{
+    .word = word("matmul_quantized"),
+    .infer = infer_matmul_quantized,
+    .decompose = decompose_matmul_quantized,
+    .batch = over_leading_axes,
+};
 
 constinit const Operation kAttention{
-    .word = word("attention"), .infer = infer_attention, .decompose = decompose_attention};
+    .word = word("attention"),
+    .infer = infer_attention,
+    .decompose = decompose_attention,
+    .batch = batch_attention,
+};
 
 Value matmul(Value a, Value b) { return a.builder->apply(kMatmul, {a, b}); }
 

@@ -1,7 +1,8 @@
 // Convolution and pooling.
 #include <algorithm>
+#include <cmath>
 
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -101,13 +102,110 @@ Attributes attributes_of(const Window& window, Attribute last) {
           std::move(last)};
 }
 
+// The transpose of a convolution with respect to its input, of this shape.
+Value spread_back(Value cotangent, Value weights, Window window, int64_t groups,
+                  const Shape& shape) {
+  for (size_t i = 0; i < window.strides.size(); ++i) {
+    const Dim reach = (cotangent.dim(i + 2) - 1) * window.strides[i] +
+                      (weights.dim(i + 2) - 1) * window.dilations[i] + 1;
+    window.high[i] = reach - window.low[i] - shape[i + 2];
+  }
+  return conv_transpose(cotangent, weights, window, groups);
+}
+
+Value transpose_conv(const Transposition& t) {
+  const int64_t groups = t.attributes.integer("groups"), rank = t.cotangent.rank();
+  Window window = window_of(t, rank - 2);
+  if (t.operand == 0) return spread_back(t.cotangent, t[1], window, groups, t.shape());
+  // The cotangent slides over x as the weights did, with the batch in the role of the channels.
+  Shape split = t[0].shape(), swapped = split;
+  split[1] = swapped[0] = t.shape()[1];
+  split.insert(split.begin() + 1, groups);
+  swapped[1] = split[0] * groups;
+  Integers order = range(rank + 1);
+  std::swap(order[0], order[2]);
+  std::swap(window.strides, window.dilations);
+  const Value x = reshape(transpose(reshape(t[0], split), order), swapped);
+  const Value all = move_axis(conv(x, move_axis(t.cotangent, 0, 1), window, groups), 0, 1);
+  return slice(all, Shape(rank, 0), Shape(rank, 1), t.shape());
+}
+
+// With shared weights, the batch joins that of x.
+Value batch_conv(const Batching& b) {
+  if (!b.only_first()) return {};
+  Shape shape = b.shape(0);
+  const Dim batch = shape[0];
+  shape[0] *= b.size;
+  const Value merged = b.apply({reshape(b[0], shape), b[1]});
+  shape = merged.shape();
+  shape[0] = batch;
+  return reshape(merged, prepended(b.size, shape));
+}
+
+// x with all the axes before its last `spatial` ones as one.
+Value as_planes(Value x, size_t spatial) {
+  const auto first = x.shape().end() - spatial;
+  return reshape(
+      x, prepended(element_count(Shape(x.shape().begin(), first)), {first, x.shape().end()}));
+}
+
+// A maximum has the tangent of the first element of its window that attains it.
+Value derive_pool(const Derivation& d) {
+  if (d.attributes.text("combine") == "add") return linear(d);
+  const Shape& extent = d.attributes.dims("window");
+  const int64_t spatial = std::ssize(extent);
+  const Window window = window_of(d, spatial);
+  const auto padded = [&](Value x, double value) {
+    return pad(as_planes(x, spatial), scalar_like(x, value), prepended(0, window.low),
+               prepended(0, window.high));
+  };
+  const Value x = padded(d[0], -INFINITY);
+  // Positions in a flattened plane: where each window starts, and its elements from there.
+  Value starts = size(d.builder, 0), offsets = starts;
+  for (int64_t i = 0; i < spatial; ++i) {
+    const auto extend = [&](Value outer, const Dim& count, int64_t step) {
+      const Value row = unsqueeze(outer * size(d.builder, x.dim(i + 1)), {-1});
+      return row + iota(d.builder, count) * size(d.builder, step);
+    };
+    starts = extend(starts, d.result.dim(i - spatial), window.strides[i]);
+    offsets = extend(offsets, extent[i], window.dilations[i]);
+  }
+  starts = reshape(starts, {element_count(starts.shape()), 1});
+  offsets = reshape(offsets, {element_count(extent)});
+  const Shape flat{x.dim(0), element_count(Shape(x.shape().begin() + 1, x.shape().end()))};
+  const Value best = argmax(gather(reshape(x, flat), {starts + offsets}, 1), 2);
+  const Values positions{unsqueeze(iota(d.builder, flat[0]), {1, 2}),
+                         starts + gather(offsets, {best}, 0)};
+  return reshape(gather(reshape(padded(d.tangents[0], 0), flat), positions, 0), d.result.shape());
+}
+
+// A sum over windows is a convolution with ones.
+Value transpose_pool(const Transposition& t) {
+  const Shape& extent = t.attributes.dims("window");
+  if (extent.empty()) return t.cotangent;
+  const Value planes = unsqueeze(as_planes(t.cotangent, extent.size()), {1});
+  const Value ones = full(t.builder, prepended(1, prepended(1, extent)), 1, planes.dtype());
+  const Shape shape =
+      prepended(planes.dim(0), prepended(1, {t.shape().end() - extent.size(), t.shape().end()}));
+  return reshape(spread_back(planes, ones, window_of(t, extent.size()), 1, shape), t.shape());
+}
+
 }  // namespace
 
-constinit const Operation kConv{.word = word("conv"), .infer = infer_conv};
+constinit const Operation kConv{
+    .word = word("conv"),
+    .infer = infer_conv,
+    .derivative = bilinear,
+    .transpose = transpose_conv,
+    .batch = batch_conv,
+};
 
-constinit const Operation kConvTranspose{.word = word("conv_transpose"),
-                                         .infer = infer_conv_transpose,
-                                         .decompose = decompose_conv_transpose};
+constinit const Operation kConvTranspose{
+    .word = word("conv_transpose"),
+    .infer = infer_conv_transpose,
+    .decompose = decompose_conv_transpose,
+    .batch = batch_conv,
+};
 
 constinit const Operation kPool{
     .word = word("pool"),
@@ -119,6 +217,9 @@ constinit const Operation kPool{
       require_least_rank(call[0], extent.size(), "x");
       return {Tensor(common_dtype(call.operands, Takes::kNumbers), slid_shape(call, extent))};
     },
+    .derivative = derive_pool,
+    .transpose = transpose_pool,
+    .batch = over_leading_axes,
 };
 
 Value conv(Value x, Value weights, const Window& window, int64_t groups) {

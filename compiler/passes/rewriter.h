@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "compiler/ir/operation.h"
 
@@ -14,9 +15,14 @@ class Rewriter {
   using Rule = std::function<std::optional<Values>(Rewriter&, const Node&)>;
 
   Rewriter(Builder& builder, const Program& source, Rule rule = {});
+  // For regions that `builder` itself made. What they use from outside stands for itself.
+  explicit Rewriter(Builder& builder, Rule rule = {});
+  // One with another rule, in which these values and all symbols stand for what they do here.
+  Rewriter fork(const ValueIds& ids, Rule rule = {});
 
   Builder& builder() const { return builder_; }
-  const Program& source() const { return source_; }
+  const Program& source() const { return *source_; }
+  const ValueInfo& info(ValueId id) const;  // Of a value of the source.
 
   // What stands, in the new program, for parts of the source.
   Value value(ValueId id);
@@ -26,6 +32,7 @@ class Rewriter {
   Attributes attributes(const Node& node) const;
 
   // Lets `value` stand for a value of the source, and its sizes for those of `binds` in its type.
+  // Shapes are matched from the right.
   void map(ValueId id, Value value, const std::vector<std::string>& binds = {});
   void map_symbol(const std::string& name, Dim value) { symbols_[name] = std::move(value); }
 
@@ -43,9 +50,9 @@ class Rewriter {
   int function(int index);
 
   Builder& builder_;
-  const Program& source_;
+  const Program* source_ = nullptr;
   Rule rule_;
-  Values values_;
+  std::unordered_map<ValueId, Value> values_;
   std::map<std::string, Dim> symbols_;
   std::map<int, int> functions_;
 };
