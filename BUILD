@@ -7,6 +7,8 @@ install_tree(
     name = "prefix",
     files = {
         "LICENSE": "share/doc/tenon/",
+        "//backends/cpu:kernels": "lib/tenon/plugins/cpu/",
+        "//backends/cpu:tenon_cpu": "lib/tenon/plugins/",
         "//backends/reference:tenon_reference": "lib/tenon/plugins/",
         "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
         "@dlpack//:headers": "include/",

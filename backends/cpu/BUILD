@@ -1,3 +1,4 @@
+load("//runtime/conformance:defs.bzl", "tenon_conformance_test")
 load("//tools/build:rules.bzl", "tenon_binary", "tenon_plugin")
 
 INSTRUCTION_SETS = {
@@ -51,3 +52,11 @@ filegroup(
     linkshared = True,
     deps = ["@eigen"],
 ) for name, flags in INSTRUCTION_SETS.items()]
+
+# On a machine without one of these, its test repeats the next lower.
+[tenon_conformance_test(
+    name = name + "_test",
+    cases = 12,
+    env = {"TENON_CPU_ISA": name},
+    plugin = ":tenon_cpu",
+) for name in INSTRUCTION_SETS]
