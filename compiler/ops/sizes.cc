@@ -87,8 +87,22 @@ Value size(Builder& builder, const Dim& value, DType dtype) {
 Shape as_sizes(Value x) {
   if (element_count(x.shape()) == 0) return {};
   if (const std::optional<Integers> known = known_integers(x)) return as_dims(*known);
-  if (!x.tensor().elements()) x = x.builder->apply(kBind, {x});
-  return *x.tensor().elements();
+  if (x.tensor().elements()) return *x.tensor().elements();
+  // Reading the parts of a vector keeps those that are known, and gives each other part one symbol
+  // however many vectors it is in.
+  const Node* producer = x.tensor().can_track_elements() ? x.producer() : nullptr;
+  if (producer && producer->is(kReshape) && x.operand(0).tensor().can_track_elements()) {
+    return as_sizes(x.operand(0));
+  }
+  if (!producer || !producer->is(kConcat) || x.rank() != 1) {
+    return *x.builder->apply(kBind, {x}).tensor().elements();
+  }
+  Shape all;
+  for (size_t i = 0; i < producer->operands.size(); ++i) {
+    const Shape part = as_sizes(x.operand(i));
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
 }
 
 std::optional<Integers> known_integers(Value x) {

@@ -32,6 +32,8 @@ Value variadic(const Node& node) {
   return total;
 }
 
+Value negated(Value x) { return -x; }
+Value difference(Value a, Value b) { return a - b; }
 Value greater_equal(Value a, Value b) { return less_equal(b, a); }
 
 Value mean_of_inputs(const Node& node) {
@@ -133,19 +135,18 @@ constexpr Operator kArithmetic[] = {
            {"Less", binary<less>}, {"LessOrEqual", binary<less_equal>}, {"Log", unary<log>},
            {"Max", variadic<maximum>}, {"Mean", mean_of_inputs}, {"Min", variadic<minimum>},
            {"Mod", modulo},
-           {"Mul", binary < operator*> },
-            {"Neg", unary < operator-> },
-             {"Not", unary < operator~> },
-              {"Or", binary < operator|> }, {"Pow", binary<power>},
-               {"Reciprocal", unary<reciprocal>}, {"Round", unary<round>}, {"Sign", unary<sign>},
-               {"Sin", unary<sin>}, {"Sinh", widely<hyperbolic_sine>}, {"Sqrt", unary<sqrt>},
-               {"Sub", binary < operator-> },
-                {"Sum", variadic < operator+> }, {"Tan", widely<tangent>}, {"Tanh", unary<tanh>},
-                 {"Where", where},
-                 {
-                     "Xor",
-                     binary < operator^> },
-                };
+           {"Mul", binary < operator*> }, {"Neg", unary<negated>},
+            {"Not", unary < operator~> },
+             {"Or", binary < operator|> }, {"Pow", binary<power>},
+              {"Reciprocal", unary<reciprocal>}, {"Round", unary<round>}, {"Sign", unary<sign>},
+              {"Sin", unary<sin>}, {"Sinh", widely<hyperbolic_sine>}, {"Sqrt", unary<sqrt>},
+              {"Sub", binary<difference>},
+              {"Sum", variadic < operator+> }, {"Tan", widely<tangent>}, {"Tanh", unary<tanh>},
+               {"Where", where},
+               {
+                   "Xor",
+                   binary < operator^> },
+              };
 
 }  // namespace
 

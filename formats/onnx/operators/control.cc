@@ -193,21 +193,14 @@ class Loop {
 
 // ---- Scan ----
 
-// An attribute that has an entry, by default 0, for each scanned input or output.
-Integers entries(const Node& node, std::string_view name, size_t count) {
-  const Integers values = node.integers(name, Integers(count));
-  if (values.size() != count) fail("{} must have {} entries, not {}", name, count, values.size());
-  return values;
-}
-
 Values scan_along_axes(const Node& node, const Values& inputs) {
   const int64_t scanned = node.integer("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs))
     fail("num_scan_inputs must be from 1 to {}", inputs.size());
   const size_t count = inputs.size() - scanned;
-  const Integers axes = entries(node, "scan_input_axes", scanned);
+  const Integers axes = entries(node, "scan_input_axes", scanned, 0);
   const Integers backwards =
-      entries(node, node.opset < 9 ? "directions" : "scan_input_directions", scanned);
+      entries(node, node.opset < 9 ? "directions" : "scan_input_directions", scanned, 0);
   Values sequences;
   for (int64_t i = 0; i < scanned; ++i) {
     const Value sequence = move_axis(inputs[count + i], axes[i], 0);
@@ -215,8 +208,8 @@ Values scan_along_axes(const Node& node, const Values& inputs) {
   }
   Values results = scan(node.builder, sequences[0].dim(0), part_of(inputs, 0, count), sequences,
                         false, [&](const Values& given) { return node.call("body", given); });
-  const Integers result_axes = entries(node, "scan_output_axes", results.size() - count);
-  const Integers prepends = entries(node, "scan_output_directions", results.size() - count);
+  const Integers result_axes = entries(node, "scan_output_axes", results.size() - count, 0);
+  const Integers prepends = entries(node, "scan_output_directions", results.size() - count, 0);
   for (size_t i = 0; i < result_axes.size(); ++i) {
     Value& result = results[count + i];
     result = move_axis(prepends[i] ? flip(result, 0) : result, 0, result_axes[i]);

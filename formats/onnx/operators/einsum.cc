@@ -77,12 +77,6 @@ Factor summed_except(const Factor& factor, const Labels& needed) {
   return axes.empty() ? factor : Factor{squeeze(reduce_sum(factor.value, axes), axes), kept};
 }
 
-Shape joined(std::initializer_list<Shape> parts) {
-  Shape all;
-  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 // The product of two factors, summed over the labels that are not `needed` later.
 Factor contracted(Factor a, Factor b, const Labels& needed) {
   a = summed_except(a, b.labels + needed);

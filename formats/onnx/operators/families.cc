@@ -19,6 +19,7 @@ const Operator* find_operator(std::string_view name) {
         layout_operators(),
         linear_algebra_operators(),
         microsoft_operators(),
+        ngram_operators(),
         normalisation_operators(),
         pooling_operators(),
         quantisation_operators(),

@@ -19,6 +19,7 @@ Family generator_operators();
 Family layout_operators();
 Family linear_algebra_operators();
 Family microsoft_operators();
+Family ngram_operators();
 Family normalisation_operators();
 Family pooling_operators();
 Family quantisation_operators();

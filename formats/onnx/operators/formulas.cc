@@ -12,6 +12,12 @@ std::optional<double> saturation_limit(DType dtype) {
 
 }  // namespace
 
+Value real_vector(Builder& builder, const Reals& values) {
+  const std::vector<float> narrow(values.begin(), values.end());
+  return builder.constant(
+      Constant::copy_of(abstract::float32, {std::ssize(narrow)}, narrow.data()));
+}
+
 Value softplus(Value x) { return maximum(x, scalar_like(x, 0)) + log1p(exp(-abs(x))); }
 
 Value cast(Value x, DType dtype, bool saturate) {
@@ -51,6 +57,21 @@ Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank)
 }
 
 Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+
+Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback) {
+  Integers values = node.integers(name, {});
+  if (values.empty()) values.assign(count, fallback);
+  if (values.size() != count) {
+    fail("{} must have {} entries, but is {}", name, count, str(as_dims(values)));
+  }
+  return values;
+}
+
+Shape joined(std::initializer_list<Shape> parts) {
+  Shape all;
+  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
 
 Shape with_size(Shape shape, int64_t axis, const Dim& size) {
   shape[normalise_axis(axis, std::ssize(shape))] = size;

@@ -33,8 +33,17 @@ T only(const std::vector<T>& values, std::string_view what) {
   return values[0];
 }
 
+// An attribute that has `count` entries, each `fallback` if it is missing.
+Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback);
+
+// The lists one after another.
+Shape joined(std::initializer_list<Shape> parts);
+
 // The shape with another size on one axis.
 Shape with_size(Shape shape, int64_t axis, const Dim& size);
+
+// A float32 constant of these values.
+Value real_vector(Builder& builder, const Reals& values);
 
 // log(1 + exp(x)), without overflow.
 Value softplus(Value x);

@@ -22,12 +22,7 @@ Value constant_node(const Node& node) {
   if (node.has_attribute("value_ints")) return sizes(builder, as_dims(node.integers("value_ints")));
   if (node.has_attribute("value_float"))
     return scalar(builder, node.real("value_float"), abstract::float32);
-  if (node.has_attribute("value_floats")) {
-    const Reals reals = node.reals("value_floats");
-    const std::vector<float> values(reals.begin(), reals.end());
-    return builder.constant(
-        Constant::copy_of(abstract::float32, {std::ssize(values)}, values.data()));
-  }
+  if (node.has_attribute("value_floats")) return real_vector(builder, node.reals("value_floats"));
   if (node.has_attribute("value_string") || node.has_attribute("value_strings")) {
     fail("tensors of strings are not supported");
   }

@@ -7,25 +7,10 @@ Shape spatial_shape(Value x) {
   return axes_of(x, 2, x.rank());
 }
 
-Shape joined(std::initializer_list<Shape> parts) {
-  Shape all;
-  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 Value per_channel(Value vector, int rank) {
   Shape shape = vector.shape();
   while (std::ssize(shape) < rank - 1) shape.push_back(1);
   return reshape(vector, shape);
-}
-
-Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback) {
-  Integers values = node.integers(name, {});
-  if (values.empty()) values.assign(count, fallback);
-  if (values.size() != count) {
-    fail("{} must have {} entries, but is {}", name, count, str(as_dims(values)));
-  }
-  return values;
 }
 
 Sliding::Sliding(const Node& node, Shape input_sizes, Shape kernel_sizes)

@@ -8,14 +8,8 @@ namespace tenon::formats::onnx {
 // The sizes after the batch and the channels, of which there must be one or more.
 Shape spatial_shape(Value x);
 
-// The lists one after another.
-Shape joined(std::initializer_list<Shape> parts);
-
 // A vector with an entry for each channel, shaped to broadcast against a tensor of this rank.
 Value per_channel(Value vector, int rank);
-
-// An attribute that has `count` entries, each `fallback` if it is missing.
-Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback);
 
 struct Sliding {
   // Reads strides, dilations, pads and auto_pad.
