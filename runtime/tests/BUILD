@@ -6,6 +6,10 @@ tenon_test(
         "*.cc",
         "*.h",
     ]),
-    plugins = ["//backends/reference:tenon_reference"],
+    plugins = [
+        "//backends/cpu:tenon_cpu",
+        "//backends/reference:tenon_reference",
+        "//tests/backends:opaque",
+    ],
     deps = ["//runtime"],
 )

@@ -1,5 +1,8 @@
 #include "runtime/tests/harness.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "runtime/environment.h"
 
 namespace tenon::runtime::tests {
@@ -58,6 +61,12 @@ std::shared_ptr<const Model> compile(Program program, const std::string& backend
                                      const BackendOptions& options) {
   return std::make_shared<Model>(std::move(program), environment(),
                                  open_backends(discovery(), backend, options));
+}
+
+void OnBackend::SetUp() {
+  std::string declined = GetParam();
+  std::ranges::replace(declined, '_', ',');
+  setenv("TENON_OPAQUE_DECLINE", declined.c_str(), /*overwrite=*/1);
 }
 
 Program build(const std::function<Values(Builder&)>& body) {

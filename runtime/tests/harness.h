@@ -34,20 +34,25 @@ std::shared_ptr<const Model> compile(Program program, const std::string& backend
                                      const BackendOptions& options = {});
 Program build(const std::function<Values(Builder&)>& body);
 
-// The parameter is the name of the backend that is asked first.
+// The parameter is the backend that is asked first and then, after "_without_", the operations that
+// it leaves to the others, so that values cross between memories.
 class OnBackend : public testing::TestWithParam<std::string> {
  protected:
+  void SetUp() override;
+  std::string backend() const { return GetParam().substr(0, GetParam().find('_')); }
   Session session(const std::function<Values(Builder&)>& body) const {
-    return Session(compile(build(body), GetParam()));
+    return Session(compile(build(body), backend()));
   }
 };
 
 #define EXPECT_FAILS(statement, text) \
   EXPECT_PRED_FORMAT2(testing::IsSubstring, text, error_of([&] { statement; }))
 
-#define ON_EACH_BACKEND(Suite)                                        \
-  using Suite = OnBackend;                                            \
-  INSTANTIATE_TEST_SUITE_P(Each, Suite, testing::Values("reference"), \
-                           [](const auto& each) { return each.param; })
+inline const auto kBackends = testing::Values("reference", "cpu", "opaque",
+                                              "opaque_without_add_slice", "opaque_without_store");
+
+#define ON_EACH_BACKEND(Suite) \
+  using Suite = OnBackend;     \
+  INSTANTIATE_TEST_SUITE_P(Each, Suite, kBackends, [](const auto& each) { return each.param; })
 
 }  // namespace tenon::runtime::tests

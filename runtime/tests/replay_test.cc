@@ -65,8 +65,8 @@ Inputs random_inputs(std::mt19937& random, int64_t limit) {
 }
 
 TEST_P(Replay, RunsCheckpointsRollbacksAndForksAgreeWithAReplayFromTheStart) {
-  for (uint32_t seed = 0; seed < 25; ++seed) {
-    const auto model = compile(mixed_writes(seed), GetParam());
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    const auto model = compile(mixed_writes(seed), backend());
     std::mt19937 random(seed);
     Session session(model);
     std::vector<Inputs> history;
@@ -100,6 +100,47 @@ TEST_P(Replay, RunsCheckpointsRollbacksAndForksAgreeWithAReplayFromTheStart) {
       ASSERT_EQ(whole_state(session), whole_state(replay)) << "seed " << seed << ", turn " << turn;
     }
   }
+}
+
+// Fails each allocation, copy, launch and kernel of a run in turn, until the run has no more.
+TEST(Faults, AFailureAnywhereInARunLeavesTheStateBitIdentical) {
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    setenv("TENON_OPAQUE_DECLINE", seed % 2 ? "add" : "", /*overwrite=*/1);
+    const auto model = compile(mixed_writes(seed), "opaque");
+    std::mt19937 random(seed);
+    Session session(model), untroubled(model);
+    int failures = 0;
+    for (const std::string kind : {"any", "allocate", "copy", "launch", "kernel", "any"}) {
+      const Inputs inputs = random_inputs(random, 20);
+      const std::vector<Floats> before = whole_state(session);
+      for (int event = 1;; ++event, ++failures) {
+        setenv("TENON_OPAQUE_FAIL", (kind + ":" + std::to_string(event)).c_str(), /*overwrite=*/1);
+        const std::string error = error_of([&] { run(session, inputs); });
+        setenv("TENON_OPAQUE_FAIL", "", /*overwrite=*/1);
+        if (error.empty()) break;
+        ASSERT_PRED_FORMAT2(testing::IsSubstring, "injected failure", error);
+        ASSERT_EQ(whole_state(session), before) << "seed " << seed << ", " << kind << " " << event;
+      }
+      run(untroubled, inputs);
+      ASSERT_EQ(whole_state(session), whole_state(untroubled));
+    }
+    EXPECT_GT(failures, 50);
+  }
+}
+
+TEST(Faults, ARollbackThatTheDeviceFailsIsFinishedByTheNextCall) {
+  setenv("TENON_OPAQUE_DECLINE", "", /*overwrite=*/1);
+  Session counter(compile(build([](Builder& b) {
+                            ref_add(state(b, "count", {2}), input(b, "step", {2}));
+                            return Values{};
+                          }),
+                          "opaque"));
+  run_all(counter, {floats({1, 2})});
+  const effects::Mark mark = counter.checkpoint();
+  run_all(counter, {floats({10, 20})});
+  setenv("TENON_OPAQUE_FAIL", "copy:1 of the rollback", /*overwrite=*/1);
+  EXPECT_FAILS(counter.rollback(mark), "injected failure");
+  EXPECT_EQ(whole_state(counter)[0], (Floats{1, 2}));
 }
 
 }  // namespace
