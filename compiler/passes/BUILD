@@ -2,8 +2,14 @@ load("//tools/build:rules.bzl", "tenon_library")
 
 tenon_library(
     name = "passes",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["*.cc"]) + [
+        "causality.h",
+        "patterns.h",
+    ],
+    hdrs = [
+        "pipeline.h",
+        "rewriter.h",
+    ],
     visibility = ["//compiler:users"],
     deps = [
         "//compiler/ir",
