@@ -2,6 +2,7 @@
 
 load(":installed_library.bzl", "installed_library")
 load(":offline_rules.bzl", "offline_rules")
+load(":optional_library.bzl", "optional_library")
 
 LIBRARIES = {
     "benchmark": dict(headers = ["benchmark"], linkopts = ["-lbenchmark", "-pthread"]),
@@ -22,9 +23,29 @@ LIBRARIES = {
     ),
 }
 
+OPTIONAL_LIBRARIES = {
+    "clblast": dict(
+        variable = "CLBLAST_HOME",
+        markers = ["clblast.h", "CL/cl.h"],
+        headers = ["clblast.h", "CL/**"],
+        linkopts = ["-L{prefix}/lib", "-lclblast", "-lOpenCL"],
+    ),
+    # The plugin loads CUDA's libraries itself, and looks for them here last.
+    "cuda": dict(
+        variable = "CUDA_HOME",
+        prefixes = ["/usr/local/cuda"],
+        markers = ["cuda.h", "cublasLt.h", "nvrtc.h"],
+        headers = ["*.h", "*.hpp", "crt/**", "nv/**"],
+        linkopts = ["-Wl,--enable-new-dtags,-rpath,{prefix}/lib64"],
+    ),
+}
+
 def tenon_dependencies():
     """Declares every repository that Tenon uses and the workspace has not declared itself."""
     offline_rules()
     for name, library in LIBRARIES.items():
         if not native.existing_rule(name):
             installed_library(name = name, target = name, **library)
+    for name, library in OPTIONAL_LIBRARIES.items():
+        if not native.existing_rule(name):
+            optional_library(name = name, target = name, **library)

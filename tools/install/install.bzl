@@ -39,7 +39,7 @@ def _install_tree(ctx):
         mnemonic = "InstallTree",
         execution_requirements = {"no-cache": ""},
     )
-    return [DefaultInfo(files = depset([tree]), runfiles = ctx.runfiles([tree]))]
+    return [DefaultInfo(files = depset([tree]), runfiles = ctx.runfiles([tree])), InstallInfo(files = files)]
 
 install_tree = rule(
     implementation = _install_tree,

@@ -1,0 +1,182 @@
+#include "backends/cuda/launcher.h"
+
+#include <algorithm>
+
+#include "tenon/plugins/backend.h"
+
+namespace tenon::cuda {
+namespace {
+
+// A graph of fewer launches saves nothing, and the device should not wait for more to be collected.
+constexpr size_t kMinRecorded = 6, kMaxPending = 1024;
+constexpr size_t kMaxRecordings = 16;
+
+}  // namespace
+
+Launcher::Launcher(Context& context, cublasComputeType_t float32_math)
+    : context_(context), blas_(context, float32_math) {
+  const Current current(context);
+  CUstream stream = nullptr;
+  driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  stream_.reset(stream);
+}
+
+Launcher::~Launcher() {
+  try {
+    synchronize();
+  } catch (const std::exception& error) {
+    warn_of(error);
+  }
+}
+
+void Launcher::keep(const std::shared_ptr<const gpu::Program>& program) {
+  if (pending_.launches.size() >= kMaxPending) flush();
+  pending_.programs.push_back(program);
+}
+
+void Launcher::add(CUfunction kernel, int64_t groups, std::span<const uint64_t> arguments) {
+  if (groups > INT32_MAX) throw ffi::Error("ValueError", "a tensor is too large for one CUDA grid");
+  pending_.launches.push_back(
+      {kernel, uint32_t(groups), uint32_t(pending_.words.size()), uint32_t(arguments.size())});
+  pending_.words.insert(pending_.words.end(), arguments.begin(), arguments.end());
+}
+
+// A product that fails does so here, and takes with it none of the copies that the undo log needs.
+void Launcher::add(const gpu::Gemm& gemm) {
+  blas_.prepare(gemm);
+  pending_.launches.push_back({});
+  pending_.gemms.push_back(gemm);
+}
+
+void** Launcher::arguments(Batch& batch, const Launch& launch) {
+  pointers_.clear();
+  for (uint32_t i = 0; i < launch.word_count; ++i)
+    pointers_.push_back(&batch.words[launch.first_word + i]);
+  return pointers_.data();
+}
+
+void Launcher::launch_each(Batch& batch, std::vector<CUgraphNode>* nodes) {
+  // Lets a kernel start before the one before it has finished: see BEGIN in compiler.cc.
+  CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  auto gemm = batch.gemms.begin();
+  for (const Launch& launch : batch.launches) {
+    if (!launch.kernel) {
+      blas_.multiply(*gemm++, stream_.get());
+      continue;
+    }
+    const CUlaunchConfig config{launch.groups,
+                                1,
+                                1,
+                                gpu::kGroupSize,
+                                1,
+                                1,
+                                0,
+                                stream_.get(),
+                                &overlap,
+                                context_.architecture() >= 90};
+    driver().cuLaunchKernelEx(&config, launch.kernel, arguments(batch, launch), nullptr);
+    if (!nodes) continue;
+    // What the next launch would depend on is the node of this one.
+    CUstreamCaptureStatus status;
+    const CUgraphNode* latest = nullptr;
+    const CUgraphEdgeData* edges = nullptr;
+    size_t count = 0;
+    driver().cuStreamGetCaptureInfo_v3(stream_.get(), &status, nullptr, nullptr, &latest, &edges,
+                                       &count);
+    if (count != 1) throw ffi::Error("RuntimeError", "a captured launch is not one node");
+    nodes->push_back(latest[0]);
+  }
+}
+
+void Launcher::record(Recording& recording) {
+  recording.batch = pending_;
+  recording.nodes.clear();
+  CUgraph graph = nullptr;
+  driver().cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED);
+  try {
+    launch_each(recording.batch, &recording.nodes);
+  } catch (...) {
+    driver().cuStreamEndCapture.unchecked(stream_.get(), &graph);
+    recording.graph.reset(graph);
+    throw;
+  }
+  driver().cuStreamEndCapture(stream_.get(), &graph);
+  recording.graph.reset(graph);
+  CUgraphExec executable = nullptr;
+  driver().cuGraphInstantiateWithFlags(&executable, graph, 0);
+  recording.executable.reset(executable);
+}
+
+void Launcher::patch(Recording& recording) {
+  auto node = recording.nodes.begin();
+  for (size_t i = 0; i < pending_.launches.size(); ++i) {
+    const Launch& launch = pending_.launches[i];
+    if (!launch.kernel) continue;
+    const auto words = [&](Batch& batch) {
+      return std::span(batch.words).subspan(launch.first_word, launch.word_count);
+    };
+    if (launch.groups != recording.batch.launches[i].groups ||
+        !std::ranges::equal(words(pending_), words(recording.batch))) {
+      const CUDA_KERNEL_NODE_PARAMS parameters{launch.kernel,
+                                               launch.groups,
+                                               1,
+                                               1,
+                                               gpu::kGroupSize,
+                                               1,
+                                               1,
+                                               0,
+                                               arguments(pending_, launch)};
+      driver().cuGraphExecKernelNodeSetParams(recording.executable.get(), *node, &parameters);
+    }
+    ++node;
+  }
+  std::swap(recording.batch, pending_);
+}
+
+void Launcher::send() {
+  if (pending_.launches.size() < kMinRecorded) return launch_each(pending_, nullptr);
+  const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
+    return std::ranges::equal(recording.batch.launches, pending_.launches, {}, &Launch::kernel,
+                              &Launch::kernel) &&
+           recording.batch.gemms == pending_.gemms;
+  });
+  if (found == recordings_.end()) {
+    launch_each(pending_, nullptr);
+    if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
+    recordings_.push_front({pending_});
+    return;
+  }
+  recordings_.splice(recordings_.begin(), recordings_, found);
+  try {
+    found->executable ? patch(*found) : record(*found);
+  } catch (const ffi::Error& error) {
+    // Nothing has run yet. Another thread that synchronises the whole device spoils a capture.
+    plugins::log_message(TENON_LOG_DEBUG,
+                         "cuda: running without a graph: " + std::string(error.what()));
+    recordings_.pop_front();
+    return launch_each(pending_, nullptr);
+  }
+  driver().cuGraphLaunch(found->executable.get(), stream_.get());
+}
+
+void Launcher::flush() {
+  if (pending_.launches.empty()) return;
+  is_idle_ = false;
+  const auto clear = [](Batch* batch) {
+    batch->launches.clear();
+    batch->words.clear();
+    batch->gemms.clear();
+    batch->programs.clear();
+  };
+  const std::unique_ptr<Batch, decltype(clear)> even_on_failure(&pending_, clear);
+  send();
+}
+
+void Launcher::synchronize() {
+  flush();
+  if (!is_idle_) driver().cuStreamSynchronize(stream_.get());
+  is_idle_ = true;
+}
+
+}  // namespace tenon::cuda

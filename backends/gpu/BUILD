@@ -1,0 +1,24 @@
+load("//tools/build:rules.bzl", "tenon_library")
+
+tenon_library(
+    name = "gpu",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = [
+        "backend.h",
+        "device.h",
+        "gemm.h",
+    ],
+    copts = ["-O1"],
+    visibility = [
+        "//backends/cuda:__pkg__",
+        "//backends/opencl:__pkg__",
+        "//tests/gpu:__pkg__",
+    ],
+    deps = ["//plugins:kit"],
+)

@@ -1,0 +1,167 @@
+#include "backends/gpu/dataflow.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tenon::gpu {
+namespace {
+
+class Lowering {
+ public:
+  explicit Lowering(Dataflow& flow) : flow_(flow) {}
+
+  void run() {
+    std::vector<bool> merged(flow_.nodes.size());
+    for (size_t i = 0; i < flow_.nodes.size(); ++i) {
+      const Node& node = flow_.nodes[i];
+      if (merged[i]) continue;
+      if (node.op == "conv") {
+        conv(node);
+      } else if (node.op == "pool") {
+        pool(node);
+      } else if (const Node* transpose = transpose_of_heads(node)) {
+        merged[transpose - flow_.nodes.data()] = true;
+        lowered_.push_back(node);
+        lowered_.back().results = transpose->results;
+        lowered_.back().attributes.push_back({"heads_last"});
+      } else {
+        lowered_.push_back(node);
+      }
+    }
+    flow_.nodes = std::move(lowered_);
+    flow_.link();
+  }
+
+ private:
+  const Node* transpose_of_heads(const Node& node) const {
+    const Node* next =
+        node.op == "attention" ? flow_.only_used_by(node.results[0], "transpose") : nullptr;
+    const std::vector<int64_t> swap{0, 2, 1, 3};
+    return next && next->integers("permutation") == swap ? next : nullptr;
+  }
+
+  int add(const char* op, std::vector<int> operands, Sizes shape,
+          std::vector<plugins::Attribute> attributes = {}) {
+    const int result = flow_.add_tensor(flow_.tensors[operands[0]].dtype, std::move(shape));
+    lowered_.push_back(make_node(op, std::move(operands), result, std::move(attributes)));
+    return result;
+  }
+
+  int windows(const Node& node, const Sizes& taps, std::vector<plugins::Attribute> attributes) {
+    const Sizes &x = flow_.operand(node, 0).shape, &result = flow_.result(node).shape;
+    Sizes shape(x.begin(), x.end() - taps.size());
+    shape.insert(shape.end(), taps.begin(), taps.end());
+    shape.insert(shape.end(), result.end() - taps.size(), result.end());
+    return add("windows", {node.operands[0]}, shape, std::move(attributes));
+  }
+
+  static bool is_all(const Node& node, const char* attribute, int64_t value) {
+    return std::ranges::all_of(node.dims(attribute),
+                               [&](plugins::Dim dim) { return dim == value; });
+  }
+
+  // result[batch, group, feature, position] = weights[group, feature, :] · columns[batch, group, :,
+  // position]
+  void conv(const Node& node) {
+    const Sizes weights = flow_.operand(node, 1).shape, result = flow_.result(node).shape;
+    const Sizes taps(weights.begin() + 2, weights.end());
+    const Size groups = node.integer("groups"), features = ceil_div(weights[0], groups);
+    const Size depth = weights[1] * product(taps);
+    const Size positions = product(std::span(result).subspan(2));
+    int columns = node.operands[0];
+    if (product(taps) != 1 || !is_all(node, "strides", 1) || !is_all(node, "low", 0) ||
+        !is_all(node, "high", 0)) {
+      std::vector<plugins::Attribute> attributes = node.attributes;
+      attributes.push_back({.name = "combine", .kind = TENON_TEXT, .text = "add"});
+      columns = windows(node, taps, attributes);
+    }
+    const int left = add("reshape", {node.operands[1]}, {groups, features, depth});
+    const int right = add("reshape", {columns}, {result[0], groups, depth, positions});
+    const int sums = add("matmul", {left, right}, {result[0], groups, features, positions});
+    lowered_.push_back(make_node("reshape", {sums}, node.results[0]));
+  }
+
+  void pool(const Node& node) {
+    const Sizes taps = sizes_of(node.dims("window"));
+    std::vector<int64_t> axes(taps.size());
+    std::iota(axes.begin(), axes.end(), flow_.result(node).rank() - std::ssize(taps));
+    const int all = windows(node, taps, node.attributes);
+    lowered_.push_back(make_node(node.text("combine") == "max" ? "reduce_max" : "reduce_sum", {all},
+                                 node.results[0], {integers_attribute("axes", axes)}));
+  }
+
+  Dataflow& flow_;
+  std::vector<Node> lowered_;
+};
+
+}  // namespace
+
+uint32_t strided_operands(const Node& node) {
+  if (node.op == "attention") return 0b110;
+  return node.op == "copy" || node.op == "store" || node.op == "slice" || node.op == "gather";
+}
+
+Dataflow::Dataflow(const plugins::Graph& graph) : nodes(graph.nodes) {
+  for (const plugins::Value& value : graph.values) {
+    tensors.push_back(
+        {value.dtype, sizes_of(value.shape), value.constant, value.input, value.output});
+  }
+  for (const Node& node : nodes) {
+    for (size_t i = 0; i < node.operands.size() && i < 32; ++i) {
+      Tensor& operand = tensors[node.operands[i]];
+      operand.strided |= operand.input >= 0 && !operand.constant && strided_operands(node) >> i & 1;
+    }
+  }
+  link();
+}
+
+int Dataflow::add_tensor(DType dtype, Sizes shape) {
+  tensors.push_back({dtype, std::move(shape)});
+  return static_cast<int>(tensors.size()) - 1;
+}
+
+void Dataflow::link() {
+  std::vector<bool> needed(tensors.size());
+  std::vector<Node> kept;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (!node->results.empty() && !needed[node->results[0]] && result(*node).output < 0) continue;
+    for (const int operand : node->operands) needed[operand] = true;
+    kept.push_back(std::move(*node));
+  }
+  nodes.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
+  for (Tensor& tensor : tensors) {
+    tensor.producer = -1;
+    tensor.consumers.clear();
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const int made : nodes[i].results) tensors[made].producer = i;
+    for (const int operand : nodes[i].operands) tensors[operand].consumers.push_back(i);
+  }
+}
+
+const Node* Dataflow::made_by(int tensor, std::string_view op) const {
+  const int producer = tensors[tensor].producer;
+  return producer >= 0 && nodes[producer].op == op ? &nodes[producer] : nullptr;
+}
+
+const Node* Dataflow::only_used_by(int tensor, std::string_view op) const {
+  const Tensor& used = tensors[tensor];
+  if (used.output >= 0 || used.consumers.size() != 1) return nullptr;
+  return nodes[used.consumers[0]].op == op ? &nodes[used.consumers[0]] : nullptr;
+}
+
+Node make_node(std::string op, std::vector<int> operands, int result,
+               std::vector<plugins::Attribute> attributes) {
+  return {.op = std::move(op),
+          .operands = std::move(operands),
+          .results = {result},
+          .attributes = std::move(attributes)};
+}
+
+plugins::Attribute integers_attribute(std::string name, std::span<const int64_t> values) {
+  return {std::move(name), TENON_INTEGERS, {values.begin(), values.end()}};
+}
+
+void lower(Dataflow& flow) { Lowering(flow).run(); }
+
+}  // namespace tenon::gpu

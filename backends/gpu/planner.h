@@ -1,0 +1,88 @@
+// A plan while it is made: where tensors lie, and the steps so far.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "backends/gpu/fusion.h"
+#include "backends/gpu/plan.h"
+
+namespace tenon::gpu {
+
+// Where a tensor's elements lie in a buffer, counted in elements.
+struct Layout {
+  int buffer;
+  Size offset;
+  Sizes strides;
+
+  bool is_dense(const Sizes& shape) const;
+};
+
+class Planner {
+ public:
+  Planner(const Dataflow& flow, const Abilities& abilities);
+
+  const Dataflow& flow;
+  const Abilities& abilities;
+  const Fusion fusion;
+
+  // Whether the tensor has a buffer of its own, and that buffer.
+  bool is_stored(int tensor) const;
+  Layout storage(int tensor);
+  // The same, but also for a view of a stored tensor that strides can describe.
+  std::optional<Layout> view(int tensor);
+
+  // Workspace, which is kept from the first step that uses it to the last.
+  int add_scratch(DType dtype, const Size& count);
+  int fault_buffer();
+
+  int add_size(const Size& size) { return plan_.sizes.add(size); }
+  // `definition` is all that follows a kernel's name. Equal ones are compiled once.
+  void add_kernel(const std::string& definition, const Size& groups, std::vector<int> buffers,
+                  const Sizes& sizes);
+  void add_product(ProductStep step);
+
+  Plan finish() &&;
+
+ private:
+  struct Scratch {
+    Size bytes;
+    int first_step = -1, last_step = -1;
+  };
+
+  int add_buffer(Buffer buffer);
+  void use(int buffer);
+  void assign_slots();
+
+  Plan plan_;
+  std::vector<int> buffers_;  // For each tensor, or -1.
+  int fault_buffer_ = -1;
+  std::map<int, Scratch> scratch_;
+  std::map<std::string, int> kernels_;
+};
+
+// Runs of axes, as their ends in `from` and in `to`, that hold the same elements in both shapes.
+std::vector<std::pair<size_t, size_t>> matching_runs(const Sizes& from, const Sizes& to);
+
+// Each adds the steps of one root.
+void plan_pointwise(Planner& planner, const Node& node);
+void plan_parts(Planner& planner, const Node& node);
+void plan_product(Planner& planner, const Node& matmul, const Node& root);
+void plan_reduction(Planner& planner, const Node& node);
+void plan_arg_extreme(Planner& planner, const Node& node);
+void plan_softmax(Planner& planner, const Node& node);
+void plan_norm(Planner& planner, const Node& node);
+void plan_scan(Planner& planner, const Node& node);
+void plan_argsort(Planner& planner, const Node& node);
+void plan_scatter(Planner& planner, const Node& node);
+void plan_attention(Planner& planner, const Node& node);
+
+// Whether a root of that operation can be planned.
+bool has_plan(const Node& node);
+// Why there is no kernel for an attention, or null if there is.
+const char* decline_attention(const plugins::Graph& graph, const Node& node);
+
+// Adds a kernel that computes every element of a tensor into a dense buffer of that dtype.
+void plan_copy(Planner& planner, int tensor, DType dtype, int buffer, const Size& enabled = 1);
+
+}  // namespace tenon::gpu
