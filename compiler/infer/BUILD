@@ -1,0 +1,26 @@
+load("//tools/build:rules.bzl", "tenon_library")
+
+_PUBLIC = [
+    "specialise.h",
+    "syntax.h",
+]
+
+tenon_library(
+    name = "infer",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = _PUBLIC,
+    ),
+    hdrs = _PUBLIC,
+    visibility = ["//compiler:users"],
+    deps = [
+        "//abstract",
+        "//compiler/ir",
+        "//compiler/ops",
+        "//compiler/transforms",
+        "@fmt",
+    ],
+)

@@ -1,0 +1,161 @@
+#include "compiler/infer/operators.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/infer/conversions.h"
+#include "compiler/ops/lists.h"
+#include "compiler/ops/ops.h"
+#include "compiler/ops/refs.h"
+#include "tenon/abstract/queries.h"
+
+namespace tenon::compiler {
+namespace {
+
+using abstract::Scalar;
+using OfSizes = std::optional<Dim>;
+
+// Whether rem's result, which has the sign of a, must move by b to have the sign of b.
+Value needs_correction(Value remainder, Value b) {
+  const Value zero = scalar_like(b, 0);
+  return ~equal(remainder, zero) & (less(remainder, zero) ^ less(b, zero));
+}
+
+Value floor_divide(Value a, Value b) {
+  if (is_floating(a.dtype())) return floor(a / b);
+  return a / b - convert(needs_correction(rem(a, b), b), a.dtype());
+}
+
+Value modulo(Value a, Value b) {
+  const Value remainder = rem(a, b);
+  return select(needs_correction(remainder, b), remainder + b, remainder);
+}
+
+Value matrix_product(Value a, Value b) {
+  if (b.rank() == 1 && a.rank() > 0) return squeeze(matrix_product(a, unsqueeze(b, {1})), {-1});
+  if (a.rank() == 1 && b.rank() > 0) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
+  return matmul(a, b);
+}
+
+OfSizes power_of_sizes(const Dim& a, const Dim& b) {
+  if (!b.constant() || *b.constant() < 0 || *b.constant() > 64) return std::nullopt;
+  Dim product = 1;
+  for (int64_t i = 0; i < *b.constant(); ++i) product *= a;
+  return product;
+}
+
+struct Infix {
+  std::string_view symbol;
+  Value (*tensors)(Value, Value);
+  OfSizes (*sizes)(const Dim&, const Dim&) = nullptr;
+  double (*reals)(double, double) = nullptr;
+};
+
+constexpr Infix kInfixes[] = {
+    {"+", [](Value a, Value b) { return a + b; },
+     [](const Dim& a, const Dim& b) -> OfSizes { return a + b; },
+     [](double a, double b) { return a + b; }},
+    {"-", [](Value a, Value b) { return a - b; },
+     [](const Dim& a, const Dim& b) -> OfSizes { return a - b; },
+     [](double a, double b) { return a - b; }},
+    {"*", [](Value a, Value b) { return a * b; },
+     [](const Dim& a, const Dim& b) -> OfSizes { return a * b; },
+     [](double a, double b) { return a * b; }},
+    {"/", [](Value a, Value b) { return a / b; }, nullptr,
+     [](double a, double b) { return a / b; }},
+    {"//", floor_divide, [](const Dim& a, const Dim& b) -> OfSizes { return floor_div(a, b); }},
+    {"%", modulo, [](const Dim& a, const Dim& b) -> OfSizes { return mod(a, b); }},
+    {"**", pow, power_of_sizes, [](double a, double b) { return std::pow(a, b); }},
+    {"@", matrix_product},
+    {"&", [](Value a, Value b) { return a & b; }},
+    {"|", [](Value a, Value b) { return a | b; }},
+    {"^", [](Value a, Value b) { return a ^ b; }},
+    {"==", equal},
+    {"!=", [](Value a, Value b) { return ~equal(a, b); }},
+    {"<", less},
+    {"<=", less_equal},
+    {">", [](Value a, Value b) { return less(b, a); }},
+    {">=", [](Value a, Value b) { return less_equal(b, a); }},
+};
+
+bool is_constant_scalar(const Term& term) { return term.is<Scalar>() && is_constant(term.known); }
+
+// What is made of literals alone is still a literal.
+Term weak_term(Value value) {
+  if (value.rank() == 0 && value.dtype() == abstract::boolean && value.constant()) {
+    return bool_term(value.constant()->integers()[0]);
+  }
+  return {value.tensor().with_weak(), {value}};
+}
+
+// An item or a slice of a tuple, or of a list in brackets, if the subscript is known.
+std::optional<Term> pick(Builder& builder, const Term& x, const Term& subscript) {
+  const Subscript position = to_subscripts(builder, {&subscript, 1})[0];
+  const Terms items = parts_of(x);
+  const int64_t count = std::ssize(items);
+  if (const Range* range = std::get_if<Range>(&position)) {
+    const auto [start, length] = resolve(*range, count);
+    if (!start.constant() || !length.constant()) return std::nullopt;
+    Terms picked;
+    for (int64_t i = 0; i < *length.constant(); ++i) {
+      picked.push_back(items[*start.constant() + i * range->step]);
+    }
+    Term tuple = tuple_term(picked);
+    if (x.is<abstract::List>()) tuple.known = abstract::List::of(children_of(tuple.known));
+    return tuple;
+  }
+  const Dim* index = std::get_if<Dim>(&position);
+  if (!index || !index->constant()) return std::nullopt;
+  const int64_t i = *index->constant();
+  if (i < -count || i >= count) fail("index {} is out of range for {}", i, describe(x.known));
+  return items[i < 0 ? i + count : i];
+}
+
+}  // namespace
+
+Term apply_prefix(Builder& builder, std::string_view symbol, const Term& x) {
+  if (const Scalar* scalar = x.known.get_if<Scalar>(); scalar && symbol == "-") {
+    if (const std::optional<Dim> size = literal_size(x)) return integer_term(-*size);
+    if (is_floating(scalar->dtype)) return real_term(-to_real(x));
+    if (scalar->dtype == abstract::uint64) {
+      const Dim& bits = std::get<Dim>(scalar->constant);
+      if (bits != INT64_MIN) fail("the number is below the range of i64");
+      return integer_term(bits);
+    }
+  }
+  const Value operand = to_tensor(builder, x), result = symbol == "-" ? -operand : ~operand;
+  return number_type(x.known).is_weak() ? weak_term(result) : term_of(result);
+}
+
+Term apply_infix(Builder& builder, std::string_view symbol, const Term& a, const Term& b) {
+  const Infix& infix = *std::ranges::find(kInfixes, symbol, &Infix::symbol);
+  const std::optional<Dim> left = literal_size(a), right = literal_size(b);
+  if (left && right && infix.sizes) {
+    if (const OfSizes size = infix.sizes(*left, *right)) return integer_term(*size);
+  }
+  if (is_constant_scalar(a) && is_constant_scalar(b) && infix.reals) {
+    return real_term(infix.reals(to_real(a), to_real(b)));
+  }
+  abstract::Promoted type = promoted_type(Terms{a, b});
+  if (symbol == "/" && !is_floating(type.dtype)) type.dtype = abstract::float32;
+  const Value first = to_tensor(builder, a, type.dtype);
+  const Value result = infix.tensors(first, to_tensor(builder, b, type.dtype));
+  return type.is_weak ? weak_term(result) : term_of(result);
+}
+
+Term apply_index(Builder& builder, const Term& x, const Terms& subscripts) {
+  const bool is_tuple = x.is<abstract::Tuple>();
+  if (subscripts.size() == 1 && (is_tuple || (x.is<abstract::List>() && is_literal(x.known)))) {
+    if (const std::optional<Term> picked = pick(builder, x, subscripts[0])) return *picked;
+  }
+  if (is_tuple) fail("a tuple takes one index, which must be known before the program runs");
+  if (x.is<abstract::List>() && is_leaf(x.known)) {
+    if (subscripts.size() != 1) fail("a list takes one index");
+    return term_of(list_get(x.leaves[0], to_tensor(builder, subscripts[0])));
+  }
+  const Subscripts positions = to_subscripts(builder, subscripts);
+  if (x.is<abstract::Ref>()) return term_of(ref_get(x.leaves[0], positions));
+  return term_of(index(to_tensor(builder, x), positions));
+}
+
+}  // namespace tenon::compiler

@@ -1,0 +1,61 @@
+#include "formats/text/weights.h"
+
+#include "compiler/ir/error.h"
+#include "formats/tensors/tensors.h"
+#include "formats/text/lexer.h"
+
+namespace tenon::formats {
+
+using compiler::Constant;
+using compiler::fail;
+
+bool is_stored_as_bytes(abstract::DType dtype) {
+  return size_of(dtype) == 1 && dtype != abstract::boolean && dtype != abstract::int8 &&
+         dtype != abstract::uint8;
+}
+
+void write_weights(const std::string& path, const Weights& weights) {
+  std::vector<NamedTensor> tensors;
+  for (const auto& [key, constant] : weights) {
+    const DLDataType dtype = is_stored_as_bytes(constant.dtype) ? abstract::uint8 : constant.dtype;
+    tensors.push_back(
+        {key, ffi::Tensor::wrap(dtype, constant.shape, constant.data.get(), constant.data)});
+  }
+  write_safetensors(path, tensors);
+}
+
+const WeightFiles::Tensors& WeightFiles::open(const std::string& file) {
+  if (const auto found = files_.find(file); found != files_.end()) return found->second;
+  if (program_path_.empty()) fail("a program that is not in a file cannot load {}", quote(file));
+  if (file.starts_with('/') || ('/' + file + '/').find("/../") != file.npos ||
+      file.find('\0') != file.npos) {
+    fail("{} is outside the program's folder\n  put the file, or a link to it, beside the program",
+         quote(file));
+  }
+  Tensors tensors;
+  const std::string folder = program_path_.substr(0, program_path_.rfind('/') + 1);
+  for (const auto& [key, tensor] : read_safetensors(folder + file).tensors) {
+    tensors[key] = {DLDataType(tensor.dtype()),
+                    {tensor.shape().begin(), tensor.shape().end()},
+                    {std::make_shared<ffi::Tensor>(tensor), tensor.data()}};
+  }
+  return files_[file] = std::move(tensors);
+}
+
+Constant WeightFiles::load(const std::string& file, const std::string& key,
+                           std::optional<abstract::DType> dtype) {
+  const Tensors& tensors = open(file);
+  const auto found = tensors.find(key);
+  if (found == tensors.end()) fail("{} holds no tensor {}", quote(file), quote(key));
+  Constant constant = found->second;
+  if (!abstract::parse_dtype(name(constant.dtype))) fail("{} has an unsupported dtype", quote(key));
+  if (!dtype || dtype == constant.dtype) return constant;
+  if (constant.dtype != abstract::uint8 || !is_stored_as_bytes(*dtype)) {
+    fail("{0} is {1}, not {2}\n  to convert it, write {2}(weight(...))", quote(key),
+         name(constant.dtype), name(*dtype));
+  }
+  constant.dtype = *dtype;
+  return constant;
+}
+
+}  // namespace tenon::formats
