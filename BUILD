@@ -9,7 +9,10 @@ install_tree(
         "LICENSE": "share/doc/tenon/",
         "//backends/cpu:kernels": "lib/tenon/plugins/cpu/",
         "//backends/cpu:tenon_cpu": "lib/tenon/plugins/",
+        "//backends/cuda:where_it_builds": "lib/tenon/plugins/",
+        "//backends/opencl:where_it_builds": "lib/tenon/plugins/",
         "//backends/reference:tenon_reference": "lib/tenon/plugins/",
+        "//cli:tenon": "bin/",
         "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
         "@dlpack//:headers": "include/",
         "@fmt//:libraries": "lib/",
@@ -21,8 +24,16 @@ install_tree(
         "//effects:installed",
         "//ffi:installed",
         "//plugins:installed",
+        "//sdk:installed",
     ],
     visibility = ["//:__subpackages__"],
+)
+
+sh_binary(
+    name = "tenon",
+    srcs = ["//cli:launch.sh"],
+    args = ["$(rootpath :prefix)"],
+    data = [":prefix"],
 )
 
 sh_binary(

@@ -1,22 +1,21 @@
-load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+load("//tools/build:rules.bzl", "tenon_binary")
 
-tenon_library(
-    name = "command",
-    hdrs = [
-        "arguments.h",
-        "command.h",
-    ],
-    deps = ["//sdk"],
-)
+exports_files(["launch.sh"])
 
 tenon_binary(
     name = "tenon",
-    srcs = ["main.cc"],
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
     linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
     visibility = ["//:__subpackages__"],
     deps = [
-        ":command",
-        "//sdk",
+        "//formats:atomic_file",
+        "//formats/tensors:preview",
+        "//runtime/conformance",
+        "//sdk:internal",
         "@cli11",
+        "@json",
     ],
 )

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "cli/command.h"
+#include "cli/display.h"
 #include "tenon/sdk/version.h"
 
 namespace tenon::cli {
@@ -13,7 +14,9 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
-std::vector<Command> commands() { return {}; }
+std::vector<Command> commands() {
+  return {run_command(), bench_command(), check_command(), explain_command(), plugins_command()};
+}
 
 template <class T>
 CLI::Option* add_flag(CLI::App& parser, const Flag& flag, T& target) {
@@ -43,7 +46,7 @@ void add_command(CLI::App& parent, const Command& command, const Command*& chose
 
 int report(const char* message, int status) {
   std::fflush(stdout);
-  std::fprintf(stderr, "error: %s\n", message);
+  std::fprintf(stderr, "error: %s\n", printable(message, true).c_str());
   if (status == kBadUsage) std::fputs("  --help describes the arguments\n", stderr);
   return status;
 }

@@ -25,10 +25,13 @@ Choice named_device(const plugins::Discovery& discovery, const std::string& name
   Choice choice = best_device(discovery.find(name.substr(0, colon)));
   if (colon == std::string::npos) return choice;
   const char* const end = name.data() + name.size();
-  const std::from_chars_result parsed = std::from_chars(name.data() + colon + 1, end, choice.device);
+  const std::from_chars_result parsed =
+      std::from_chars(name.data() + colon + 1, end, choice.device);
   const int count = std::ssize(choice.candidate->devices);
-  if (parsed.ptr != end || parsed.ec != std::errc() || choice.device < 0 || choice.device >= count) {
-    compiler::fail("there is no device \"{}\"; that backend's are numbered 0 to {}", name, count - 1);
+  if (parsed.ptr != end || parsed.ec != std::errc() || choice.device < 0 ||
+      choice.device >= count) {
+    compiler::fail("there is no device \"{}\"; that backend's are numbered 0 to {}", name,
+                   count - 1);
   }
   return choice;
 }
@@ -67,9 +70,10 @@ Kernel Backend::compile(const TenonGraph& graph) const {
     tenon_value_release(&region.function);
     compiler::fail("the backend \"{}\" compiled a region to something that is no function", name());
   }
-  kernel.function.reset(reinterpret_cast<TenonFunction*>(region.function.as.object), [](TenonFunction* function) {
-    if (!plugins::exiting()) tenon_object_release(&function->object);
-  });
+  kernel.function.reset(reinterpret_cast<TenonFunction*>(region.function.as.object),
+                        [](TenonFunction* function) {
+                          if (!plugins::exiting()) tenon_object_release(&function->object);
+                        });
   return kernel;
 }
 
@@ -84,8 +88,9 @@ Backends open_backends(const plugins::Discovery& discovery, const std::string& p
     const bool is_accelerator = choice.info().memory.device_type != kDLCPU;
     if (choice.info().score > 0 && !(named && is_accelerator)) choices.push_back(choice);
   }
-  std::stable_sort(choices.begin() + named, choices.end(),
-                   [](const Choice& a, const Choice& b) { return a.info().score > b.info().score; });
+  std::stable_sort(choices.begin() + named, choices.end(), [](const Choice& a, const Choice& b) {
+    return a.info().score > b.info().score;
+  });
   Backends backends;
   for (const Choice& choice : choices) {
     backends.push_back(std::make_shared<Backend>(*choice.candidate, choice.device, options));

@@ -38,7 +38,9 @@ struct Inference : TenonInference {
   compiler::Types results;
   std::exception_ptr failure;  // Kept until the rule returns, since none may cross the ABI.
 
-  Dim dim(TenonDim given) const { return given.symbol < 0 ? given.value : offer.symbols().at(given.symbol); }
+  Dim dim(TenonDim given) const {
+    return given.symbol < 0 ? given.value : offer.symbols().at(given.symbol);
+  }
 
   template <class Action>
   static void guarded(TenonInference* base, Action action) {
@@ -53,14 +55,22 @@ struct Inference : TenonInference {
 
 Dim combined(int32_t how, const Dim& left, const Dim& right) {
   switch (how) {
-    case TENON_DIM_ADD: return left + right;
-    case TENON_DIM_SUBTRACT: return left - right;
-    case TENON_DIM_MULTIPLY: return left * right;
-    case TENON_DIM_FLOOR_DIVIDE: return floor_div(left, right);
-    case TENON_DIM_MIN: return min(left, right);
-    case TENON_DIM_MAX: return max(left, right);
-    case TENON_DIM_UNKNOWN: return Dim::unknown();
-    default: fail("its shape rule combines sizes in an unknown way ({})", how);
+    case TENON_DIM_ADD:
+      return left + right;
+    case TENON_DIM_SUBTRACT:
+      return left - right;
+    case TENON_DIM_MULTIPLY:
+      return left * right;
+    case TENON_DIM_FLOOR_DIVIDE:
+      return floor_div(left, right);
+    case TENON_DIM_MIN:
+      return min(left, right);
+    case TENON_DIM_MAX:
+      return max(left, right);
+    case TENON_DIM_UNKNOWN:
+      return Dim::unknown();
+    default:
+      fail("its shape rule combines sizes in an unknown way ({})", how);
   }
 }
 
@@ -68,14 +78,16 @@ TenonDim combine(TenonInference* base, int32_t how, TenonDim left, TenonDim righ
   TenonDim result{0, -1};
   Inference::guarded(base, [&](Inference& self) {
     const bool unknown = how == TENON_DIM_UNKNOWN;
-    result = self.offer.add_dim(unknown ? Dim::unknown() : combined(how, self.dim(left), self.dim(right)));
+    result = self.offer.add_dim(unknown ? Dim::unknown()
+                                        : combined(how, self.dim(left), self.dim(right)));
   });
   return result;
 }
 
 void require_equal(TenonInference* base, TenonDim left, TenonDim right) {
   Inference::guarded(base, [&](Inference& self) {
-    self.builder.require(self.dim(left), compiler::Relation::kEqual, self.dim(right), "the operands do not fit");
+    self.builder.require(self.dim(left), compiler::Relation::kEqual, self.dim(right),
+                         "the operands do not fit");
   });
 }
 
@@ -92,19 +104,23 @@ compiler::Types infer(const Application& call) {
   if (std::ssize(call.operands) != declared.operand_count) {
     fail("takes {} operands, but was given {}", declared.operand_count, call.operands.size());
   }
-  Inference inference{{sizeof(TenonInference), nullptr, combine, require_equal, add_result}, call.builder};
+  Inference inference{{sizeof(TenonInference), nullptr, combine, require_equal, add_result},
+                      call.builder};
   std::vector<int32_t> operands;
   Node node;
   for (size_t i = 0; i < call.operands.size(); ++i) {
     const bool writes = access_of(declared, i) != TENON_READ;
     const abstract::Tensor& type = writes ? contents(call[i]) : call[i].tensor();
-    if (writes && std::ranges::count(call.operands, call[i]) > 1) fail("a ref that it writes is passed twice");
+    if (writes && std::ranges::count(call.operands, call[i]) > 1)
+      fail("a ref that it writes is passed twice");
     if (std::ranges::any_of(type.shape(), &Dim::is_unknown)) fail("cannot write a ref that grows");
     const compiler::Constant* constant = call[i].constant();
-    operands.push_back(inference.offer.add_input(type.dtype(), type.shape(), constant ? constant->data.get() : nullptr));
+    operands.push_back(inference.offer.add_input(type.dtype(), type.shape(),
+                                                 constant ? constant->data.get() : nullptr));
     node.operands.push_back(call[i].id);
   }
-  inference.offer.add_node(call.op.name(), call.attributes, operands, {}, declared_effects(call.op, node));
+  inference.offer.add_node(call.op.name(), call.attributes, operands, {},
+                           declared_effects(call.op, node));
   inference.graph = &inference.offer.graph();
   checked(declared.infer, declared.self, static_cast<TenonInference*>(&inference));
   if (inference.failure) std::rethrow_exception(inference.failure);

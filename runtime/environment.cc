@@ -9,8 +9,9 @@ namespace {
 
 using compiler::Constant;
 
-Constant evaluate(const Backend& reference, std::string_view op, const std::vector<Constant>& operands,
-                  const compiler::Attributes& attributes, DType dtype, const Integers& shape) {
+Constant evaluate(const Backend& reference, std::string_view op,
+                  const std::vector<Constant>& operands, const compiler::Attributes& attributes,
+                  DType dtype, const Integers& shape) {
   Offer offer;
   std::vector<int32_t> indices;
   std::vector<Datum> data;
@@ -45,8 +46,11 @@ Constant evaluate(const Backend& reference, std::string_view op, const std::vect
 
 compiler::Environment make_environment(const plugins::Discovery& discovery) {
   compiler::Environment environment;
-  const auto reference = std::make_shared<Backend>(discovery.find("reference"), 0, BackendOptions());
-  environment.evaluate = [reference](const auto&... arguments) { return evaluate(*reference, arguments...); };
+  const auto reference =
+      std::make_shared<Backend>(discovery.find("reference"), 0, BackendOptions());
+  environment.evaluate = [reference](const auto&... arguments) {
+    return evaluate(*reference, arguments...);
+  };
   for (const plugins::Candidate& candidate : discovery.candidates) {
     for (int i = 0; candidate.usable() && i < candidate.plugin.operation_count; ++i) {
       environment.custom_operations.push_back(&custom_operation(*candidate.plugin.operations[i]));

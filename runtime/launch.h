@@ -9,7 +9,8 @@ namespace tenon::runtime {
 // The host's side of a region's call.
 struct Launch : TenonLaunch {
   explicit Launch(Queue& queue)
-      : TenonLaunch{sizeof(TenonLaunch), nullptr, queue.handle(), lend_workspace, size_output}, home(&queue) {}
+      : TenonLaunch{sizeof(TenonLaunch), nullptr, queue.handle(), lend_workspace, size_output},
+        home(&queue) {}
 
   Queue* home;
   mutable Scratch scratch;
@@ -17,7 +18,8 @@ struct Launch : TenonLaunch {
   std::function<std::pair<Datum&, Pool&>(int32_t output)> allocate;
 
  private:
-  static int lend_workspace(const TenonLaunch* base, uint64_t bytes, TenonPlace* place, TenonValue* error) try {
+  static int lend_workspace(const TenonLaunch* base, uint64_t bytes, TenonPlace* place,
+                            TenonValue* error) try {
     const auto& self = *static_cast<const Launch*>(base);
     *place = {self.scratch.reserve(bytes, *self.home), 0};
     return 0;
@@ -25,7 +27,8 @@ struct Launch : TenonLaunch {
     return ffi::fail_with_current_exception(error);
   }
 
-  static int size_output(const TenonLaunch* base, int32_t output, const int64_t* shape, TenonValue* error) try {
+  static int size_output(const TenonLaunch* base, int32_t output, const int64_t* shape,
+                         TenonValue* error) try {
     const auto& self = *static_cast<const Launch*>(base);
     const std::pair<Datum&, Pool&> found = self.allocate(output);
     std::copy_n(shape, found.first.tensor.ndim, found.first.tensor.shape);

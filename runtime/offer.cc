@@ -11,7 +11,8 @@ Offer::Offer(const Program& program, std::span<const Node* const> nodes,
       if (!indices.contains(id)) {
         const std::optional<compiler::Constant>& constant = program.values[id].constant;
         const abstract::Tensor& type = program.tensor(id);
-        indices[id] = add_input(type.dtype(), type.shape(), constant ? constant->data.get() : nullptr);
+        indices[id] =
+            add_input(type.dtype(), type.shape(), constant ? constant->data.get() : nullptr);
         input_ids_.push_back(id);
       }
       operands.push_back(indices[id]);
@@ -22,8 +23,10 @@ Offer::Offer(const Program& program, std::span<const Node* const> nodes,
       results.push_back(indices[id] = add_result(type.dtype(), type.shape(), leaves));
       if (leaves) output_ids_.push_back(id);
     }
-    const effects::EffectSet effects = node->op->effects ? node->op->effects(*node->op, *node) : effects::EffectSet();
-    add_node(node->op->name(), node->attributes, std::move(operands), std::move(results), effects).label = node->label.c_str();
+    const effects::EffectSet effects =
+        node->op->effects ? node->op->effects(*node->op, *node) : effects::EffectSet();
+    add_node(node->op->name(), node->attributes, std::move(operands), std::move(results), effects)
+        .label = node->label.c_str();
   }
 }
 
@@ -41,7 +44,8 @@ const TenonDim* Offer::add_dims(const Shape& dims) {
 }
 
 int32_t Offer::add_value(DType dtype, const Shape& shape, const void* constant) {
-  values_.push_back({sizeof(TenonTensorInfo), dtype, static_cast<int32_t>(shape.size()), add_dims(shape), constant});
+  values_.push_back({sizeof(TenonTensorInfo), dtype, static_cast<int32_t>(shape.size()),
+                     add_dims(shape), constant});
   value_pointers_.push_back(&values_.back());
   return static_cast<int32_t>(values_.size() - 1);
 }
@@ -108,8 +112,9 @@ TenonNode& Offer::add_node(std::string_view op, const compiler::Attributes& attr
 
 const TenonGraph& Offer::graph() {
   const auto count = [](const auto& items) { return static_cast<int32_t>(items.size()); };
-  return graph_ = {sizeof(TenonGraph), count(values_), count(nodes_), count(inputs_), count(outputs_),
-                   value_pointers_.data(), node_pointers_.data(), inputs_.data(), outputs_.data()};
+  return graph_ = {sizeof(TenonGraph),    count(values_),  count(nodes_),
+                   count(inputs_),        count(outputs_), value_pointers_.data(),
+                   node_pointers_.data(), inputs_.data(),  outputs_.data()};
 }
 
 }  // namespace tenon::runtime

@@ -1,7 +1,14 @@
-load("//tools/build:rules.bzl", "tenon_library")
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+load("//tools/install:install.bzl", "install_files")
 load("//tools/release:release.bzl", "version")
 
 version(name = "sdk")
+
+tenon_library(
+    name = "sdk",
+    visibility = ["//visibility:public"],
+    deps = [":internal"],
+)
 
 tenon_library(
     name = "api",
@@ -15,21 +22,50 @@ tenon_library(
 )
 
 tenon_library(
-    name = "sdk",
-    visibility = ["//visibility:public"],
-    deps = [":api"],
-)
-
-tenon_library(
-    name = "inspect",
-    hdrs = ["inspect.h"],
+    name = "internal",
+    srcs = glob(["src/*.cc"]),
+    hdrs = glob(["src/*.h"]),
     visibility = [
-        "//cli:__subpackages__",
+        "//cli:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
-        ":sdk",
-        "//compiler/ir",
-        "//plugins",
+        ":api",
+        "//compiler/passes",
+        "//compiler/transforms",
+        "//formats/onnx",
+        "//formats/tensors",
+        "//formats/tensors:convert",
+        "//formats/text",
+        "//runtime",
     ],
+    alwayslink = True,
+)
+
+# The SDK for C++ and, as packed functions, for C and Python.
+tenon_binary(
+    name = "libtenon.so",
+    srcs = glob(["packed/*"]),
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libtenon.so",
+        "-Wl,-rpath,$$ORIGIN",
+    ],
+    linkshared = True,
+    deps = [":internal"],
+)
+
+filegroup(
+    name = "headers",
+    srcs = glob(["include/**"]) + [":version_header"],
+)
+
+install_files(
+    name = "installed",
+    files = {
+        ":headers": "include/",
+        ":libtenon.so": "lib/",
+    },
+    visibility = ["//:__pkg__"],
 )

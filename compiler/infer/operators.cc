@@ -5,6 +5,7 @@
 
 #include "compiler/infer/conversions.h"
 #include "compiler/ops/lists.h"
+#include "compiler/ops/numpy.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/refs.h"
 #include "tenon/abstract/queries.h"
@@ -14,28 +15,6 @@ namespace {
 
 using abstract::Scalar;
 using OfSizes = std::optional<Dim>;
-
-// Whether rem's result, which has the sign of a, must move by b to have the sign of b.
-Value needs_correction(Value remainder, Value b) {
-  const Value zero = scalar_like(b, 0);
-  return ~equal(remainder, zero) & (less(remainder, zero) ^ less(b, zero));
-}
-
-Value floor_divide(Value a, Value b) {
-  if (is_floating(a.dtype())) return floor(a / b);
-  return a / b - convert(needs_correction(rem(a, b), b), a.dtype());
-}
-
-Value modulo(Value a, Value b) {
-  const Value remainder = rem(a, b);
-  return select(needs_correction(remainder, b), remainder + b, remainder);
-}
-
-Value matrix_product(Value a, Value b) {
-  if (b.rank() == 1 && a.rank() > 0) return squeeze(matrix_product(a, unsqueeze(b, {1})), {-1});
-  if (a.rank() == 1 && b.rank() > 0) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
-  return matmul(a, b);
-}
 
 OfSizes power_of_sizes(const Dim& a, const Dim& b) {
   if (!b.constant() || *b.constant() < 0 || *b.constant() > 64) return std::nullopt;

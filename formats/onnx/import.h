@@ -26,6 +26,9 @@ struct OnnxOptions {
   std::map<std::string, int> ranks;  // For a sequence or an optional, the rank of its tensors.
   std::map<std::string, compiler::Integers> shapes;
 
+  // Patterns, as for a shell, of floating-point initializers that become inputs with defaults.
+  std::vector<std::string> trainable;
+
   // Fixes the numbers of the random operators that have no seed of their own.
   std::optional<uint64_t> seed;
 };
@@ -56,5 +59,9 @@ class DeferredImport : public compiler::Error {
 compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& folder,
                               const compiler::Environment& environment,
                               const OnnxOptions& options = {});
+
+// The model's file with other contents for these initializers of its main graph.
+std::string replace_initializers(std::string_view model,
+                                 const std::map<std::string, std::string_view>& contents);
 
 }  // namespace tenon::formats

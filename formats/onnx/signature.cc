@@ -1,5 +1,7 @@
 #include "formats/onnx/signature.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -79,7 +81,26 @@ Signature::Signature(const ModelProto& model, Weights& weights, const OnnxOption
       fail("input \"{}\": {}", input.name, error.what());
     }
   }
+  for (const std::string& pattern : options.trainable) add_trainable(pattern, weights);
   defer(needs);
+}
+
+void Signature::add_trainable(const std::string& pattern, Weights& weights) {
+  bool found = false;
+  for (const TensorProto& tensor : graph_.initializers) {
+    const std::string name(tensor.name);
+    if (name != pattern && fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+    const Constant initial = weights.read(tensor);
+    if (!is_floating(initial.dtype)) continue;
+    found = true;
+    if (std::ranges::count(inputs_, name, &compiler::Input::name)) continue;
+    inputs_.push_back({name, initial});
+    parameters_.push_back(
+        builder_.input(inputs_.back(), Tensor(initial.dtype, as_dims(initial.shape))));
+    arguments_.push_back(parameters_.back());
+  }
+  if (!found)
+    fail("no floating-point initializer matches \"{}\", so it cannot be trained", pattern);
 }
 
 void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant> fallback,

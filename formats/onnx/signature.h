@@ -32,6 +32,7 @@ class Signature {
   };
 
   void add_input(const ValueInfoProto& declared, std::optional<Constant> fallback, Needs& needs);
+  void add_trainable(const std::string& pattern, Weights& weights);
   void add_needs(const Dim& size, Needs& needs) const;
   void defer(const Needs& needs) const;
 

@@ -38,7 +38,12 @@ struct Options {
   std::optional<uint64_t> seed;           // For random operators that have none of their own.
   std::vector<std::string> plugin_paths;  // Files or folders, tried before TENON_PLUGIN_PATH.
   std::map<std::string, std::string> backend_options;  // Passed to each backend as they are.
-  bool optimise = true;  // Off runs the program as it was written, to track down a fault.
+  // Initializers of an ONNX model, by name or by a pattern such as "encoder.*", that become inputs
+  // with defaults. See `parameters` in training.h.
+  std::vector<std::string> trainable;
+  size_t memory_budget = 0;  // The bytes that each session may allocate. 0 is no limit.
+  double timeout = 0;        // The seconds that a run may take. 0 is no limit.
+  bool optimise = true;      // Off runs the program as it was written, to track down a fault.
 };
 
 // An input, an output or a piece of state.
@@ -67,6 +72,9 @@ class Model {
   // A session with fresh state, or with the state that Session::save wrote.
   Session session() const;
   Session session(const std::string& saved_state) const;
+
+  // Writes the program as `.tn` text, and its weights to `path + ".safetensors"`.
+  void save(const std::string& path) const;
 
   const Impl& impl() const { return *impl_; }
 

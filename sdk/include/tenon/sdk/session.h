@@ -37,7 +37,7 @@ class Outputs {
   std::vector<Value> values_;
 };
 
-// A point to which a session's state can return.
+// A point to which a session's state can return. It is released when its last copy is destroyed.
 class Checkpoint {
  public:
   struct Impl;
@@ -65,6 +65,9 @@ class Session {
   // none asks for the default, and one place for each output.
   void run(ffi::ValueSpan inputs, std::span<Value> outputs);
 
+  // Makes the run in progress fail at its next region or turn of a loop. Any thread may call this.
+  void cancel();
+
   // While a checkpoint is held, runs log the bytes of state that they overwrite.
   Checkpoint checkpoint();
   // The checkpoint can be used again; later ones become stale.
@@ -74,7 +77,7 @@ class Session {
 
   // A session with a copy of the present state, and no checkpoints.
   Session fork();
-  // Back to the state of a new session. Every checkpoint becomes stale.
+  // Back to the state of a new session. This too can be rolled back.
   void reset();
 
   // A copy of the state, by name. State whose sizes the first run decides is absent until then.

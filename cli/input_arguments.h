@@ -1,29 +1,12 @@
-// The arguments that several subcommands share.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "cli/command.h"
-#include "tenon/tenon.h"
+#include "tenon/sdk/model.h"
 
 namespace tenon::cli {
-
-// MODEL, --backend, --threads, --precision, --state, --seed and --no-optimise.
-class ModelArguments {
- public:
-  Flags flags();
-
-  const std::string& path() const { return path_; }
-  Options options() const;
-  Model load() const { return tenon::load(path_, options()); }
-
- private:
-  std::string path_;
-  Options options_;
-  std::vector<std::string> state_;
-  bool unoptimised_ = false;
-};
 
 // -i, and --dim for a command that can make inputs up.
 class InputArguments {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "tenon/sdk/model.h"
+
+namespace tenon::cli {
+
+// MODEL, and the flags that say how to load it.
+class ModelArguments {
+ public:
+  Flags flags();
+
+  const std::string& path() const { return path_; }
+  Options options() const;
+  Model load() const { return tenon::load(path_, options()); }
+
+ private:
+  std::string path_;
+  Options options_;
+  std::vector<std::string> state_, settings_;
+  std::optional<uint64_t> memory_budget_;
+  bool unoptimised_ = false;
+};
+
+// The two sides of each "NAME=VALUE". Throws a UsageError that names `flag`.
+std::map<std::string, std::string> split_pairs(const std::vector<std::string>& pairs,
+                                               const std::string& flag);
+
+}  // namespace tenon::cli

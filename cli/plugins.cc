@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+
+#include "cli/display.h"
+#include "cli/model_arguments.h"
+#include "cli/skeleton.h"
+#include "runtime/conformance/conformance.h"
+#include "tenon/plugins/loader.h"
+
+namespace tenon::cli {
+namespace {
+
+using plugins::Candidate;
+
+struct ListArguments {
+  std::vector<std::string> paths;
+  bool json = false;
+};
+
+template <class Range, class Describe>
+std::string json_list(const Range& items, Describe describe) {
+  std::vector<std::string> parts;
+  for (const auto& item : items) parts.push_back(describe(item));
+  return fmt::format("[{}]", fmt::join(parts, ", "));
+}
+
+std::span<const TenonOperation* const> operations_of(const TenonPlugin& plugin) {
+  return {plugin.operations, static_cast<size_t>(plugin.operation_count)};
+}
+
+std::string as_json(const Candidate& candidate) {
+  const std::string path = json_string(candidate.path);
+  if (!candidate.usable()) {
+    return fmt::format(R"({{"path": {}, "usable": false, "problem": {}}})", path,
+                       json_string(candidate.problem));
+  }
+  const TenonPlugin& plugin = candidate.plugin;
+  const auto device = [](const TenonDevice& each) {
+    return fmt::format(R"({{"name": {}, "score": {}}})", json_string(each.name), each.score);
+  };
+  const auto operation = [](const TenonOperation* each) { return json_string(each->name); };
+  return fmt::format(R"({{"path": {}, "usable": true, "name": {}, "version": {}, "abi": "{}.{}", )"
+                     R"("vocabulary": {}, "devices": {}, "operations": {}}})",
+                     path, json_string(plugin.name), json_string(plugin.version), plugin.abi_major,
+                     plugin.abi_minor, plugin.vocabulary_version,
+                     json_list(candidate.devices, device),
+                     json_list(operations_of(plugin), operation));
+}
+
+void print(const Candidate& candidate) {
+  if (!candidate.usable()) {
+    return fmt::print("passed over {}\n  {}\n", printable(candidate.path),
+                      printable(candidate.problem, true));
+  }
+  const TenonPlugin& plugin = candidate.plugin;
+  fmt::print("{} {} (ABI {}.{}, vocabulary {})\n  {}\n", printable(plugin.name),
+             printable(plugin.version), plugin.abi_major, plugin.abi_minor,
+             plugin.vocabulary_version, printable(candidate.path));
+  for (size_t i = 0; i < candidate.devices.size(); ++i) {
+    const TenonDevice& device = candidate.devices[i];
+    fmt::print("  device {}: {}, score {}\n", i, printable(device.name), device.score);
+  }
+  for (const TenonOperation* operation : operations_of(plugin)) {
+    fmt::print("  operation {}\n", printable(operation->name));
+  }
+}
+
+int list(const ListArguments& arguments) {
+  const plugins::Discovery found = plugins::discover(arguments.paths);
+  if (arguments.json) {
+    fmt::print("{{\"searched\": {}, \"plugins\": {}}}\n", json_list(found.searched, json_string),
+               json_list(found.candidates, as_json));
+    return 0;
+  }
+  for (const Candidate& candidate : found.candidates) print(candidate);
+  for (const std::string& place : found.searched) fmt::print("looked in {}\n", printable(place));
+  return 0;
+}
+
+Command list_command() {
+  const auto arguments = std::make_shared<ListArguments>();
+  return {"list",
+          "Show each file tried, with its devices or why it was passed over",
+          {{"--plugin-path", &arguments->paths, "Look for plugins here first", "PATH"},
+           {"--json", &arguments->json, "Print JSON"}},
+          [arguments] { return list(*arguments); }};
+}
+
+Command new_command() {
+  const auto folder = std::make_shared<std::string>();
+  return {"new",
+          "Write a working backend, named after the folder",
+          {{"DIR", folder.get(), "The folder to write"}},
+          [folder] { return write_skeleton(*folder), 0; }};
+}
+
+Command conformance_command() {
+  struct Arguments {
+    conformance::Options options;
+    std::optional<uint64_t> device;
+    std::vector<std::string> settings;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  conformance::Options& options = arguments->options;
+  return {
+      "check",
+      "Try all that a plugin claims against the reference backend",
+      {{"FILE", &options.plugin, "A plugin's file, or a backend's name"},
+       {"--only", &options.only, "Try only these cases", "OPERATION[/DTYPE[/NUMBER]]"},
+       {"--cases", &options.cases, "For each operation; the default is 24", "N"},
+       {"--device", &arguments->device, "The default is 0", "N"},
+       {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
+       {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}},
+      [arguments] {
+        arguments->options.device = arguments->device.value_or(0);
+        arguments->options.backend_options = split_pairs(arguments->settings, "--backend-option");
+        return conformance::check(arguments->options) ? 0 : 1;
+      }};
+}
+
+}  // namespace
+
+Command plugins_command() {
+  return {"plugins",
+          "List, write and check backends",
+          {},
+          [] { return list({}); },
+          {list_command(), new_command(), conformance_command()}};
+}
+
+}  // namespace tenon::cli

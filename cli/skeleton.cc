@@ -1,0 +1,120 @@
+#include "cli/skeleton.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/display.h"
+#include "formats/atomic_file.h"
+#include "sdk/src/errors.h"
+
+namespace tenon::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In these, {0} is the backend's name and {1} the folder of Tenon's headers, in quotes.
+constexpr std::pair<const char*, const char*> kFiles[] = {
+    {"backend.cc",
+     R"(// A Tenon backend. tenon/plugins/vocabulary.h lists the operations that it can take on.
+#include "tenon/plugins/kit.h"
+
+namespace {{
+
+using tenon::plugins::KernelCall;
+
+void relu(const KernelCall& call) {{
+  const auto x = call.operand(0).values<float>();
+  const auto y = call.result().values<float>();
+  for (size_t i = 0; i < x.size(); ++i) y[i] = x[i] < 0 ? 0 : x[i];
+}}
+
+}}  // namespace
+
+const TenonPlugin* tenon_plugin(const TenonHost* host) {{
+  return tenon::plugins::plugin_of(host, {{
+      .name = "{0}",
+      .version = "0.1.0",
+      .score = 0,  // Used only when it is named. Above 100, it is asked before `cpu`.
+      .kernels = {{{{"relu", relu, {{tenon::ffi::float32}}}}}},
+  }});
+}}
+)"},
+    {"CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.16)
+project({0} CXX)
+
+find_package(tenon_plugins REQUIRED)  # Set CMAKE_PREFIX_PATH to where Tenon is installed.
+
+add_library({0} MODULE backend.cc)
+target_link_libraries({0} PRIVATE tenon::plugins)
+)"},
+    {"BUILD", R"(cc_binary(
+    name = "lib{0}.so",
+    srcs = ["backend.cc"],
+    copts = ["-std=c++20"],
+    linkshared = True,
+    deps = ["@tenon//:kit"],
+)
+)"},
+    {"WORKSPACE", R"(new_local_repository(
+    name = "tenon",
+    path = {1},
+    build_file_content = """
+cc_library(
+    name = "kit",
+    hdrs = glob(["tenon/**", "dlpack/**"]),
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)
+""",
+)
+)"},
+};
+
+// The name goes into source files and commands, so it keeps only what is plain in all of them.
+std::string name_after(const fs::path& folder) {
+  std::string name = (folder.has_filename() ? folder : folder.parent_path()).filename();
+  for (char& letter : name) {
+    if (!std::isalnum(static_cast<unsigned char>(letter)) && letter != '-') letter = '_';
+  }
+  if (name.starts_with('-')) name[0] = '_';
+  if (name.empty()) internal::fail("ValueError", "the backend needs a folder with a name");
+  return name;
+}
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+}  // namespace
+
+void write_skeleton(const std::string& given) {
+  const fs::path folder = fs::absolute(given).lexically_normal();
+  const fs::path headers = fs::canonical("/proc/self/exe").parent_path().parent_path() / "include";
+  const std::string name = name_after(folder);
+  for (const auto& [file, text] : kFiles) {
+    if (fs::exists(folder / file)) {
+      internal::fail("OSError", "{} is already there; choose another folder",
+                     (folder / file).string());
+    }
+  }
+  fs::create_directories(folder);
+  for (const auto& [file, text] : kFiles) {
+    formats::write_file(folder / file,
+                        fmt::format(fmt::runtime(text), name, json_string(headers.string())));
+  }
+  fmt::print(
+      "Wrote the backend \"{0}\". To build, check and use it:\n"
+      "  g++ -std=c++20 -O2 -shared -fPIC -I {1} {2} -o {3}\n"
+      "  tenon plugins check {3}\n"
+      "  tenon run MODEL --plugin-path {3} --backend {0}\n",
+      name, printable(shell_word(headers)), printable(shell_word(folder / "backend.cc")),
+      printable(shell_word(folder / ("lib" + name + ".so"))));
+}
+
+}  // namespace tenon::cli

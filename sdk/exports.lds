@@ -1,0 +1,9 @@
+{
+  global:
+    tenon_export_*;
+    extern "C++" {
+      tenon::*;
+      typeinfo?for?tenon::*;
+    };
+  local: *;
+};

@@ -1,0 +1,91 @@
+#include "sdk/src/compilation.h"
+
+#include <filesystem>
+
+#include "compiler/passes/pipeline.h"
+#include "formats/mapped_file.h"
+#include "formats/text/text.h"
+#include "runtime/environment.h"
+#include "sdk/src/errors.h"
+
+namespace tenon::internal {
+namespace {
+
+Options checked(Options options) {
+  if (options.threads < 0) fail("ValueError", "threads must not be negative");
+  if (options.precision != "f32" && options.precision != "bf16" && options.precision != "int8") {
+    fail("ValueError", "precision must be f32, bf16 or int8, not \"{}\"", options.precision);
+  }
+  if (!(options.timeout >= 0)) fail("ValueError", "timeout must be a number of seconds");
+  return options;
+}
+
+}  // namespace
+
+Source Source::open(const std::string& path) {
+  const auto file = formats::MappedFile::open(path);
+  return {{file->bytes(), file, true}, path, std::filesystem::absolute(path).parent_path()};
+}
+
+Source Source::copy_of(std::string_view contents, const std::optional<std::string>& folder) {
+  const auto copy = std::make_shared<const std::string>(contents);
+  return {{*copy, copy}, {}, folder};
+}
+
+Pipeline::Pipeline(Options options)
+    : options_(checked(std::move(options))),
+      discovery_(plugins::discover(options_.plugin_paths)),
+      environment_(runtime::make_environment(discovery_)) {
+  environment_.optimise = options_.optimise;
+}
+
+compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions known) const {
+  if (source.path.ends_with(".tn") || formats::is_text(source.contents.bytes)) {
+    if (!options_.trainable.empty())
+      fail("ValueError", "only an ONNX model has initializers to train");
+    const bool is_nameless = source.path.empty() && source.folder;
+    return formats::parse_text(source.contents.bytes, environment_,
+                               is_nameless ? *source.folder + "/<memory>" : source.path);
+  }
+  known.seed = options_.seed;
+  known.trainable = options_.trainable;
+  try {
+    return formats::import_onnx(source.contents, source.folder, environment_, known);
+  } catch (const formats::DeferredImport&) {
+    throw;
+  } catch (const compiler::Error& error) {
+    if (source.path.empty()) throw;
+    compiler::fail("{}: {}", source.path, error.what());
+  }
+}
+
+compiler::Program Pipeline::pair_state(compiler::Program program) const {
+  std::vector<compiler::StatePair> pairs;
+  if (options_.state.automatic) pairs = compiler::automatic_pairs(program);
+  for (const auto& [input, output] : options_.state.names) pairs.push_back({input, output});
+  if (pairs.empty()) return program;
+  return compiler::pair_state(program, environment_, pairs);
+}
+
+std::shared_ptr<const Compilation> Pipeline::compile(compiler::Program program) const {
+  runtime::BackendOptions settings = options_.backend_options;
+  settings["threads"] = std::to_string(options_.threads);
+  settings["precision"] = options_.precision;
+  runtime::Backends backends = runtime::open_backends(discovery_, options_.backend, settings);
+  auto placed = std::make_shared<const runtime::Model>(compiler::optimise(program, environment_),
+                                                       environment_, std::move(backends));
+  return std::make_shared<const Compilation>(Compilation{std::move(program), std::move(placed)});
+}
+
+compiler::Constant constant_of(ffi::TensorView tensor) {
+  const auto copy = std::make_shared<const Tensor>(Tensor::copy_of(tensor));
+  return {tensor.dl_tensor().dtype,
+          {tensor.shape().begin(), tensor.shape().end()},
+          {copy, copy->data()}};
+}
+
+Tensor tensor_of(const compiler::Constant& constant) {
+  return Tensor::wrap(constant.dtype, constant.shape, constant.data.get(), constant.data);
+}
+
+}  // namespace tenon::internal

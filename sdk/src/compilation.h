@@ -1,0 +1,51 @@
+// From a file's contents to a program that is ready to run.
+#pragma once
+
+#include "compiler/ir/builder.h"
+#include "formats/onnx/import.h"
+#include "runtime/model.h"
+#include "tenon/plugins/loader.h"
+#include "tenon/sdk/model.h"
+
+namespace tenon::internal {
+
+// An ONNX model or a `.tn` program.
+struct Source {
+  static Source open(const std::string& path);
+  static Source copy_of(std::string_view contents, const std::optional<std::string>& folder);
+
+  formats::OnnxBytes contents;
+  std::string path;  // Empty for one from memory.
+  std::optional<std::string> folder;
+};
+
+struct Compilation {
+  compiler::Program program;  // From before it was optimised, so that it can still be transformed.
+  std::shared_ptr<const runtime::Model> placed;
+};
+
+// The plugins that were found, and the user's options. Each method is one stage.
+class Pipeline {
+ public:
+  explicit Pipeline(Options options);
+
+  const Options& options() const { return options_; }
+  const compiler::Environment& environment() const { return environment_; }
+
+  // May throw formats::DeferredImport, to ask for more in `known`.
+  compiler::Program read(const Source& source, formats::OnnxOptions known = {}) const;
+  compiler::Program pair_state(compiler::Program program) const;
+  std::shared_ptr<const Compilation> compile(compiler::Program program) const;
+
+ private:
+  Options options_;
+  plugins::Discovery discovery_;
+  compiler::Environment environment_;
+};
+
+// A copy.
+compiler::Constant constant_of(ffi::TensorView tensor);
+// Shares the constant's elements.
+Tensor tensor_of(const compiler::Constant& constant);
+
+}  // namespace tenon::internal

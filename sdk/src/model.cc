@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "formats/text/text.h"
+#include "sdk/src/errors.h"
+#include "sdk/src/model_impl.h"
+
+namespace tenon {
+namespace {
+
+using internal::fail;
+using internal::translated;
+
+Port port_of(std::string name, compiler::Type type, bool is_optional) {
+  Port port{.name = std::move(name), .is_optional = is_optional};
+  if (const auto* ref = type.get_if<abstract::Ref>()) type = compiler::Type(ref->contents);
+  for (int depth = 0; type.is<abstract::List>(); ++depth) {
+    port.is_sequence = depth > 0 || !is_optional;
+    type = compiler::Type(type.as<abstract::List>().element);
+  }
+  if (const auto* tensor = type.get_if<abstract::Tensor>()) {
+    port.dtype = tensor->dtype();
+    port.shape = tensor->shape();
+  }
+  return port;
+}
+
+Port port_of(const compiler::Input& input, const compiler::Type& type) {
+  Port port = port_of(input.name, type, input.optional);
+  port.has_default = input.fallback.has_value();
+  return port;
+}
+
+}  // namespace
+
+std::vector<std::string> internal::names_of(const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(port.name);
+  return names;
+}
+
+StatePairs::StatePairs(const char* rule) : automatic(rule == std::string_view("auto")) {
+  if (!automatic && rule != std::string_view("none")) {
+    fail("ValueError", "state must be \"auto\", \"none\" or pairs of names, not \"{}\"", rule);
+  }
+}
+
+std::string Port::type() const {
+  std::string text = dtype == DType() ? "?" : std::string(abstract::name(dtype));
+  if (dtype != DType()) text += shape ? abstract::str(*shape) : "[...]";
+  if (is_sequence) text = "sequence<" + text + ">";
+  return is_optional ? "optional<" + text + ">" : text;
+}
+
+Model::Impl::Impl(internal::Pipeline given_pipeline, internal::Source given_source)
+    : pipeline(std::move(given_pipeline)), source(std::move(given_source)) {
+  try {
+    adopt(pipeline.read(source));
+  } catch (const formats::DeferredImport& request) {
+    why_deferred = request.what();
+    const StatePairs& pairs = pipeline.options().state;
+    if (pairs.automatic || !pairs.names.empty()) fixed();
+    specialiser = std::make_unique<internal::Specialiser>(request);
+    for (size_t i = 0; i < request.inputs.size(); ++i) {
+      inputs.push_back(port_of(request.inputs[i], request.input_types[i]));
+      if (std::ranges::count(request.ranks, inputs.back().name)) inputs.back().shape.reset();
+    }
+    for (const compiler::Output& output : request.outputs) {
+      outputs.push_back({.name = output.name, .is_optional = output.optional});
+    }
+    index_ports();
+  }
+}
+
+Model::Impl::Impl(internal::Pipeline given_pipeline, compiler::Program program)
+    : pipeline(std::move(given_pipeline)) {
+  adopt(std::move(program));
+}
+
+void Model::Impl::adopt(compiler::Program read) {
+  compilation = pipeline.compile(pipeline.pair_state(std::move(read)));
+  const compiler::Program& program = compilation->program;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const compiler::Type& type = program.type(program.main.parameters[i]);
+    (type.is<abstract::Ref>() ? state : inputs).push_back(port_of(program.inputs[i], type));
+  }
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    const compiler::Output& output = program.outputs[i];
+    outputs.push_back(port_of(output.name, program.type(program.main.results[i]), output.optional));
+  }
+  index_ports();
+}
+
+void Model::Impl::index_ports() {
+  for (size_t i = 0; i < inputs.size(); ++i) input_positions[inputs[i].name] = i;
+  output_names = std::make_shared<const std::vector<std::string>>(internal::names_of(outputs));
+}
+
+const internal::Compilation& Model::Impl::fixed() const {
+  if (compilation) return *compilation;
+  fail("ModelError",
+       "{}\n  such a model can only be run; export it with fixed ranks and constant axes",
+       why_deferred);
+}
+
+size_t Model::Impl::position_of_input(std::string_view name) const {
+  const auto found = input_positions.find(name);
+  if (found != input_positions.end()) return found->second;
+  if (std::ranges::count(state, name, &Port::name)) {
+    fail("KeyError", "\"{}\" is state, which the session keeps, so leave it out", name);
+  }
+  fail("KeyError", "the model has no input \"{}\"; its inputs are {}", name,
+       internal::quoted_names(internal::names_of(inputs)));
+}
+
+const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
+const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
+const std::vector<Port>& Model::state() const { return impl_->state; }
+
+void Model::save(const std::string& path) const {
+  translated([&] { formats::write_text(path, impl_->fixed().program); });
+}
+
+Model load(const std::string& path, const Options& options) {
+  return translated([&] {
+    internal::Source source = internal::Source::open(path);
+    return Model(std::make_shared<Model::Impl>(internal::Pipeline(options), std::move(source)));
+  });
+}
+
+Model load_from_memory(std::string_view contents, const Options& options,
+                       const std::optional<std::string>& folder) {
+  return translated([&] {
+    return Model(std::make_shared<Model::Impl>(internal::Pipeline(options),
+                                               internal::Source::copy_of(contents, folder)));
+  });
+}
+
+}  // namespace tenon
