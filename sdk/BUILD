@@ -23,8 +23,8 @@ tenon_library(
 
 tenon_library(
     name = "internal",
-    srcs = glob(["src/*.cc"]),
-    hdrs = glob(["src/*.h"]),
+    srcs = glob(["src/*.cc", "tracing/*.cc"]),
+    hdrs = glob(["src/*.h", "tracing/*.h"]),
     visibility = [
         "//cli:__pkg__",
         "//tests:__subpackages__",

@@ -15,6 +15,7 @@ LIBRARIES = {
     "libffi": dict(headers = ["ffi.h", "ffitarget.h"], libraries = ["libffi_pic.a"]),
     "minizip": dict(headers = ["minizip"], libraries = ["libminizip.so.1"], linkopts = ["-lz"]),
     "protozero": dict(headers = ["protozero"]),
+    "python": dict(from_conda = True, headers = ["python3.11"]),
     "tbb": dict(from_conda = True, headers = ["oneapi", "tbb"], libraries = ["libtbb.so.12"]),
     "tvm_ffi": dict(
         from_conda = True,

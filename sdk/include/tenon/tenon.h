@@ -5,6 +5,12 @@
 //   tenon::Tensor logits = session.run({{"input_ids", ids}})["logits"];
 #pragma once
 
+#include "tenon/sdk/control.h"
+#include "tenon/sdk/functions.h"
+#include "tenon/sdk/jit.h"
 #include "tenon/sdk/model.h"
 #include "tenon/sdk/session.h"
+#include "tenon/sdk/training.h"
+#include "tenon/sdk/transforms.h"
 #include "tenon/sdk/types.h"
+#include "tenon/sdk/version.h"

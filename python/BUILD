@@ -1,0 +1,41 @@
+load("//tools/build:rules.bzl", "tenon_binary")
+load("//tools/install:install.bzl", "install_tree")
+
+tenon_binary(
+    name = "_bridge.abi3.so",
+    srcs = glob(["bridge/*"]),
+    copts = ["-fvisibility=hidden"],
+    linkshared = True,
+    deps = [
+        "//ffi",
+        "@python",
+    ],
+)
+
+filegroup(
+    name = "sources",
+    srcs = glob(["tenon/*"], exclude_directories = 1),
+)
+
+filegroup(
+    name = "numpy_sources",
+    srcs = glob(["tenon/numpy/*.py"]),
+)
+
+# The package as it is installed: `import tenon` finds it from this package's folder in the runfiles.
+install_tree(
+    name = "site/tenon",
+    files = {
+        ":_bridge.abi3.so": "./",
+        ":numpy_sources": "numpy/",
+        ":sources": "./",
+    },
+    parts = ["//:prefix"],
+    visibility = ["//:__subpackages__"],
+)
+
+alias(
+    name = "python",
+    actual = ":site/tenon",
+    visibility = ["//:__subpackages__"],
+)

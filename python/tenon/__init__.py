@@ -1,0 +1,38 @@
+"""Tenon compiles and runs tensor programs that have state.
+
+    model = tenon.load("decoder.onnx", state="auto")
+    session = model.session()
+    logits = session.run({"input_ids": ids})["logits"]
+
+`tenon.numpy` and `tenon.nn` have the functions to write programs of your own, for `tenon.jit`.
+"""
+
+from tenon import _native, ffi, nn, numpy
+from tenon._arrays import Array, Ref, Tensor, from_dlpack
+from tenon._control import cond, scan, while_loop
+from tenon._errors import Error, ModelError, StateError, TraceError
+from tenon._jit import jit
+from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory, trace
+from tenon._training import AdamW, Sgd
+from tenon._transforms import (
+    axis_index,
+    axis_size,
+    axis_sum,
+    custom_jvp,
+    custom_vjp,
+    grad,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+    vmap,
+)
+
+__version__: str = _native.public.version()
+__all__ = [
+    "AdamW", "Array", "Checkpoint", "Error", "Model", "ModelError", "Port", "Ref", "Session", "Sgd",
+    "StateError", "Tensor", "TraceError", "axis_index", "axis_size", "axis_sum", "cond",
+    "custom_jvp", "custom_vjp", "ffi", "from_dlpack", "grad", "jit", "jvp", "load",
+    "load_from_memory", "nn", "numpy", "scan", "stop_gradient", "trace", "value_and_grad", "vjp",
+    "vmap", "while_loop",
+]

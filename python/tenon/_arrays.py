@@ -1,0 +1,225 @@
+"""Tensor, Array and Ref."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tenon import _bridge
+from tenon._context import context, leak, operation, refusal
+from tenon._indices import packed_indices
+from tenon._native import dtype_named, import_dlpack, private, register
+from tenon._numbers import Size
+from tenon._operators import Operators, operand
+
+
+def _host_array(values: Any) -> Any:
+    """Python's own floats become float32, and all else keeps its dtype."""
+    if isinstance(values, np.ndarray | np.generic) or hasattr(values, "__dlpack__"):
+        return values
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+class Tensor(Operators, _bridge.Object):
+    """An immutable array in the host's memory. `Tensor(values)` copies; `from_dlpack` shares."""
+
+    def __new__(cls, values: Any) -> Self:
+        copy: Self = private.copy(_host_array(values))
+        return copy
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_named(_bridge.layout(self)[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(_bridge.layout(self)[1])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        view = _View(self)
+        array = np.asarray(view).view(view.dtype)
+        if view.dtype.name in ("int2", "int4"):
+            array = array.view(np.int8).astype(view.dtype)
+        return np.array(array, dtype, copy=copy)
+
+    def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **request: Any) -> object:
+        if request.get("dl_device") not in (None, self.__dlpack_device__()):
+            raise BufferError("a Tensor lies in the host's memory")
+        source = Tensor(self) if request.get("copy") else self
+        return _bridge.to_capsule(source, max_version is not None and max_version[0] >= 1)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (1, 0)
+
+    def item(self) -> Any:
+        return self.__array__().item()
+
+    def tolist(self) -> Any:
+        return self.__array__().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.__array__())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return self.__array__().__index__()
+
+    def __format__(self, specification: str) -> str:
+        return format(self.__array__(), specification)
+
+    def __repr__(self) -> str:
+        return f"Tensor({np.array2string(self.__array__(), separator=', ', prefix='Tensor(')}, {self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.__array__(),)
+
+
+class _View:
+    """Lends a tensor's bits to NumPy, which keeps this alive."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        name, shape, strides, address, is_read_only = _bridge.layout(tensor)
+        self.tensor, self.dtype = tensor, dtype_named(name)
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": f"<u{self.dtype.itemsize}",
+            "shape": tuple(shape),
+            "strides": tuple(stride * self.dtype.itemsize for stride in strides),
+            "data": (address or 1, is_read_only),  # NumPy refuses null, even for no elements.
+        }
+
+
+def from_dlpack(array: Any) -> Tensor:
+    """A Tensor that shares the memory of an array from NumPy, PyTorch, JAX or the like."""
+    tensor: Tensor = import_dlpack(array)
+    return tensor
+
+
+class Array(Operators, _bridge.Object):
+    """Stands for a tensor while a function is traced."""
+
+    # Whether plain Python would have a mutable array of the caller's here, or a view of one.
+    is_lent = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_named(private.dtype(self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(private.shape(self))
+
+    def _refuse_value(self, *args: Any, **kwargs: Any) -> Any:
+        if context.tracer is None:
+            raise leak()
+        raise refusal(
+            "Python needs the value of a traced array here, but it has none yet",
+            "use tenon.cond or tenon.numpy.where for `if`, tenon.while_loop for `while`, and "
+            "tenon.numpy for NumPy",
+        )
+
+    __bool__ = __int__ = __float__ = __index__ = __array__ = item = tolist = _refuse_value
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from tenon import numpy  # It is built on this class.
+
+        function = getattr(numpy, ufunc.__name__, None)
+        return function(*inputs) if function and method == "__call__" and not kwargs else self._refuse_value()
+
+    def __repr__(self) -> str:
+        return f"Array({self.dtype}{list(self.shape)})" if context.tracer else "Array(leaked)"
+
+
+class Ref(Operators, _bridge.Object):
+    """The only mutable tensor: `ref[i] = x`, `ref[...]`, `ref.add(x)`.
+
+    One made outside a traced function keeps its contents between calls, and a call that fails leaves
+    it as it was. One made inside lives for that call. The sizes on the `growing` axes may change.
+    """
+
+    def __new__(cls, initial: Any, *, name: str = "", growing: Sequence[int] = ()) -> Self:
+        if isinstance(initial, Array) and not context.tracer:
+            raise leak()
+        contents = operand(initial) if context.tracer else _host_array(initial)
+        ref: Self = private.ref_new(contents, name, [int(axis) for axis in growing])
+        ref._is_local = context.tracer is not None
+        return ref
+
+    _is_local = False
+
+    @property
+    def name(self) -> str:
+        return str(private.ref_name(self))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_named(private.dtype(self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(private.shape(self))
+
+    def __getitem__(self, index: Any) -> Any:
+        return private.ref_read(self) if index is ... and not context.tracer else self._get(index)
+
+    @operation
+    def _get(self, index: Any) -> Any:
+        return private.ref_get(self, packed_indices(index))
+
+    @operation
+    def __setitem__(self, index: Any, value: Any) -> None:
+        private.ref_set(self, [] if index is ... else packed_indices(index), operand(value))
+
+    @operation
+    def add(self, value: Any, index: Any = ...) -> None:
+        """Adds to the contents, or to the part at `index`. Repeated positions all count."""
+        private.ref_add(self, [] if index is ... else packed_indices(index), operand(value))
+
+    @operation
+    def swap(self, value: Any, index: Any = ...) -> Any:
+        """Sets the part at `index`, and returns what was there."""
+        return private.ref_swap(self, packed_indices(index), operand(value))
+
+    @operation
+    def append(self, value: Any, axis: int | None = None) -> None:
+        """Concatenates onto a growing axis; by default, the first of them."""
+        private.ref_append(self, operand(value), None if axis is None else int(axis))
+
+    @operation
+    def freeze(self) -> Any:
+        """The final contents of a ref made in this traced function. It is of no use afterwards."""
+        return private.ref_freeze(self)
+
+    def _update(self, name: str, other: Any) -> Any:
+        self[...] = getattr(self, f"__{name}__")(other)
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.asarray(self[...], dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self[...])
+
+    def __float__(self) -> float:
+        return float(self[...])
+
+    def __int__(self) -> int:
+        return int(self[...])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[...])
+
+    def __repr__(self) -> str:
+        return f"Ref({self[...]!r})"
+
+    __array_priority__ = 1
+    __hash__ = object.__hash__
+
+
+register({"tensor": Tensor, "tenon.Array": Array, "tenon.Ref": Ref, "tenon.Dim": Size})

@@ -1,0 +1,227 @@
+"""Models and sessions."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from tenon._arrays import Ref, Tensor
+from tenon._context import operation
+from tenon._errors import make_error
+from tenon._jit import pipeline_for
+from tenon._native import dtype_named, private, public
+from tenon._operators import operand
+from tenon._tracer import Tracer
+from tenon._trees import Tree
+
+Path = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    backend: str | None
+    threads: int | None
+    precision: str
+    state: str | Mapping[str, str] | None
+    seed: int | None
+    plugin_paths: Sequence[Path]
+    backend_options: Mapping[str, str]
+    trainable: Sequence[str]
+    memory_budget: int | None
+    timeout: float | None
+    optimise: bool
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, an output or a piece of state. A symbolic size is a string."""
+
+    name: str
+    type: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+    is_sequence: bool
+    is_optional: bool
+    has_default: bool
+
+
+def _port(dtype: str | None, shape: list[Any] | None, **rest: Any) -> Port:
+    return Port(dtype=dtype_named(dtype) if dtype else None, shape=None if shape is None else tuple(shape), **rest)
+
+
+def _typed(port: Port, value: Any) -> Any:
+    """Python's own lists and numbers take the port's dtype, if they fit it."""
+    if not isinstance(value, list | tuple | int | float) or isinstance(value, np.generic):
+        return value
+    assert port.dtype is not None
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise make_error("ValueError", f'input "{port.name}" is not an array: {error}') from None
+    is_real = "float" in port.dtype.name
+    fits = array.size == 0 or (is_real and array.dtype.kind in "iuf")
+    return array.astype(port.dtype) if fits else array
+
+
+class Checkpoint:
+    """A point to which a session's state can return. It is released when it is dropped."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    def __tenon__(self) -> Any:
+        return self._handle
+
+
+class Session:
+    """A model's state and working memory, for one thread at a time."""
+
+    def __init__(self, model: "Model", handle: Any) -> None:
+        self.model, self._handle = model, handle
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives a Tensor for each output. A run that fails, or is interrupted, changes nothing."""
+        if not isinstance(inputs, Mapping):
+            raise make_error("TypeError", "run takes a dict from the inputs' names to arrays")
+        given = {
+            name: value if type(value) in (np.ndarray, Tensor) else self.model._prepared(name, value)
+            for name, value in inputs.items()
+        }
+        outputs: dict[str, Any] = public.run(self._handle, given)
+        return outputs
+
+    def cancel(self) -> None:
+        """From another thread, stops the run in progress at its next region or turn of a loop."""
+        public.cancel(self._handle)
+
+    def checkpoint(self) -> Checkpoint:
+        """Names the present state. It copies nothing."""
+        return Checkpoint(public.checkpoint(self._handle))
+
+    def rollback(self, mark: Checkpoint) -> None:
+        """Returns to a checkpoint, which can be used again. Later ones become stale."""
+        public.rollback(self._handle, mark)
+
+    def release(self, mark: Checkpoint) -> None:
+        """Frees the log that only this checkpoint needs."""
+        public.release(self._handle, mark)
+
+    def fork(self) -> "Session":
+        """A session with a copy of the state, and no checkpoints."""
+        return Session(self.model, public.fork(self._handle))
+
+    def reset(self) -> None:
+        """Goes back to the state of a new session."""
+        public.reset(self._handle)
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy. State whose sizes the first run decides is absent until then."""
+        state: dict[str, Tensor] = public.state(self._handle)
+        return state
+
+    def save(self, path: Path) -> None:
+        """Writes the state, whole or not at all, for `Model.session` to read."""
+        public.save(self._handle, path)
+
+
+class Model:
+    """A compiled program and its weights. It is immutable, so threads may share it."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        ports = {role: tuple(_port(**each) for each in ports) for role, ports in public.signature(handle).items()}
+        self.inputs, self.outputs, self.state = ports["inputs"], ports["outputs"], ports["state"]
+        self._inputs = {port.name: port for port in self.inputs}
+
+    def _prepared(self, name: str, value: Any) -> Any:
+        port = self._inputs.get(name)
+        if port is None:
+            return value
+        if port.is_sequence and isinstance(value, list | tuple):
+            return [_typed(port, each) for each in value]
+        return value[...] if isinstance(value, Ref) else _typed(port, value)
+
+    def session(self, saved_state: Path | None = None) -> Session:
+        """A session with fresh state, or with the state that `Session.save` wrote."""
+        return Session(self, public.session(self._handle, saved_state))
+
+    @operation
+    def __call__(self, inputs: Mapping[str, Any], state: Mapping[str, Ref] | None = None) -> dict[str, Any]:
+        """Runs as a part of a traced function, on the refs of `initial_state` if it has state."""
+        given = {name: operand(value) for name, value in inputs.items()}
+        outputs = private.call(self._handle, given, dict(state or {}))
+        return {port.name: outputs[port.name] for port in self.outputs}
+
+    def initial_state(self, sizes: Mapping[str, int] | None = None) -> dict[str, Ref]:
+        """Refs with the state of a new session. A symbolic size that is not listed is 1."""
+        known = {name: int(size) for name, size in (sizes or {}).items()}
+        refs: dict[str, Ref] = private.initial_state(self._handle, known)
+        return refs
+
+    def parameters(self) -> dict[str, Ref]:
+        """A new Ref for each weight that was loaded as `trainable`. Pass them among the inputs."""
+        refs: dict[str, Ref] = private.parameters(self._handle)
+        return refs
+
+    def save(self, path: Path) -> None:
+        """Writes the program as `.tn` text, and its weights to `path + ".safetensors"`."""
+        public.save_model(self._handle, path)
+
+    def save_onnx(self, parameters: Mapping[str, Ref], path: Path) -> None:
+        """Writes the model's ONNX file again, with the contents of these refs as its weights."""
+        private.save_onnx(self._handle, dict(parameters), path)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(f"{x.name}: {x.type}" for x in ports) for ports in (self.inputs, self.outputs))
+        return f"<Model ({inputs}) -> ({outputs})>"
+
+
+def load(path: Path, **options: Unpack[Options]) -> Model:
+    """Reads and compiles an ONNX model or a `.tn` program.
+
+    Options:
+      state: "auto" keeps a decoder's cache in the session; {input: output} names other pairs.
+      backend: "name" or "name:device". It is asked first, and must be there.
+      threads: The default is one for each core.
+      precision: "f32", "bf16" or "int8": how the weights of products are stored.
+      seed: For random operators that have none of their own.
+      trainable: Names or patterns of the initializers that `Model.parameters` gives.
+      memory_budget, timeout: The bytes that a session, and the seconds that a run, may take.
+      plugin_paths, backend_options: More places to find backends, and settings for them.
+      optimise: False runs the program as it was written.
+    """
+    return Model(public.load(path, options))
+
+
+def load_from_memory(contents: bytes | str, folder: Path | None = None, **options: Unpack[Options]) -> Model:
+    """As `load`, from a file's contents. Weights in other files are looked for under `folder`."""
+    encoded = contents.encode() if isinstance(contents, str) else bytes(contents)
+    return Model(public.load_from_memory(encoded, options, folder))
+
+
+def _declare(name: str, text: str) -> Any:
+    match = re.fullmatch(r"\s*(\w+)\s*(?:\[([\w\s,]*)\])?\s*", text)
+    if not match:
+        raise make_error("ValueError", f'the type of "{name}" must read like "f32[batch, 4]", not "{text}"')
+    sizes = [int(each) if each.isdecimal() else each for each in re.findall(r"\w+", match[2] or "")]
+    return private.add_input(name, match[1], sizes)
+
+
+def trace(function: Callable[..., Any], inputs: Mapping[str, str], **options: Unpack[Options]) -> Model:
+    """A function as a model, for inputs such as {"x": "f32[batch, 4]"}, passed in that order.
+
+    It runs once, as plain Python, so arrays that it reads become weights. Each Ref that it uses
+    becomes state of the sessions. The keys of a dict that it returns name the outputs.
+    """
+
+    def record() -> Any:
+        with Tracer(follows_host=False).active():
+            result = function(*(_declare(name, text) for name, text in inputs.items()))
+            leaves = Tree(result, has_refs=True).leaves
+        if isinstance(result, dict) and len(result) == len(leaves):
+            return leaves, list(map(str, result))
+        return leaves, ["output"] if len(leaves) == 1 else [f"output_{i}" for i in range(len(leaves))]
+
+    return Model(private.record_model(pipeline_for(dict(options)), record))

@@ -1,0 +1,147 @@
+"""What a traced function sees in place of the caller's own objects and modules."""
+
+import functools
+import types
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tenon._containers import DictProxy
+from tenon._context import refusal
+from tenon._script import ABSENT
+
+if TYPE_CHECKING:
+    from tenon._tracer import Tracer
+
+_NOT_FORWARDED = {"__init__", "__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__"}
+
+
+class Slots:
+    """An object's slots, or a closure's cell, with the part of a dict's interface that is needed."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def get(self, name: str, default: Any) -> Any:
+        try:
+            return object.__getattribute__(self._owner, name)
+        except (AttributeError, ValueError):
+            return default
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, name, value)
+
+    def pop(self, name: str, default: None) -> None:
+        if self.get(name, ABSENT) is not ABSENT:
+            object.__delattr__(self._owner, name)
+
+
+@functools.cache
+def slot_names(cls: type) -> list[str]:
+    members = (item for base in cls.__mro__ for item in vars(base).items())
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType) and name != "__dict__"]
+
+
+@dataclass
+class _Link:
+    tracer: "Tracer"
+    cls: type
+    attributes: Any  # A DictProxy, or None for an object without a dict.
+    slots: Any
+
+    def member(self, name: str) -> Any:
+        return next((vars(base)[name] for base in self.cls.__mro__ if name in vars(base)), ABSENT)
+
+    def store_for(self, name: str) -> Any:
+        return self.slots if name in slot_names(self.cls) else self.attributes
+
+
+def _link(proxy: Any) -> _Link:
+    link: _Link = object.__getattribute__(proxy, "_tenon_link")
+    return link
+
+
+def _get(self: Any, name: str) -> Any:
+    link = _link(self)
+    if name == "__class__":
+        return link.cls
+    if name == "__dict__" and link.attributes is not None:
+        return link.attributes
+    member, store = link.member(name), link.store_for(name)
+    if isinstance(member, property):
+        return link.tracer.admit_constant(member.fget)(self)
+    is_slot = name in slot_names(link.cls)
+    if store is not None and (is_slot or not hasattr(type(member), "__set__")) and name in store:
+        return store[name]
+    if is_slot or member is ABSENT:
+        raise AttributeError(f"{link.cls.__name__!r} object has no attribute {name!r}")
+    if isinstance(member, types.FunctionType):
+        return types.MethodType(link.tracer.admit_constant(member), self)
+    if hasattr(type(member), "__get__"):
+        return member.__get__(self, link.cls)
+    script = link.tracer.script
+    return link.tracer.admit(member, f"getattr({script.constant(link.cls)}, {script.constant(name)})")
+
+
+def _set(self: Any, name: str, value: Any) -> None:
+    """ABSENT deletes."""
+    link = _link(self)
+    if isinstance(link.member("__setattr__"), types.FunctionType):
+        raise refusal(
+            f"a {link.cls.__name__} is frozen or has its own __setattr__, so a change cannot be replayed",
+            "keep what changes in a dict or a tenon.Ref",
+        )
+    member, store = link.member(name), link.store_for(name)
+    if isinstance(member, property):
+        method = member.fdel if value is ABSENT else member.fset
+        if method is None:
+            raise AttributeError(f"property {name!r} cannot be changed")
+        link.tracer.admit_constant(method)(self, *([] if value is ABSENT else [value]))
+    elif value is not ABSENT and store is not link.slots and hasattr(type(member), "__set__"):
+        member.__set__(self, value)
+    elif store is None or (value is ABSENT and name not in store):
+        raise AttributeError(f"{link.cls.__name__!r} object has no attribute {name!r}")
+    else:
+        store[name] = value
+
+
+def _forwarder(name: str) -> Any:
+    return lambda self, *args, **kwargs: _get(self, name)(*args, **kwargs)
+
+
+@functools.cache
+def _proxy_class(cls: type) -> type:
+    """A subclass, so that isinstance, super() and the class's operators all work."""
+    members: dict[str, Any] = {"__slots__": ("_tenon_link",), "__hash__": cls.__hash__}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            is_special = name.startswith("__") and name.endswith("__") and name not in _NOT_FORWARDED
+            if is_special and isinstance(member, types.FunctionType):
+                members[name] = _forwarder(name)
+    members |= {
+        "__getattribute__": _get,
+        "__setattr__": _set,
+        "__delattr__": lambda self, name: _set(self, name, ABSENT),
+        "__del__": lambda self: None,
+    }
+    return types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(members))
+
+
+def is_proxy(value: Any) -> bool:
+    return "_tenon_link" in vars(type(value))
+
+
+def blank(cls: type) -> Any:
+    """An instance on which none of the class's code has run."""
+    base = next(each for each in cls.__mro__ if each in (object, types.SimpleNamespace, types.ModuleType))
+    return base.__new__(cls)
+
+
+def proxy_of(tracer: "Tracer", original: Any, variable: str) -> Any:
+    cls, attributes, slots = type(original), None, None
+    if hasattr(original, "__dict__"):
+        attributes = tracer.admit(vars(original), f"{variable}.__dict__")
+    if slot_names(cls):
+        slots = DictProxy(tracer.journal, tracer.add_slots(original, variable))
+    proxy = blank(_proxy_class(cls))
+    object.__setattr__(proxy, "_tenon_link", _Link(tracer, cls, attributes, slots))
+    return proxy

@@ -1,0 +1,119 @@
+"""The operators and methods that Tensor, Array and Ref share. All lead to tenon.numpy."""
+
+import math
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from tenon._context import operation, refusal
+from tenon._errors import make_error
+from tenon._indices import packed_indices
+from tenon._native import private
+
+
+def _numpy() -> Any:
+    return import_module("tenon.numpy")  # It is built on this module.
+
+
+def operand(value: Any) -> Any:
+    return _numpy().asarray(value) if isinstance(value, list | tuple | range) else value
+
+
+def view_of(base: Any, result: Any) -> Any:
+    """Notes that in NumPy `result` could share the memory of `base`."""
+    if getattr(base, "is_lent", False):
+        result.is_lent = True
+    return result
+
+
+def _forward(name: str) -> Any:
+    return lambda self, *args, **kwargs: getattr(_numpy(), name)(self, *args, **kwargs)
+
+
+def _reflected(name: str) -> Any:
+    return lambda self, other: getattr(_numpy(), name)(other, self)
+
+
+def _in_place(name: str) -> Any:
+    return lambda self, other: self._update(name, other)
+
+
+def _equality(name: str) -> Any:
+    compare = _forward(name)
+    return lambda self, other: NotImplemented if other is None or isinstance(other, str) else compare(self, other)
+
+
+class Operators:
+    _is_tenon_array = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def reshape(self, *shape: Any) -> Any:
+        return _numpy().reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return _numpy().transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    @operation
+    def __getitem__(self, index: Any) -> Any:
+        return view_of(self, private.index(self, packed_indices(index)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise make_error("TypeError", "a tensor cannot be changed\n  keep it in a tenon.Ref, which can")
+
+    def _update(self, name: str, other: Any) -> Any:
+        if getattr(self, "is_lent", False):
+            raise refusal(
+                "this would change the caller's array in place",
+                "write x = x + y to leave it alone, or pass a tenon.Ref to change it",
+            )
+        return getattr(self, f"__{name}__")(other)
+
+    __neg__, __pos__ = _forward("negative"), _forward("positive")
+    __abs__, __invert__ = _forward("abs"), _forward("invert")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __add__, __radd__, __iadd__ = _forward("add"), _reflected("add"), _in_place("add")
+    __sub__, __rsub__, __isub__ = _forward("subtract"), _reflected("subtract"), _in_place("sub")
+    __mul__, __rmul__, __imul__ = _forward("multiply"), _reflected("multiply"), _in_place("mul")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __itruediv__, __ifloordiv__ = _in_place("truediv"), _in_place("floordiv")
+    __mod__, __rmod__, __imod__ = _forward("remainder"), _reflected("remainder"), _in_place("mod")
+    __pow__, __rpow__, __ipow__ = _forward("power"), _reflected("power"), _in_place("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _forward("matmul"), _reflected("matmul"), _in_place("matmul")
+    __and__, __rand__, __iand__ = _forward("bitwise_and"), _reflected("bitwise_and"), _in_place("and")
+    __or__, __ror__, __ior__ = _forward("bitwise_or"), _reflected("bitwise_or"), _in_place("or")
+    __xor__, __rxor__, __ixor__ = _forward("bitwise_xor"), _reflected("bitwise_xor"), _in_place("xor")
+    __lshift__, __rlshift__, __ilshift__ = _forward("left_shift"), _reflected("left_shift"), _in_place("lshift")
+    __rshift__, __rrshift__, __irshift__ = _forward("right_shift"), _reflected("right_shift"), _in_place("rshift")
+
+    all, any, argmax, argmin = map(_forward, ["all", "any", "argmax", "argmin"])
+    argsort, astype, clip, copy = map(_forward, ["argsort", "astype", "clip", "copy"])
+    cumprod, cumsum, dot, max = map(_forward, ["cumprod", "cumsum", "dot", "max"])
+    mean, min, prod, ravel = map(_forward, ["mean", "min", "prod", "ravel"])
+    round, squeeze, std, sum = map(_forward, ["round", "squeeze", "std", "sum"])
+    diagonal, flatten, swapaxes, var = map(_forward, ["diagonal", "ravel", "swapaxes", "var"])

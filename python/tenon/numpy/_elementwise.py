@@ -1,0 +1,117 @@
+"""Functions of each element."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tenon._context import operation
+from tenon._native import private
+from tenon._operators import operand
+from tenon.numpy._making import astype
+
+
+def native(name: str) -> Callable[..., Any]:
+    packed = getattr(private, name)
+
+    def function(*operands: Any) -> Any:
+        return packed(*map(operand, operands))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"The elementwise function {name}."
+    return operation(function)
+
+
+negative, invert, abs, sign = map(native, ["negative", "invert", "abs", "sign"])
+floor, ceil, rint, sqrt = map(native, ["floor", "ceil", "round", "sqrt"])
+exp, expm1, log, log1p = map(native, ["exp", "expm1", "log", "log1p"])
+sin, cos, tanh, arctan2 = map(native, ["sin", "cos", "tanh", "arctan2"])
+isnan, isfinite, maximum, minimum = map(native, ["isnan", "isfinite", "maximum", "minimum"])
+add, subtract, multiply, divide = map(native, ["add", "subtract", "multiply", "divide"])
+floor_divide, remainder, power = map(native, ["floor_divide", "remainder", "power"])
+bitwise_and, bitwise_or, bitwise_xor = map(native, ["bitwise_and", "bitwise_or", "bitwise_xor"])
+left_shift, right_shift, where = map(native, ["left_shift", "right_shift", "where"])
+equal, not_equal, less, less_equal = map(native, ["equal", "not_equal", "less", "less_equal"])
+greater, greater_equal = map(native, ["greater", "greater_equal"])
+absolute, mod, true_divide = abs, remainder, divide
+
+
+@operation
+def positive(x: Any) -> Any:
+    return multiply(x, True)
+
+
+@operation
+def round(x: Any, decimals: int = 0) -> Any:
+    return rint(x) if decimals == 0 else rint(multiply(x, 10.0**decimals)) / 10.0**decimals
+
+
+@operation
+def square(x: Any) -> Any:
+    return multiply(x, x)
+
+
+@operation
+def log2(x: Any) -> Any:
+    return log(x) / math.log(2)
+
+
+@operation
+def log10(x: Any) -> Any:
+    return log(x) / math.log(10)
+
+
+@operation
+def logaddexp(a: Any, b: Any) -> Any:
+    gap = where(equal(a, b), 0, subtract(a, b))  # Two infinities have no difference.
+    return maximum(a, b) + log1p(exp(-abs(gap)))
+
+
+@operation
+def tan(x: Any) -> Any:
+    return sin(x) / cos(x)
+
+
+@operation
+def arctan(x: Any) -> Any:
+    return arctan2(x, 1)
+
+
+@operation
+def sinh(x: Any) -> Any:
+    return (expm1(x) - expm1(negative(x))) / 2
+
+
+@operation
+def cosh(x: Any) -> Any:
+    return (exp(x) + exp(negative(x))) / 2
+
+
+@operation
+def isinf(x: Any) -> Any:
+    return ~isfinite(x) & ~isnan(x)
+
+
+@operation
+def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    x = positive(x) if min is None else maximum(x, min)
+    return x if max is None else minimum(x, max)
+
+
+@operation
+def logical_not(x: Any) -> Any:
+    return ~astype(x, bool)
+
+
+@operation
+def logical_and(a: Any, b: Any) -> Any:
+    return astype(a, bool) & astype(b, bool)
+
+
+@operation
+def logical_or(a: Any, b: Any) -> Any:
+    return astype(a, bool) | astype(b, bool)
+
+
+@operation
+def logical_xor(a: Any, b: Any) -> Any:
+    return astype(a, bool) ^ astype(b, bool)

@@ -1,0 +1,107 @@
+"""Functions along axes, and products."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tenon import _indices
+from tenon._context import operation
+from tenon._native import private
+from tenon._operators import operand
+from tenon.numpy._elementwise import multiply, sqrt, square
+from tenon.numpy._layout import expand_dims, ravel, reshape, take_along_axis, transpose
+from tenon.numpy._making import asarray, astype
+
+
+def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"NumPy's {name}."
+    return operation(function)
+
+
+def _reduction(name: str) -> Callable[..., Any]:
+    def function(x: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None) -> Any:
+        axes = None if axis is None else _indices.axes(axis)
+        result = getattr(private, name)(asarray(x, dtype), axes, bool(keepdims))
+        return result if dtype is None else astype(result, dtype)
+
+    return _named(function, name)
+
+
+def _along(name: str) -> Callable[..., Any]:
+    def function(x: Any, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Any:
+        result = getattr(private, name)(ravel(x) if axis is None else operand(x), int(axis or 0))
+        if not keepdims:
+            return result
+        return expand_dims(result, list(range(asarray(x).ndim)) if axis is None else axis)
+
+    return _named(function, name)
+
+
+sum, prod, mean, max, min = map(_reduction, ["sum", "prod", "mean", "max", "min"])
+argmax, argmin, cumsum, cumprod = map(_along, ["argmax", "argmin", "cumsum", "cumprod"])
+
+
+@operation
+def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return sum(astype(x, bool), axis, keepdims=keepdims) > 0
+
+
+@operation
+def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return ~any(~astype(x, bool), axis, keepdims=keepdims)
+
+
+@operation
+def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    x = asarray(x)
+    count = x.size if axis is None else math.prod(x.shape[i] for i in _indices.axes(axis))
+    return sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / (count - ddof)
+
+
+@operation
+def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+
+
+@operation
+def argsort(x: Any, axis: int = -1) -> Any:
+    return private.argsort(operand(x), int(axis))
+
+
+@operation
+def sort(x: Any, axis: int = -1) -> Any:
+    return take_along_axis(x, argsort(x, axis), axis)
+
+
+@operation
+def matmul(a: Any, b: Any) -> Any:
+    return private.matmul(operand(a), operand(b))
+
+
+@operation
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = asarray(a), asarray(b)
+    given = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
+    left, right = ([i % x.ndim for i in _indices.axes(side)] for x, side in zip((a, b), given, strict=True))
+    rows, columns = ([i for i in range(x.ndim) if i not in side] for x, side in ((a, left), (b, right)))
+
+    def matrix(x: Any, first: list[int], second: list[int]) -> Any:
+        shape = [math.prod(x.shape[i] for i in side) for side in (first, second)]
+        return reshape(transpose(x, first + second), shape)
+
+    product = matrix(a, rows, left) @ matrix(b, right, columns)
+    return reshape(product, [a.shape[i] for i in rows] + [b.shape[i] for i in columns])
+
+
+@operation
+def dot(a: Any, b: Any) -> Any:
+    ranks = asarray(a).ndim, asarray(b).ndim
+    if 0 in ranks:
+        return multiply(a, b)
+    return matmul(a, b) if ranks[1] <= 2 else tensordot(a, b, (-1, -2))
+
+
+@operation
+def outer(a: Any, b: Any) -> Any:
+    return ravel(a)[:, None] * ravel(b)

@@ -1,0 +1,51 @@
+// Optimisers, and the parameters of a loaded model.
+#pragma once
+
+#include "tenon/sdk/jit.h"
+
+namespace tenon {
+
+// A new Ref for each floating-point input that has a default, as Options::trainable gives them.
+NamedRefs parameters(const Model& model);
+
+// Writes the model's ONNX file with the refs' contents as its initializers, whole or not at all.
+// Any other weights that lie in files of their own must be kept beside it.
+void save_onnx(const Model& model, const NamedRefs& parameters, const std::string& path);
+
+// Make an optimiser outside a traced function, and call `step` inside one. Its own state is refs,
+// named after the parameters, so a traced model saves and rolls it back with them.
+
+struct SgdOptions {
+  double momentum = 0;
+  double weight_decay = 0;
+};
+
+class Sgd {
+ public:
+  explicit Sgd(NamedRefs parameters, SgdOptions options = {});
+  void step(const NamedArrays& gradients, const Array& learning_rate) const;
+
+ private:
+  NamedRefs parameters_, velocities_;
+  SgdOptions options_;
+};
+
+struct AdamWOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+};
+
+class AdamW {
+ public:
+  explicit AdamW(NamedRefs parameters, AdamWOptions options = {});
+  void step(const NamedArrays& gradients, const Array& learning_rate) const;
+
+ private:
+  NamedRefs parameters_, means_, squares_;
+  Ref count_;
+  AdamWOptions options_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,86 @@
+// The SDK for C and other languages. docs/c.md lists these functions.
+#include <set>
+
+#include "sdk/packed/conversions.h"
+#include "tenon/ffi/export.h"
+
+namespace tenon::packed {
+namespace {
+
+using ffi::Map;
+using ffi::Object;
+using Text = const std::string&;
+
+Value describe(const Port& port) {
+  std::vector<Value> sizes;
+  for (const Dim& size : port.shape.value_or(Shape())) {
+    sizes.push_back(size.constant() ? Value(*size.constant()) : Value(size.str()));
+  }
+  return Map{{"name", port.name},
+             {"type", port.type()},
+             {"dtype", port.dtype == DType() ? Value() : Value(port.dtype)},
+             {"shape", port.shape ? Value(sizes) : Value()},
+             {"is_sequence", port.is_sequence},
+             {"is_optional", port.is_optional},
+             {"has_default", port.has_default}};
+}
+
+Map signature(const Model& model) {
+  const auto list = [](const std::vector<Port>& ports) {
+    std::vector<Value> described;
+    for (const Port& port : ports) described.push_back(describe(port));
+    return described;
+  };
+  return {{"inputs", list(model.inputs())}, {"outputs", list(model.outputs())}, {"state", list(model.state())}};
+}
+
+Map run(Session& session, const Map& inputs) {
+  const Outputs outputs = session.run(Value(inputs).as<Inputs>());
+  std::vector<Map::Entry> entries;
+  std::set<std::string_view> names;  // A model may list one output twice.
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = outputs.names()[i];
+    if (names.insert(name).second) entries.emplace_back(name, outputs.values()[i]);
+  }
+  return Map(entries);
+}
+
+Model load_bytes(ffi::Bytes contents, ffi::ValueView options, const std::optional<std::string>& folder) {
+  const std::string_view text(reinterpret_cast<const char*>(contents.data()), contents.size());
+  return load_from_memory(text, options_of(options), folder);
+}
+
+Object<Session> open_session(const Model& model, const std::optional<std::string>& saved) {
+  return Object<Session>::make(saved ? model.session(*saved) : model.session());
+}
+
+Map private_functions() {
+  Table table;
+  add_arrays(table);
+  add_journal(table);
+  add_tracing(table);
+  std::vector<Map::Entry> entries;
+  for (const ffi::Function& function : table) entries.emplace_back(function.name(), function);
+  return Map(entries);
+}
+
+}  // namespace
+
+TENON_EXPORT(version, [] { return TENON_SDK_VERSION; });
+TENON_EXPORT(load, [](Text path, ffi::ValueView options) { return load(path, options_of(options)); });
+TENON_EXPORT(load_from_memory, load_bytes);
+TENON_EXPORT(signature, signature);
+TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });
+TENON_EXPORT(session, open_session);
+TENON_EXPORT(run, run);
+TENON_EXPORT(cancel, [](Session& session) { session.cancel(); });
+TENON_EXPORT(checkpoint, [](Session& session) { return session.checkpoint(); });
+TENON_EXPORT(rollback, [](Session& session, const Checkpoint& mark) { session.rollback(mark); });
+TENON_EXPORT(release, [](Session& session, const Checkpoint& mark) { session.release(mark); });
+TENON_EXPORT(fork, [](Session& session) { return Object<Session>::make(session.fork()); });
+TENON_EXPORT(reset, [](Session& session) { session.reset(); });
+TENON_EXPORT(state, [](Session& session) { return session.state(); });
+TENON_EXPORT(save, [](Session& session, Text path) { session.save(path); });
+TENON_EXPORT(_private, private_functions);
+
+}  // namespace tenon::packed

@@ -1,0 +1,147 @@
+// Recording, control flow, transforms and training, on flat lists of arrays.
+#include "sdk/packed/conversions.h"
+#include "sdk/tracing/compiled.h"
+#include "sdk/tracing/models.h"
+
+namespace tenon::ffi {
+
+template <>
+struct TypeName<internal::Pipeline> {
+  static constexpr const char* value = "tenon.Pipeline";
+};
+
+}  // namespace tenon::ffi
+
+namespace tenon::packed {
+namespace {
+
+using ffi::Function;
+using ffi::ValueView;
+using internal::Compiled;
+using internal::Pipeline;
+using internal::Trace;
+using internal::traced;
+using F = const Function&;
+using All = const Arrays&;
+using Text = const std::string&;
+
+detail::Body body_of(F function) {
+  return [function](All given) { return function(given).as<Arrays>(); };
+}
+
+// A function that gives the results, or none for arguments that the recording does not hold for.
+Function runner_of(std::shared_ptr<const Compiled> compiled) {
+  return {"compiled", [compiled = std::move(compiled)](ffi::Arguments given) -> Value {
+            std::vector<Compiled::Argument> arguments;
+            arguments.reserve(given.size());
+            for (const ValueView value : given) {
+              arguments.push_back({value, value.is<Ref>() ? &value.as<Ref>() : nullptr});
+            }
+            if (!compiled->accepts(arguments)) return {};
+            return internal::translated([&] { return compiled->run(arguments); });
+          }};
+}
+
+internal::Recording record(const Pipeline& pipeline, F function) {
+  Trace trace(pipeline.environment());
+  const auto [results, names] = function().as<std::pair<Arrays, std::vector<std::string>>>();
+  std::vector<compiler::Output> outputs;
+  for (const std::string& name : names) outputs.push_back({name});
+  return trace.finish(results, std::move(outputs));
+}
+
+Array add_input(Text name, ValueView dtype, const ffi::Array& sizes) {
+  Shape shape;
+  for (const ValueView size : sizes) {
+    shape.push_back(size.is<std::string>() ? Dim::symbol(size.as<std::string>()) : size.as<Dim>());
+  }
+  return traced([&](Trace& trace) { return trace.add_input({name, dtype_from(dtype), shape}); });
+}
+
+void add_recording(Table& table) {
+  table.emplace_back("pipeline", [](ValueView options) {
+    return internal::translated([&] { return Pipeline(options_of(options)); });
+  });
+  // `function` declares the inputs, and returns the results and their names.
+  table.emplace_back("record_function", [](const Pipeline& pipeline, F function) {
+    return internal::translated(
+        [&] { return runner_of(std::make_shared<const Compiled>(pipeline, record(pipeline, function))); },
+        "TraceError");
+  });
+  table.emplace_back("record_model", [](const Pipeline& pipeline, F function) {
+    return internal::translated([&] { return model_of(pipeline, record(pipeline, function)); }, "TraceError");
+  });
+  table.emplace_back("add_argument", [](ValueView example) {
+    return traced([&](Trace& trace) {
+      return example.is<Ref>() ? Value(trace.add_argument(example.as<Ref>())) : Value(trace.add_argument(example));
+    });
+  });
+  table.emplace_back("add_input", add_input);
+  table.emplace_back("set_label", [](Text label) { Trace::current().builder().set_label(label); });
+  table.emplace_back("set_interrupt", [](F function) {
+    static const auto* const kept = new Function(function);
+    internal::set_interrupt([] { (*kept)(); });
+  });
+}
+
+void add_control(Table& table) {
+  table.emplace_back("cond", [](const Array& predicate, F then, F otherwise) {
+    return detail::cond(predicate, body_of(then), body_of(otherwise));
+  });
+  table.emplace_back("while_loop", [](F condition, F body, All initial) {
+    return detail::while_loop(body_of(condition), body_of(body), initial);
+  });
+  table.emplace_back("scan", [](F body, All initial, All sequences, const std::optional<Dim>& length, bool reverse) {
+    return detail::scan(body_of(body), initial, sequences, length, reverse);
+  });
+}
+
+void add_transforms(Table& table) {
+  table.emplace_back("jvp", [](F function, All primals, All tangents) {
+    return detail::jvp(body_of(function), primals, tangents);
+  });
+  table.emplace_back("vjp", [](F function, All primals) {
+    const auto both = detail::vjp(body_of(function), primals);
+    return std::pair(both.first, Function("pullback", [back = both.second](All given) { return back(given); }));
+  });
+  table.emplace_back("value_and_grad", [](F function, All primals) {
+    return detail::value_and_grad(body_of(function), primals);
+  });
+  table.emplace_back("vmap", [](F function, All arguments, const std::vector<std::optional<int64_t>>& axes,
+                                Text name, const std::optional<Dim>& size) {
+    return detail::vmap(body_of(function), arguments, {axes, name, size});
+  });
+  table.emplace_back("custom_derivative", [](F function, All arguments, bool is_reverse, F rule) {
+    return detail::custom_derivative(body_of(function), arguments, is_reverse,
+                                     [&](All a, All b, All c) { return rule(a, b, c).as<Arrays>(); });
+  });
+}
+
+template <class Optimiser>
+Function step_of(Optimiser optimiser) {
+  return {"step", [optimiser](const NamedArrays& gradients, const Array& rate) { optimiser.step(gradients, rate); }};
+}
+
+void add_training(Table& table) {
+  table.emplace_back("call", call);
+  table.emplace_back("initial_state", initial_state);
+  table.emplace_back("parameters", parameters);
+  table.emplace_back("save_onnx", save_onnx);
+  table.emplace_back("sgd", [](const NamedRefs& refs, double momentum, double weight_decay) {
+    return step_of(Sgd(refs, {momentum, weight_decay}));
+  });
+  table.emplace_back("adamw", [](const NamedRefs& refs, double beta1, double beta2, double epsilon, double weight_decay) {
+    return step_of(AdamW(refs, {beta1, beta2, epsilon, weight_decay}));
+  });
+}
+
+}  // namespace
+
+void add_tracing(Table& table) {
+  add_recording(table);
+  add_control(table);
+  add_transforms(table);
+  add_training(table);
+}
+
+}  // namespace tenon::packed

@@ -1,0 +1,113 @@
+// The recording of one function. Arrays find it through their thread.
+#pragma once
+
+#include "compiler/ir/builder.h"
+#include "runtime/session.h"
+#include "sdk/src/compilation.h"
+#include "sdk/src/errors.h"
+#include "tenon/abstract/promotion.h"
+#include "tenon/sdk/tree.h"
+
+namespace tenon {
+
+struct Ref::Impl {
+  std::optional<runtime::Ref> stored;  // Empty for one that was made in a traced function.
+  RefOptions options;
+};
+
+namespace internal {
+
+// One of the program's inputs, and where each call gets it from.
+struct Slot {
+  compiler::Type type;
+  std::optional<size_t> argument;  // Its position in the call.
+  // A ref that the function reached by itself. With an argument too, the two must be the same.
+  std::shared_ptr<const Ref::Impl> captured;
+  bool is_number = false;  // The call passes a plain number for it.
+};
+
+// The function has looked at this size, and seen this value.
+struct Guard {
+  Dim size;
+  int64_t value;
+};
+
+struct Recording {
+  compiler::Program program;
+  std::vector<Slot> slots;
+  std::vector<Guard> guards;
+};
+
+class Trace {
+ public:
+  // This thread's current trace until it is destroyed.
+  explicit Trace(const compiler::Environment& environment);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  static Trace* find();
+  // Throws if there is none.
+  static Trace& current();
+
+  compiler::Builder& builder() { return builder_; }
+
+  // ---- Inputs ----
+
+  // The call's next argument. A number is weak. Sizes that are equal in the examples share a symbol.
+  Array add_argument(ffi::ValueView example);
+  Ref add_argument(const Ref& example);
+  Array add_input(const Port& port);
+
+  int64_t value_of(const Dim& size);
+  Recording finish(const Arrays& results, std::vector<compiler::Output> outputs = {});
+
+  // ---- Between the SDK's values and the compiler's ----
+
+  static abstract::Promoted type_of(const Array& x);
+  static bool is_literal(const Array& x);
+  static bool is_traced(const Ref& ref);
+  static const Ref::Impl& impl_of(const Ref& ref) { return *ref.impl_; }
+  static const std::shared_ptr<const Ref::Impl>& shared_impl_of(const Ref& ref) { return ref.impl_; }
+
+  // A weak one comes as a float32 or an int64.
+  compiler::Value value(const Array& x);
+  compiler::Value value(const Array& x, abstract::DType dtype);
+  // Only a weak one is converted, and no float to an integer.
+  compiler::Value value_like(const Array& x, abstract::DType dtype);
+  compiler::Value value(const Ref& ref);
+  compiler::Values values(const Arrays& arrays);
+
+  Array array(compiler::Value value, bool is_weak = false) const;
+  Arrays arrays(const compiler::Values& values) const;
+  compiler::Builder::Body body(const detail::Body& function);
+
+ private:
+  compiler::Value recorded(const Array& x);
+  compiler::Value add_slot(compiler::Input input, Slot slot);
+  size_t add_ref(const Ref& ref);
+
+  compiler::Builder builder_;
+  uint64_t serial_;
+  Trace* outer_;
+  std::vector<Slot> slots_;
+  compiler::Values slot_values_;
+  std::map<const Ref::Impl*, size_t> slots_of_refs_;
+  std::map<int64_t, Dim> symbols_;
+  std::map<std::string, Dim> examples_;
+  std::vector<Guard> guards_;
+  size_t argument_count_ = 0;
+};
+
+// Runs `action(trace)`, and blames any fault on the traced function.
+template <class Action>
+auto traced(Action action) {
+  Trace& trace = Trace::current();
+  return translated([&] { return action(trace); }, "TraceError");
+}
+
+// A ref's sizes, with unknown for those that may grow.
+Shape sizes_of(const Ref::Impl& ref);
+
+}  // namespace internal
+}  // namespace tenon
