@@ -1,6 +1,6 @@
 load("//tools/install:install.bzl", "install_tree")
 
-exports_files([".clang-tidy"])
+exports_files([".clang-tidy", "LICENSE", "README.md"])
 
 # All that is installed. Programs here find their libraries through $ORIGIN, so it can be moved.
 install_tree(

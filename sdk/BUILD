@@ -56,6 +56,17 @@ tenon_binary(
     deps = [":internal"],
 )
 
+# The same interface as :sdk, linked at run time, which keeps a test or an example small.
+tenon_library(
+    name = "shared",
+    srcs = [":libtenon.so"],
+    visibility = [
+        "//examples:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [":api"],
+)
+
 filegroup(
     name = "headers",
     srcs = glob(["include/**"]) + [":version_header"],

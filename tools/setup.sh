@@ -58,11 +58,14 @@ install_build_tools() {
   once_for "$tenon_tools/conda-packages.txt" solve_conda_packages "$tenon_tools/conda-packages.txt"
 }
 
+install_python_packages() {
+  once_for "$1" "$TENON_TOOLCHAIN/bin/python" -m pip install -q --no-compile \
+    --root-user-action=ignore -r "$1"
+}
+
 install_test_tools() {
   local packages
   mapfile -t packages <"$tenon_tools/apt-test-packages.txt"
   install_debian_packages "${packages[@]}"
-  once_for "$tenon_tools/python-packages.txt" \
-    "$TENON_TOOLCHAIN/bin/python" -m pip install -q --no-compile --root-user-action=ignore \
-    -r "$tenon_tools/python-packages.txt"
+  install_python_packages "$tenon_tools/python-packages.txt"
 }

@@ -32,6 +32,25 @@ Names names_used_by(const NodeProto& node) {
 
 }  // namespace
 
+std::set<std::string_view> used_by_one_branch(const GraphProto& graph) {
+  std::unordered_map<std::string_view, int> branches;
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : node.op_type == "If" ? node.inputs : names_used_by(node)) {
+      branches[name] += 2;
+    }
+    for (const AttributeProto& attribute : node.attributes) {
+      Names used;
+      for (const GraphProto& branch : attribute.graphs) add_outer_names(branch, used);
+      for (const std::string_view name : std::set(used.begin(), used.end())) ++branches[name];
+    }
+  }
+  std::set<std::string_view> names;
+  for (const auto& [name, count] : branches) {
+    if (count == 1) names.insert(name);
+  }
+  return names;
+}
+
 // A cycle is left for the walk to report, as the use of a value that is not yet defined.
 void sort_by_use(std::vector<NodeProto>& nodes) {
   std::unordered_map<std::string_view, size_t> producers;

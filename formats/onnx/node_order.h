@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "formats/onnx/proto.h"
 
 namespace tenon::formats::onnx {
@@ -7,5 +9,8 @@ namespace tenon::formats::onnx {
 // Moves each node after those whose outputs it, or a subgraph of it, uses. The standard asks that
 // of a file, but tools that edit graphs often append their nodes. Sorted nodes keep their order.
 void sort_by_use(std::vector<NodeProto>& nodes);
+
+// The names that a branch of an If uses, and that neither its other branch nor any other node does.
+std::set<std::string_view> used_by_one_branch(const GraphProto& graph);
 
 }  // namespace tenon::formats::onnx

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "compiler/ops/table.h"
+#include "formats/onnx/node_order.h"
 
 namespace tenon::formats::onnx {
 namespace {
@@ -24,14 +25,18 @@ bool lacks_rank(const TypeProto& type) {
 }
 
 // Sizes of one name are one symbol. A size without a name is called after its input and axis.
-Tensor with_symbols(const Tensor& type, const ValueInfoProto& input) {
+//
+// A merged decoder's first step passes stand-ins, of any length, for what only its other branch
+// reads. So past its first axis, such an input shares names only with others like it.
+Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, bool is_for_branch) {
   Shape shape = type.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].constant()) continue;
     const std::string_view name = input.type.shape ? (*input.type.shape)[axis].name : "";
     const bool is_named = std::ranges::count(kPlaceholders, name) == 0;
-    shape[axis] =
-        Dim::symbol(is_named ? std::string(name) : fmt::format("{}.{}", input.name, axis));
+    const char* suffix = is_for_branch && axis > 0 ? "_in_branch" : "";
+    shape[axis] = Dim::symbol(is_named ? fmt::format("{}{}", name, suffix)
+                                       : fmt::format("{}.{}", input.name, axis));
   }
   return type.with_shape(shape);
 }
@@ -65,7 +70,7 @@ Type declared_type(const TypeProto& declared, std::optional<int> rank) {
 
 Signature::Signature(const ModelProto& model, Weights& weights, const OnnxOptions& options,
                      Builder& builder)
-    : graph_(model.graph), options_(options), builder_(builder) {
+    : graph_(model.graph), options_(options), builder_(builder), for_one_branch_(used_by_one_branch(model.graph)) {
   std::unordered_map<std::string_view, const TensorProto*> initializers;
   for (const TensorProto& tensor : graph_.initializers) initializers[tensor.name] = &tensor;
   Needs needs;
@@ -112,7 +117,7 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
   if (type.is<Tensor>()) {
     const std::optional<Integers> shape = entry_of(options_.shapes, name);
     type = shape ? type.as<Tensor>().with_shape(as_dims(*shape))
-                 : with_symbols(type.as<Tensor>(), declared);
+                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_.contains(declared.name));
   }
   if (fallback && !(type.is<Tensor>() && type.as<Tensor>().dtype() == fallback->dtype)) {
     fail("it is declared as {}, but its initializer holds {}", type.str(),

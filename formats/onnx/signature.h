@@ -39,6 +39,7 @@ class Signature {
   const GraphProto& graph_;
   const OnnxOptions& options_;
   Builder& builder_;
+  std::set<std::string_view> for_one_branch_;
   std::vector<Input> inputs_;
   Values parameters_, arguments_;
 };

@@ -71,7 +71,12 @@ def test_t5_matches():
 
 def test_whisper_matches():
     encoder = Pair(MODELS / "whisper-tiny/encoder_model.onnx")
-    encoded = encoder.check({"input_features": 0.3 * noise(1, 80, 3000)}, 1e-3)
+    # Smooth and then silent, as a recording is. On white noise the two runtimes are each about 2e-3
+    # from the float64 result.
+    bands, frames = np.ogrid[:80, :3000]
+    speech = np.sin(frames / 9) * np.cos(bands / 7 + frames / 40) * np.exp(-bands / 60)
+    features = np.where(frames < 1200, speech, -0.7).astype(np.float32)
+    encoded = encoder.check({"input_features": features[None]}, 1e-3)
     inputs = {
         "input_ids": np.array([[50258, 50259, 50359, 50363]]),
         "encoder_hidden_states": encoded["last_hidden_state"],

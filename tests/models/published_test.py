@@ -1,9 +1,11 @@
 """Models whose ONNX files are published, unmodified."""
 
 import numpy as np
+import onnx
 import pytest
 import tenon
 from huggingface_hub import hf_hub_download
+from onnx import helper
 
 from tests.models.comparison import Pair, sentences
 
@@ -45,18 +47,27 @@ def test_pipers_noise_follows_the_seed_and_the_session():
     np.testing.assert_array_equal(model.session().run(phonemes(9, 0.6))["output"], first)
 
 
-def test_kokoro_says_what_onnx_runtime_says():
-    kokoro = Pair(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+def test_kokoro_matches_on_both_sides_of_its_phases(tmp_path):
+    """It takes the phase of bins that hold only rounding noise, so no two runtimes agree there."""
+    path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     inputs = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
         "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
-    ours, theirs = (outputs["waveform"][0] for outputs in kokoro.run(inputs))
-    assert ours.shape == theirs.shape
+    whole = np.asarray(tenon.load(path).session().run(inputs)["waveform"])
+    assert np.isfinite(whole).all()
 
-    # The model takes the phase of bins that hold only rounding noise, so the samples differ.
-    def spectrogram(samples):
-        return np.abs(np.fft.rfft(samples.reshape(-1, 600) * np.hanning(600))).ravel()
-
-    assert np.corrcoef(spectrogram(ours), spectrogram(theirs))[0, 1] > 0.98
+    model = onnx.load(path)
+    transform = next(node for node in model.graph.node if node.op_type == "STFT")
+    cut = helper.make_tensor_value_info(transform.output[0], 1, [1, "frames", 11, 2])
+    transform.output[0] = "spectrum"
+    model.graph.input.append(cut)
+    model.graph.output.append(helper.make_empty_tensor_value_info("spectrum"))
+    onnx.save(model, tmp_path / "cut.onnx")
+    kokoro = Pair(tmp_path / "cut.onnx")
+    inputs[cut.name] = np.ones((1, whole.size // 5 + 1, 11, 2), np.float32)
+    inputs[cut.name] = kokoro.peer.run(inputs)["spectrum"]
+    ours, theirs = kokoro.run(inputs)
+    for name, expected in theirs.items():
+        assert np.linalg.norm(ours[name] - expected) < 0.01 * np.linalg.norm(expected)

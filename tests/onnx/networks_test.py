@@ -181,8 +181,6 @@ def recurrences():
 
 
 def signals():
-    yield case("STFT", floats(2, 1000, 1) / 20, np.int64(160), positive(400), free=(0, 1))
-    yield case("STFT", floats(1, 50), np.int64(5), positive(20), np.int64(20), free=(1,))
     yield case("DFT", floats(2, 9, 2), np.int64(12), free=(0, 1))
     yield case("DFT", floats(2, 7, 3, 1), axis=1, onesided=1, opset=17, free=(1,))
 
@@ -320,6 +318,16 @@ def test_matches_onnx_runtime(load, op, inputs, options):
         results = load(model, backend=backend).session().run(feed)
         for output, wanted in zip(model.graph.output, expected, strict=True):
             np.testing.assert_allclose(results[output.name], wanted, 1e-4, 2e-5, strict=True)
+
+
+# Against NumPy, since ONNX Runtime's own error at such lengths is above the tolerance.
+@pytest.mark.parametrize(("shape", "step", "size"), [((2, 1000, 1), 160, 400), ((1, 50), 5, 20)])
+def test_short_time_transforms_match_numpy(load, shape, step, size):
+    signal, window = floats(*shape), positive(size)
+    model, feed = one_node("STFT", [signal, np.int64(step), window], free=(0, 1))
+    frames = np.lib.stride_tricks.sliding_window_view(signal.reshape(shape[:2]), size, 1)[:, ::step]
+    result = np.asarray(load(model).session().run(feed)["y0"]) @ [1, 1j]
+    np.testing.assert_allclose(result, np.fft.rfft(frames * window.astype(float)), 1e-4, 2e-5)
 
 
 @pytest.mark.parametrize("length", [257, 1000, 1 << 17])

@@ -21,20 +21,12 @@ Value real_vector(Builder& builder, const Reals& values) {
 Value softplus(Value x) { return maximum(x, scalar_like(x, 0)) + log1p(exp(-abs(x))); }
 
 Value cast(Value x, DType dtype, bool saturate) {
+  // The standard leaves this undefined out of range, and its own tests wrap.
+  if (is_integer(dtype) && dtype.bits < 8 && is_floating(x.dtype())) x = convert(x, abstract::int32);
   const std::optional<double> limit = saturation_limit(dtype);
   if (!limit || !saturate) return convert(x, dtype);
   const Value wide = is_floating(x.dtype()) ? widened(x) : convert(x, abstract::float32);
   return convert(clamp(wide, -*limit, *limit), dtype);
-}
-
-Value matrix_product(Value a, Value b) {
-  Integers added;
-  if (a.rank() == 1) added.push_back(-2);
-  if (b.rank() == 1) added.push_back(-1);
-  if (added.empty()) return matmul(a, b);
-  if (a.rank() == 1) a = unsqueeze(a, {0});
-  if (b.rank() == 1) b = unsqueeze(b, {1});
-  return squeeze(matmul(a, b), added);
 }
 
 Shape axes_of(Value x, int64_t first, int64_t last) {

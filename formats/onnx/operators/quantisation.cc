@@ -145,14 +145,26 @@ int64_t packed_bits(const Node& node) {
   return bits;
 }
 
-// Each byte of the last axis as its fields, the lowest first.
+// Each byte of the last axis as its fields, the lowest first. No step makes more elements than it
+// takes, so each is folded even for a large constant.
 Value unpacked_fields(Value bytes, int64_t bits) {
-  Shape shifts, shape = bytes.shape();
-  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  shape.back() *= std::ssize(shifts);
-  const Value moved =
-      shift_right(unsqueeze(bytes, {-1}), sizes(*bytes.builder, shifts, abstract::uint8));
-  return reshape(moved & scalar_like(bytes, (1 << bits) - 1), shape);
+  Values fields;
+  for (int64_t shift = 0; shift < 8; shift += bits) {
+    const Value moved = shift_right(unsqueeze(bytes, {-1}), scalar_like(bytes, shift));
+    fields.push_back(moved & scalar_like(bytes, (1 << bits) - 1));
+  }
+  Shape shape = bytes.shape();
+  shape.back() *= std::ssize(fields);
+  return reshape(concat(fields, -1), shape);
+}
+
+// The zero points of symmetric weights, as a constant that a backend can pack.
+Value middle_levels(Value scales, int64_t bits) {
+  Builder& builder = *scales.builder;
+  if (!scales.constant()) return full(builder, scales.shape(), 1 << (bits - 1), scales.dtype());
+  const std::vector<float> levels(scales.constant()->size(), 1 << (bits - 1));
+  const auto constant = compiler::Constant::copy_of(abstract::float32, scales.constant()->shape, levels.data());
+  return convert(builder.constant(constant), scales.dtype());
 }
 
 Value block_matmul(const Node& node) {
@@ -163,7 +175,7 @@ Value block_matmul(const Node& node) {
   if (block < 8 || block % 8 != 0) fail("block_size must be a multiple of 8, not {}", block);
   const Dim n = node.integer("N"), k = node.integer("K"), blocks = floor_div(k + block - 1, block);
   node.builder.require(x.dim(-1), Relation::kEqual, k, "the input's last axis must be K");
-  Value zeros = node.has(3) ? node[3] : full(node.builder, {n, blocks}, 1 << (bits - 1), x.dtype());
+  Value zeros = node.has(3) ? node[3] : middle_levels(node[2], bits);
   if (zeros.dtype() == abstract::uint8) {
     const Value rows = reshape(zeros, {n, floor_div(blocks * bits + 7, 8)});
     zeros = convert(slice_axis(unpacked_fields(rows, bits), 1, 0, blocks), x.dtype());

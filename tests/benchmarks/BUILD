@@ -1,0 +1,32 @@
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_script")
+
+tenon_binary(
+    name = "limits",
+    srcs = ["limits.cc"],
+    copts = [
+        "-ffp-contract=fast",
+        "-Wno-psabi",
+    ],
+)
+
+tenon_binary(
+    name = "libone_add.so",
+    srcs = ["one_add.cc"],
+    linkshared = True,
+    deps = ["//sdk:shared"],
+)
+
+tenon_script(
+    name = "compare",
+    data = glob(
+        ["*.py"],
+        exclude = ["compare.py"],
+    ) + [
+        ":libone_add.so",
+        ":limits",
+        "//:LICENSE",
+        "//python",
+        "//tests/models:comparison.py",
+    ],
+    tags = ["manual"],
+)

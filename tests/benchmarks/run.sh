@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# The benchmark: installs the peers, exports the models that are missing, and runs compare.py.
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source=tools/setup.sh
+source "$here/../../tools/setup.sh"
+export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
+
+"$here/../models/export.sh" gpt2 resnet50 vit whisper-tiny minilm-int8 smollm2-q4
+install_test_tools
+install_python_packages "$here/packages.txt"
+"$here/../../tools/bazel" run //tests/benchmarks:compare -- "$@"

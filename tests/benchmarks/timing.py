@@ -1,0 +1,46 @@
+"""Times contenders in turn, so that a drift of the machine reaches all alike."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+ROUNDS = 7
+BLOCK_SECONDS = 0.2
+# Long enough for the last contender's threads to stop spinning.
+PAUSE_SECONDS = 0.1
+
+Run = Callable[[], Any]
+
+
+@dataclass
+class Row:
+    """One comparison. Times are seconds, unless `unit` says otherwise."""
+
+    name: str
+    ours: float
+    theirs: float
+    peer: str = "ONNX Runtime"
+    operations: float = 0  # Floating-point ones, if they bound the work.
+    bytes_read: float = 0  # From memory, if they do.
+    unit: str = "s"
+    note: str = ""
+
+
+def _block(run: Run) -> float:
+    time.sleep(PAUSE_SECONDS)
+    run()
+    times: list[float] = []
+    end = time.perf_counter() + BLOCK_SECONDS
+    while len(times) < 2 or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def interleaved(*runs: Run) -> list[float]:
+    """For each, the median over rounds of its median in a block."""
+    rounds = [[_block(run) for run in runs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]

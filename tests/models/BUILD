@@ -1,0 +1,24 @@
+load("//tools/build:rules.bzl", "tenon_pytest")
+
+exports_files(["comparison.py"])
+
+tenon_pytest(
+    name = "published_test",
+    timeout = "long",
+    data = [
+        "comparison.py",
+        "//python",
+    ],
+    tags = ["download"],
+)
+
+# check.sh exports the models, and runs this.
+tenon_pytest(
+    name = "exported_test",
+    timeout = "long",
+    data = [
+        "comparison.py",
+        "//python",
+    ],
+    tags = ["manual"],
+)
