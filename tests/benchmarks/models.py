@@ -135,8 +135,8 @@ def _step(model: tenon.Model, prompt: Any) -> Any:
 
 
 def _text() -> Any:
-    tokenizer = tokenizers.Tokenizer.from_file(str(GPT2.parent / "tokenizer.json"))
-    return np.array([tokenizer.encode(" ".join(Path("LICENSE").read_text().split())).ids[:1000]])
+    tokenizer = tokenizers.Tokenizer.from_file(str(GPT2.parent / "tokenizer.json")).compile()
+    return np.array(tokenizer.encode(" ".join(Path("LICENSE").read_text().split())).ids, np.int64)[None, :1000]
 
 
 def _perplexity(model: tenon.Model, text: Any) -> float:

@@ -1,0 +1,117 @@
+"""tenon.numpy against NumPy, at once and under jit."""
+
+import pickle
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tenon
+import tenon.numpy as tnp
+
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(2, 3, 4)).astype(np.float32)
+POSITIVE, CUBE = np.abs(X) + 0.1, RANDOM.normal(size=(2, 3, 4))
+WHOLE, DIVISORS = RANDOM.integers(-9, 9, (3, 4), np.int32), np.int32([1, -2, 3, -4])
+SPECIAL = np.float32([0, -np.inf, np.inf, np.nan, 1])
+
+CASES = [
+    *((name, X) for name in "abs absolute arctan ceil cos cosh exp expm1 floor negative positive".split()),
+    *((name, X) for name in "rint round sign sin sinh square tan tanh copy ravel diagonal sort".split()),
+    *((name, X) for name in "sum prod mean max min std var argmax argmin argsort cumsum cumprod".split()),
+    *((name, X) for name in "transpose flip tril triu zeros_like ones_like array asarray".split()),
+    *((name, POSITIVE) for name in "log log1p log2 log10 sqrt".split()),
+    *((name, SPECIAL) for name in "isnan isinf isfinite".split()),
+    *((name, WHOLE) for name in "invert logical_not any all flatnonzero sum floor cumsum".split()),
+    *((name, X, Y[0]) for name in "add subtract multiply divide true_divide arctan2 maximum minimum".split()),
+    *((name, X, Y[0]) for name in "less less_equal greater greater_equal logaddexp dot matmul outer".split()),
+    *((name, WHOLE, DIVISORS) for name in "floor_divide remainder mod equal not_equal".split()),
+    *((name, WHOLE, DIVISORS) for name in "bitwise_and bitwise_or bitwise_xor logical_and".split()),
+    *((name, WHOLE, 2) for name in "left_shift right_shift logical_or logical_xor power".split()),
+    *((name, CUBE, 1) for name in "sum mean max std argmin cumprod sort flip expand_dims".split()),
+    ("power", POSITIVE, X), ("add", X, 2), ("multiply", CUBE, 0.1), ("round", CUBE, 2),
+    ("where", X > 0, X, 0.5), ("clip", X, -0.5, 0.5), ("clip", X, None, 0), ("astype", X, np.int8),
+    ("reshape", CUBE, (4, -1)), ("transpose", CUBE, (1, 2, 0)), ("swapaxes", CUBE, 0, -1),
+    ("moveaxis", CUBE, 0, -1), ("squeeze", X[None, :, :1]), ("broadcast_to", X, (2, 3, 4)),
+    ("concatenate", [X, Y], 1), ("stack", [X, Y], -1), ("split", X, 2, 1), ("split", X, [1, 3], 1),
+    ("take", X, [2, 0], 1), ("take", X, [7]), ("take_along_axis", X, X.argsort(0), 0),
+    ("roll", X, 1, 1), ("roll", X, -5), ("repeat", X, 2, 0), ("tile", X, (2, 1, 2)), ("tile", X, 2),
+    ("pad", X, 1), ("pad", X, ((0, 1), (2, 0))), ("tril", CUBE, 1), ("triu", X, -1),
+    ("dot", CUBE, CUBE.swapaxes(1, 2)), ("matmul", X[0], Y.T), ("tensordot", CUBE, CUBE, ([0, 2], [0, 2])),
+    ("arange", 5), ("arange", 9, 2, -3), ("arange", 0, 1, 0.25, np.float32), ("eye", 3, 4, 1, np.int32),
+    ("linspace", 0, 1, 5, True, np.float32), ("zeros", (2, 0), np.int8), ("ones", 3, np.float64),
+    ("full", (2, 2), 7), ("full_like", WHOLE, 3), ("sum", np.zeros((0, 2), np.float32), 0),
+]  # fmt: skip
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_allclose(np.asarray(ours), np.asarray(theirs), 1e-5, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_function_agrees_with_numpy(case):
+    name, *arguments = case
+    expected = np.linspace(*arguments[:4], dtype=arguments[4]) if name == "linspace" else getattr(np, name)(*arguments)
+    assert_same(getattr(tnp, name)(*arguments), expected)
+    assert_same(tenon.jit(lambda *given: getattr(tnp, name)(*given))(*arguments), expected)
+
+
+def test_every_function_has_a_case():
+    functions = {name for name in tnp.__all__ if type(getattr(tnp, name)) is type(assert_same)}
+    assert functions == {case[0] for case in CASES}
+
+
+@pytest.mark.parametrize(
+    "index",
+    [1, -1, (0, 2), np.s_[:, 1:], np.s_[..., ::-2], np.s_[None, 1, :, None], [1, 0, 1], np.s_[:, [0, 2], [1, 3]],
+     np.s_[[0, 1], :, 2], np.s_[5:], np.array([True, False]), np.s_[:, np.array([[0], [2]])]],
+)  # fmt: skip
+def test_indexing_agrees_with_numpy(index):
+    assert_same(tnp.asarray(CUBE)[index], CUBE[index])
+    ref, expected = tenon.Ref(CUBE), CUBE.copy()
+    ref[index] = expected[index] = 7
+    assert_same(ref[...], expected)
+
+
+def test_operators_and_numpys_own_functions_work_on_traced_arrays():
+    def function(x, y):
+        return np.tanh(1 - x) @ (y.T**2) / 3 + (x >= y).sum(1, keepdims=True).astype(np.float32) + np.sum(x)
+
+    assert_same(tenon.jit(function)(X, Y), function(X, Y))
+
+
+def test_network_functions_agree_with_their_formulas():
+    chances = np.exp(X) / np.exp(X).sum(0)
+    assert_same(tenon.nn.softmax(X, 0), chances)
+    assert_same(tenon.nn.log_softmax(X, 0), np.log(chances))
+    assert_same(tenon.nn.silu(X), X / (1 + np.exp(-X)))
+    assert_same(tenon.nn.one_hot(np.array([2, 0]), 3), np.eye(3, dtype=np.float32)[[2, 0]])
+    centred = X - X.mean(1, keepdims=True)
+    assert_same(tenon.nn.layer_norm(X, Y[0], 2.0), centred / np.sqrt(X.var(1, keepdims=True) + 1e-5) * Y[0] + 2)
+
+
+def test_a_number_that_does_not_fit_the_arrays_dtype_is_refused():
+    with pytest.raises(OverflowError, match="300"):
+        tenon.jit(lambda x: x + 300)(np.int8([1]))
+
+
+@pytest.mark.parametrize("size", [3, 1 << 20])
+def test_a_tensor_keeps_its_values_unless_it_is_asked_to_share(size):
+    source = np.ones(size, np.float32)
+    copied, shared, ref = tnp.asarray(source), tenon.from_dlpack(source), tenon.Ref(source)
+    source[:] = 2
+    assert [float(each[-1]) for each in (copied, shared, ref)] == [1, 2, 1]
+    assert np.shares_memory(np.from_dlpack(shared), source)
+    assert np.shares_memory(np.asarray(shared), source)
+
+
+@pytest.mark.parametrize("dtype", [">f4", "f2", "u8", bool, ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e5m2])
+def test_every_layout_and_dtype_comes_back_the_same(dtype):
+    source = np.arange(-6, 6).reshape(3, 4).astype(dtype).T[::-1]
+    back = np.asarray(pickle.loads(pickle.dumps(tenon.Tensor(source))))
+    assert back.dtype.name == source.dtype.name
+    np.testing.assert_array_equal(back.astype(float), source.astype(float))

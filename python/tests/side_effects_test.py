@@ -1,0 +1,239 @@
+"""Changes to Python's own objects under jit."""
+
+import collections
+import copy
+import dataclasses
+import random
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import tenon
+
+SCALE, CALLS = 2.0, 0
+X = np.float32([1, 2])
+
+
+def scaled(x):
+    return x * SCALE
+
+
+def test_globals_are_read_set_and_deleted_in_every_call(monkeypatch):
+    @tenon.jit
+    def step(x):
+        global CALLS, SCRATCH
+        CALLS += 1
+        del SCRATCH
+        return scaled(x)
+
+    for scale in (2.0, 3.0, 4.0):
+        monkeypatch.setattr(sys.modules[__name__], "SCALE", scale)
+        globals()["SCRATCH"] = None
+        assert step(X).tolist() == [scale, 2 * scale]
+        assert "SCRATCH" not in globals()
+    assert (CALLS, type(CALLS), step.trace_count) == (3, int, 1)
+    with pytest.raises(NameError):
+        step(X)
+    assert CALLS == 3
+
+
+def test_closures_are_followed():
+    total = 0
+
+    @tenon.jit
+    def add(x):
+        nonlocal total
+        total = total + x.sum()
+
+    for _ in range(3):
+        add(X)
+    assert total.item() == 9
+
+
+def test_a_list_that_is_only_appended_to_needs_no_new_trace():
+    step, log = tenon.jit(lambda log, x: log.append({"sum": x.sum()})), []
+    for i in range(4):
+        step(log, X * i)
+    assert ([entry["sum"].item() for entry in log], step.trace_count) == ([0, 3, 6, 9], 1)
+
+
+def test_one_entry_is_updated_and_another_is_read_where_it_lies():
+    @tenon.jit
+    def step(state):
+        state["a"] = state["a"] + 1
+        return state["b"] * 1
+
+    state = {"a": tenon.Tensor(X), "b": X.copy()}
+    untouched = state["b"]
+    step(state)
+    untouched[0] = 7
+    assert (step(state).tolist(), state["a"].tolist(), state["b"] is untouched) == ([7, 2], [3, 4], True)
+
+
+def test_a_swap_keeps_identities():
+    def swap(state):
+        state["a"], state["b"] = state["b"], state["a"]
+
+    first, second = [], X
+    state = {"a": first, "b": second}
+    tenon.jit(swap)(state)
+    assert state["a"] is second and state["b"] is first
+
+
+def test_methods_properties_slots_and_super_work():
+    class Base:
+        __slots__ = ("count",)
+
+        def bump(self):
+            self.count += 1
+
+    class Counter(Base):
+        step = 1
+
+        @property
+        def double(self):
+            return 2 * self.count
+
+        def __call__(self, x):
+            super().bump()
+            self.last = x * self.double * self.step
+            return isinstance(self, Base)
+
+    counter = Counter()
+    counter.count, call = 0, tenon.jit(counter)
+    assert call(X) and call(X)
+    Counter.step = 10
+    call(X)
+    assert (counter.count, counter.last.tolist(), call.trace_count) == (3, [60, 120], 1)
+
+
+def test_a_key_is_never_taken_as_source():
+    key, state = "'] = 1; raise SystemExit #\n", {}
+    tenon.jit(lambda state: state.update({key: key}))(state)
+    assert state == {key: key}
+
+
+def test_each_branch_starts_from_the_same_state_and_only_the_one_taken_counts():
+    @tenon.jit
+    def step(state, x):
+        def up():
+            state["n"] += 1
+            state["log"].append(x)
+
+        def down():
+            state["n"] -= 10
+            state["low"] = x.min()
+            state["log"].append(-x)
+
+        tenon.cond(x.sum() > 0, up, down)
+
+    state = {"n": 0, "low": np.float32(0), "log": []}
+    for x in (X, -X, X):
+        step(state, x)
+    assert (int(state["n"]), float(state["low"])) == (-8, -2)
+    assert [each.tolist() for each in state["log"]] == [[1, 2]] * 3
+
+
+def changes_a_local_in_a_branch(state, x):
+    local = []
+    tenon.cond(x[0] > 0, lambda: local.append(1), lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda state, x: tenon.cond(x[0] > 0, lambda: state.update(new=x), lambda: None), "leave different things"),
+        (lambda state, x: tenon.scan(lambda c, y: (c, state["log"].append(y)), 0, x), "once for each turn"),
+        (lambda state, x: state["queue"].append(x), "deque cannot be followed"),
+        (lambda state, x: setattr(state["frozen"], "x", x), "frozen"),
+        (lambda state, x: state.update(f=lambda: x), "would escape"),
+        (changes_a_local_in_a_branch, "local variable or container"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused(function, message):
+    frozen = dataclasses.make_dataclass("Frozen", ["x"], frozen=True, namespace={"__module__": __name__})(0)
+    frozen.__class__.__module__ = __name__
+    state = {"log": [], "queue": collections.deque(), "frozen": frozen}
+    with pytest.raises(tenon.TraceError, match=message):
+        tenon.jit(function)(state, X)
+    assert (list(state), state["log"]) == (["log", "queue", "frozen"], [])
+
+
+def random_world(rng):
+    """Containers that refer to each other, with aliases and cycles."""
+    nodes = [rng.choice([dict, list, types.SimpleNamespace])() for _ in range(5)]
+    for node in nodes:
+        for key in "abc":
+            value = rng.choice([rng.choice(nodes), rng.randrange(9), np.float32([rng.random()]), "text", None])
+            node.append(value) if isinstance(node, list) else fields(node).update({key: value})
+    return nodes
+
+
+def fields(node):
+    return node if isinstance(node, dict) else vars(node)
+
+
+def is_node(value):
+    return isinstance(value, dict | list | types.SimpleNamespace)
+
+
+def mutate(seed, nodes, x):
+    rng, held = random.Random(seed), x
+    for _ in range(12):
+        node, action = nodes[rng.randrange(len(nodes))], rng.randrange(9)
+        store = node if isinstance(node, list) else fields(node)
+        key = rng.randrange(-1, 2) if isinstance(node, list) else rng.choice("abcd")
+        is_there = len(store) > 1 if isinstance(node, list) else key in store
+        if action == 0 and is_there:
+            held = store[key]
+        elif action == 1 and is_there:
+            held = store.pop(key)
+        elif action == 2 and is_there and isinstance(store[key], int):
+            store[key] += 1
+        elif action == 3:
+            held = rng.choice([[held], {"new": held}, x * 2, node, (held, 1)])
+        elif action == 4 and is_node(held):
+            nodes[rng.randrange(len(nodes))] = held
+        elif action == 5 and isinstance(node, list):
+            rng.choice([node.reverse, lambda: node.insert(1, x), lambda: node.extend(node[:1])])()  # noqa: B023
+        elif action == 6 and x.shape[0] == 3 and rng.random() < 0.5:
+            raise ArithmeticError
+        elif isinstance(node, list):
+            node.append(held)
+        else:
+            store[key] = held
+    return held
+
+
+def picture(value, seen):
+    """Equal for two values with the same contents, order and aliases."""
+    if isinstance(value, np.ndarray | tenon.Tensor):
+        return np.asarray(value).tolist()
+    if isinstance(value, tuple):
+        return tuple(picture(each, seen) for each in value)
+    if not is_node(value):
+        return type(value), value
+    if id(value) in seen:
+        return "alias", seen[id(value)]
+    seen[id(value)] = len(seen)
+    items = enumerate(value) if isinstance(value, list) else fields(value).items()
+    return type(value), [(key, picture(item, seen)) for key, item in items]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_mutations_match_plain_python_and_a_failed_call_changes_nothing(seed):
+    ours, theirs = (random_world(random.Random(seed)) for _ in range(2))
+    compiled = tenon.jit(lambda nodes, x: mutate(seed, nodes, x) if len(x) else None)
+    for size in (2, 2, 3, 2, 2):
+        x, before = np.arange(size, dtype=np.float32), copy.deepcopy(theirs)
+        try:
+            expected = mutate(seed, theirs, x)
+        except ArithmeticError:
+            theirs, expected, result = before, None, None
+            with pytest.raises(ArithmeticError):
+                compiled(ours, x)
+        else:
+            result = compiled(ours, x)
+        assert picture((ours, result), {}) == picture((theirs, expected), {})
