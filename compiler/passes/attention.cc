@@ -227,7 +227,7 @@ Value as_attention(Value result, const Uses& uses) {
                         : leading(result.shape()) != outer)
     return {};
   // A mask could stretch a single column, unless that is not what the values have.
-  if (parts[1].dim(-1) != parts[2].dim(-2)) return {};
+  if (parts[1].dim(-1) != parts[2].dim(-2) && parts[1].dim(-1) != weights.dim(-1)) return {};
 
   parts[0] = unscaled(parts[0], scores->scale, uses);
   parts[1] = move_axis(unscaled(parts[1], scores->scale, uses), -1, -2);
@@ -244,7 +244,7 @@ Value as_attention(Value result, const Uses& uses) {
   const bool shares = key.dim(1) == value.dim(1) && (key.dim(1) == 1 || key != parts[1]);
   const Dim groups = shares ? key.dim(1) : heads, columns = key.dim(2);
   key = broadcast(key, {batch, groups, columns, key.dim(3)});
-  value = broadcast(value, {batch, groups, columns, value.dim(3)});
+  value = broadcast(value, {batch, groups, value.dim(2), value.dim(3)});
 
   std::vector<Mask>& masks = scores->masks;
   for (Mask& mask : masks) {

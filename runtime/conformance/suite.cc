@@ -170,7 +170,7 @@ void run_on_plugin(const Options& options, Ledger& ledger) {
 
   const Subject subject{environment, *backend, queues, settings["precision"], families, ledger};
   for (; ledger.family < families.size(); ++ledger.family) {
-    if (!ledger.failed[ledger.family])
+    if (!ledger.failed[ledger.family] && ledger.family % options.parts == options.part - 1)
       reporting(options, ledger, [&] { try_family(options, subject, families[ledger.family]); });
   }
   print_coverage(families, ledger);
@@ -197,7 +197,7 @@ void report_failure(const Options& options, Ledger& ledger, std::string_view wha
     std::string flags = options.device ? fmt::format(" --device {}", options.device) : "";
     if (options.cases > Options().cases) flags += fmt::format(" --cases {}", options.cases);
     for (const auto& [option, value] : options.backend_options)
-      flags += " --option " + quoted(option + "=" + value);
+      flags += " --backend-option " + quoted(option + "=" + value);
     fmt::print("FAILED {}: {}\n{}  to repeat: tenon plugins check {} --only {}{}\n", name, what,
                ledger.scene.text(), quoted(options.plugin), quoted(name), flags);
   }

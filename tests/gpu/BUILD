@@ -1,4 +1,5 @@
-load("//tools/build:rules.bzl", "tenon_plugin")
+load("//runtime/conformance:defs.bzl", "tenon_conformance_test")
+load("//tools/build:rules.bzl", "tenon_plugin", "tenon_pytest", "tenon_test")
 
 tenon_plugin(
     name = "twin",
@@ -10,4 +11,79 @@ tenon_plugin(
         "//backends/gpu",
         "//backends/opencl:device",
     ],
+)
+
+# PoCL takes half a second to build a kernel, so these try one case of each kind of kernel.
+QUICK = [name + "/f32/1" for name in [
+    "argmax",
+    "argsort",
+    "attention",
+    "concat",
+    "conv",
+    "cumsum",
+    "fused_elementwise",
+    "fused_matmul",
+    "fused_mixture",
+    "fused_norm",
+    "fused_reduction",
+    "gather",
+    "pad",
+    "pool",
+    "scatter",
+    "softmax",
+    "store",
+]] + [
+    "add/f16/1",
+    "div/i32/1",
+]
+
+tenon_conformance_test(
+    name = "opencl_test",
+    only = QUICK,
+    plugin = "//backends/opencl:tenon_opencl",
+    tags = ["slow"],
+)
+
+tenon_conformance_test(
+    name = "nvrtc_test",
+    only = QUICK,
+    plugin = ":twin",
+    tags = ["slow"],
+)
+
+tenon_test(
+    name = "gemm_test",
+    deps = ["//backends/gpu"],
+)
+
+tenon_pytest(
+    name = "opencl_models_test",
+    timeout = "long",
+    data = [
+        "//backends/opencl:tenon_opencl",
+        "//python",
+        "//tests/models:comparison.py",
+        "//tests/models:tiny_decoder.py",
+    ],
+    tags = [
+        "download",
+        "slow",
+    ],
+)
+
+# Unpack it on a machine with a GPU, and run tenon-gpu/run.sh.
+genrule(
+    name = "bundle",
+    srcs = [
+        "benchmark.py",
+        "run.sh",
+        "//backends/cuda:tenon_cuda",
+        "//python",
+    ],
+    outs = ["tenon-gpu.tar.gz"],
+    cmd = """
+        stage=$$(mktemp -d)/tenon-gpu && mkdir $$stage
+        cp -rL --no-preserve=ownership $(location //python) $(location benchmark.py) $(location run.sh) $$stage
+        chmod -R u+w $$stage && tar -czf $@ -C $$stage/.. tenon-gpu && rm -r $$(dirname $$stage)
+    """,
 )
