@@ -10,6 +10,7 @@ install_tree(
         "//backends/cpu:kernels": "lib/tenon/plugins/cpu/",
         "//backends/cpu:tenon_cpu": "lib/tenon/plugins/",
         "//backends/cuda:where_it_builds": "lib/tenon/plugins/",
+        "//backends/mpi:where_it_builds": "lib/tenon/plugins/",
         "//backends/opencl:where_it_builds": "lib/tenon/plugins/",
         "//backends/reference:tenon_reference": "lib/tenon/plugins/",
         "//cli:tenon": "bin/",

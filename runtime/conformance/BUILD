@@ -10,14 +10,18 @@ tenon_library(
         ],
         exclude = [
             "conformance.h",
+            "draft.h",
             "driver.cc",
         ],
     ),
-    hdrs = ["conformance.h"],
+    hdrs = [
+        "conformance.h",
+        "draft.h",
+    ],
     copts = ["-O1"],
     visibility = [
         "//cli:__pkg__",
-        "//sdk:__subpackages__",
+        "//tests/compiler:__pkg__",
     ],
     deps = [
         "//compiler/ir",

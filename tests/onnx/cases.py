@@ -47,6 +47,7 @@ def assert_similar(actual: Any, expected: Any, rtol: float, atol: float) -> None
         for ours, theirs in zip(actual or [], expected or [], strict=True):
             assert_similar(ours, theirs, rtol, atol)
         return
+    actual = np.asarray(actual)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if "float" not in expected.dtype.name:
         return np.testing.assert_array_equal(actual, expected)

@@ -39,6 +39,18 @@ OPTIONAL_LIBRARIES = {
         headers = ["*.h", "*.hpp", "crt/**", "nv/**"],
         linkopts = ["-Wl,--enable-new-dtags,-rpath,{prefix}/lib64"],
     ),
+    "mpi": dict(
+        variable = "MPI_HOME",
+        prefixes = ["/usr/local", "/usr/lib/x86_64-linux-gnu/openmpi"],
+        markers = ["mpi.h"],
+        headers = ["*.h"],
+        linkopts = ["-L{prefix}/lib", "-lmpi"],
+    ),
+    "openblas": dict(
+        variable = "OPENBLAS_HOME",
+        markers = ["x86_64-linux-gnu/openblas_config.h"],
+        linkopts = ["-lopenblas"],
+    ),
 }
 
 def tenon_dependencies():

@@ -9,6 +9,9 @@ _FALSE_ALARMS = ["-Wno-restrict", "-Wno-maybe-uninitialized", "-Wno-stringop-ove
 
 _COPTS = _WARNINGS + _FALSE_ALARMS
 
+# What a test needs to run a model.
+CPU_PLUGINS = [Label("//backends/cpu:tenon_cpu"), Label("//backends/reference:tenon_reference")]
+
 def tenon_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)
 
@@ -45,7 +48,7 @@ def tenon_test(name, srcs = None, deps = [], copts = [], data = [], env = {}, pl
         **kwargs
     )
 
-def tenon_pytest(name, srcs = None, args = [], data = [], **kwargs):
+def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], **kwargs):
     """Runs pytest on `srcs`, by default `<name>.py`. Modules in `data` import by their path."""
     srcs = srcs or [name + ".py"]
     native.sh_test(
@@ -53,7 +56,8 @@ def tenon_pytest(name, srcs = None, args = [], data = [], **kwargs):
         srcs = [Label("//tools/build:python.sh")],
         args = ["-m", "pytest", "-q", "-p", "no:cacheprovider"] + args +
                ["$(rootpath {})".format(src) for src in srcs],
-        data = srcs + data,
+        data = srcs + data + plugins,
+        env = _plugin_path(plugins),
         **kwargs
     )
 

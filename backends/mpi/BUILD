@@ -1,0 +1,21 @@
+load("//tools/build:rules.bzl", "tenon_plugin")
+
+tenon_plugin(
+    name = "tenon_mpi",
+    srcs = ["plugin.cc"],
+    copts = ["-O1"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//plugins:kit",
+        "@mpi",
+    ],
+)
+
+filegroup(
+    name = "where_it_builds",
+    srcs = select({
+        "@mpi//:found": [":tenon_mpi"],
+        "//conditions:default": [],
+    }),
+    visibility = ["//:__subpackages__"],
+)

@@ -1,0 +1,99 @@
+"""The .tn language: what programs mean, and what their faults say."""
+
+import numpy as np
+import pytest
+
+import tenon
+
+X = [1.0, 2.0, 3.0]
+
+
+def load(text, **options):
+    return tenon.load_from_memory("tenon 1\n" + text, **options)
+
+
+def run(model, **inputs):
+    return [np.asarray(each).tolist() for each in model.session().run(inputs).values()]
+
+
+MEANINGS = {
+    "broadcasts": ("(x[:, none] * x).sum(1)", [[6, 12, 18]]),
+    "floors": ("i64(x) // -2, i64(x) % -2, 7 / 2", [[-1, -1, -2], [-1, 0, -1], 3.5]),
+    "sizes": ("concat(x, x)[n - 1:n + 1], len(x) * 2", [[3, 1], 6]),
+    "closures": ("fn adder(a) { fn(b) { a + b } }\n adder(x)(1), adder(2)(x)", [[2, 3, 4], [3, 4, 5]]),
+    "keywords": ("fn scale(v, by = 2) { v * by }\n scale(x), scale(by=3, v=x)", [[2, 4, 6], [3, 6, 9]]),
+    "one function at two types": ("fn twice(f, v) { f(f(v)) }\n twice(fn(v) { v * v }, x), twice(neg, 1)", [[1, 16, 81], 1]),
+    "chosen functions": ("f = if x[0] > 0 { neg } else { abs }\n f(x)", [[-1, -2, -3]]),
+    "branches of two sizes": ("if x[0] > 5 { x } else { x[1:] }", [[2, 3]]),
+    "while": ("y = x\n while len(y) < 10 { y = concat(y, y) }\n len(y)", [12]),
+    "for": ("total = 0\n for item in x { total += item }\n total", [6]),
+    "scan": ("scan(fn(sum, item) { sum + item, sum }, 0.0, x)", [6, [0, 1, 3]]),
+    "recursion": ("fn factorial(k) { if k <= 1 { 1 } else { k * factorial(k - 1) } }\n factorial(i64(x[2]) + 2)", [120]),
+    "refs": ("r = ref(x)\n r[0] = 5\n r[[1, 1]] += 1\n swap(r, 0, 2), freeze(r)", [3, [5, 4, 0]]),
+    "growing refs": ("r = ref(x[:0], growing=[0])\n for item in x { append(r, item[none]) }\n r[::-1]", [[3, 2, 1]]),
+    "grad": ("grad(fn(v) { sum(v * v) })(x), grad(grad(fn(v) { v ** 3 }))(2)", [[2, 4, 6], 12]),
+    "jvp and vjp": ("_, back = vjp(fn(v) { v * v }, x)\n back(1), jvp(fn(v) { v * v }, x, x)[1]", [[2, 4, 6], [2, 8, 18]]),
+    "vmap": ('vmap(fn(v) { v / axis_sum(v, "i") * 6 }, axis_name="i")(x)', [[1, 2, 3]]),
+    "custom derivatives": ("grad(custom_jvp(round, fn(v, y, t) { 2 * t }))(x[0])", [2]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "expected"), MEANINGS.values(), ids=MEANINGS)
+def test_a_program_means_what_it_says_and_survives_printing(body, expected, tmp_path):
+    model = load(f"fn main(x: f32[n]) {{\n{body}\n}}")
+    assert run(model, x=X) == expected
+    model.save(tmp_path / "first.tn")
+    reread = tenon.load(tmp_path / "first.tn")
+    reread.save(tmp_path / "second.tn")
+    assert run(reread, x=X) == expected
+    assert (tmp_path / "first.tn").read_text() == (tmp_path / "second.tn").read_text()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("x + ", r"expected a value"),
+        ("y", r"3:1.*y"),
+        ("ref(x)", "escape"),
+        ("r = ref(x)\n freeze(r)\n r[0]", "frozen|freez"),
+        ("fn copy_to(a, b) { a[...] = b[...] }\n r = ref(x)\n copy_to(r, r)", "twice"),
+        ("shape(ref((x, x)))", "holds no tensor"),
+        ("if x[0] > 0 { x } else { i64(x) }", "f32.*i64|i64.*f32"),
+        ("grad(fn(v) { while v < 9 { v = v * v }; v })(x[0])", "while"),
+        ("(" * 300 + "x" + ")" * 300, "limit of 256"),
+        ("fn forever(v) { forever(v) }\n forever(x)", "forever"),
+    ],
+)
+def test_a_fault_names_its_cause(body, message):
+    with pytest.raises(tenon.ModelError, match="(?s)" + message):
+        load(f"fn main(x: f32[n]) {{\n{body}\n}}")
+
+
+def test_independent_faults_come_together_with_carets_and_call_chains():
+    with pytest.raises(tenon.ModelError) as caught:
+        load("fn inner(a) { a @ a }\nfn outer(a) { inner(a) }\nfn main(x: f32[2, 3]) {\n  outer(x), x + x[0, :2]\n}")
+    message = str(caught.value)
+    assert message.count("^") >= 2
+    for part in ("a @ a", "cannot contract", "outer", "x[0, :2]"):
+        assert part in message
+
+
+def test_a_byte_order_mark_crlf_and_tabs_change_nothing():
+    text = "\ufeff# A comment.\r\ntenon 1\r\nfn main(x: f32[n]) {\r\n\ty = x + 1 \r\n\ty\r\n}"
+    assert run(tenon.load_from_memory(text), x=X) == [[2, 3, 4]]
+
+
+def test_a_later_format_is_refused_by_its_number():
+    with pytest.raises(tenon.ModelError, match="format 2"):
+        tenon.load_from_memory("tenon 2\nfn main() {}")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("x[i]", "out of range"), ("i // (i - 9)", "zero"), ("zeros(as_sizes([i ** 18, i ** 18]))", "overflow|too large|memory"),
+     ("fn down(k) { if k == 0 { 0 } else { down(k - 1) + 1 } }\n down(i * 1000)", "deeper than the limit")],
+)  # fmt: skip
+def test_a_fault_at_run_time_is_an_error(body, message):
+    model = load(f"fn main(x: f32[n], i: i64) {{\n{body}\n}}")
+    with pytest.raises(tenon.Error, match=message):
+        run(model, x=X, i=9)
