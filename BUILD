@@ -45,6 +45,14 @@ sh_binary(
     visibility = ["//tests:__subpackages__"],
 )
 
+# The same files as one archive, which may be unpacked anywhere.
+genrule(
+    name = "archive",
+    srcs = [":prefix"],
+    outs = ["tenon.tar.gz"],
+    cmd = "tar -chzf $@ --mode=u+w --owner=0 --group=0 --transform='s/^prefix/tenon/' -C $</.. prefix",
+)
+
 # What a library's source archive needs, beside the library, to be a Bazel repository.
 filegroup(
     name = "workspace_sources",

@@ -1,8 +1,9 @@
-"""Prints `N passed, N failed` from the events that `bazel test --build_event_json_file` wrote."""
+"""Prints `N passed, N failed` from Bazel's events, a JUnit report and a count of failed steps."""
 
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
@@ -15,19 +16,15 @@ def outcome(case: ElementTree.Element) -> str:
     return "skipped" if "skipped" in tags else "passed"
 
 
-def count(events: Path) -> Counter[str]:
-    counts: Counter[str] = Counter()
+def reports(events: Path) -> Iterator[Path]:
     for line in events.read_text().splitlines():
         for output in json.loads(line).get("testResult", {}).get("testActionOutput", []):
             if output["name"] == "test.xml":
-                report = ElementTree.parse(unquote(urlparse(output["uri"]).path))
-                counts.update(outcome(case) for case in report.iter("testcase"))
-    return counts
+                yield Path(unquote(urlparse(output["uri"]).path))
 
 
 if __name__ == "__main__":
-    totals = count(Path(sys.argv[1]))
+    files = [path for path in (*reports(Path(sys.argv[1])), Path(sys.argv[2])) if path.stat().st_size]
+    totals = Counter(outcome(case) for path in files for case in ElementTree.parse(path).iter("testcase"))
     # A step that failed without a failing case, such as a linter or the build, still counts.
-    failed = max(totals["failed"], int(sys.argv[2]))
-    skipped = f", {totals['skipped']} skipped" if totals["skipped"] else ""
-    print(f"{totals['passed']} passed, {failed} failed{skipped}")
+    print(f"{totals['passed']} passed, {max(totals['failed'], int(sys.argv[3]))} failed")

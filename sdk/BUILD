@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary", "tenon_library", "tenon_test")
 load("//tools/install:install.bzl", "install_files")
 load("//tools/release:release.bzl", "version")
 
@@ -80,3 +80,13 @@ install_files(
     },
     visibility = ["//:__pkg__"],
 )
+
+[tenon_test(
+    name = name,
+    srcs = ["tests/{}.cc".format(name)],
+    plugins = CPU_PLUGINS,
+    deps = [":shared"],
+) for name in [
+    "faults_test",
+    "tracing_test",
+]]

@@ -81,7 +81,7 @@ std::optional<Term> default_attribute(const Operation& op, std::string_view name
 
 // As in NumPy, an axis may count from the end, and one size of a reshape may be -1.
 void resolve_negatives(const Operation& op, const Values& operands, Attribute& attribute) {
-  if (operands.empty()) return;
+  if (operands.empty() || std::holds_alternative<std::string>(attribute.value)) return;
   Shape* const many = std::get_if<Shape>(&attribute.value);
   if (&op == &kReshape && std::ranges::count(*many, Dim(-1)) == 1) {
     const Dim others = -element_count(*many);

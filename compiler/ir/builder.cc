@@ -13,7 +13,12 @@ namespace {
 
 constexpr size_t kInternedBytes = 64;
 
+void check_rank(size_t rank) {
+  if (rank > kMaxRank) fail("rank {} is above the limit of {}", rank, kMaxRank);
+}
+
 abstract::Tensor type_of(const Constant& constant) {
+  check_rank(constant.shape.size());
   const abstract::Tensor type(constant.dtype, as_dims(constant.shape));
   if (!type.can_track_elements()) return type;
   const Integers values = constant.integers();
@@ -91,8 +96,7 @@ Value Builder::State::define(Builder& builder, const Type& type, std::vector<std
   };
   Type defined = type;
   if (const auto* tensor = type.get_if<abstract::Tensor>()) {
-    if (tensor->rank() > kMaxRank)
-      fail("rank {} is above the limit of {}", tensor->rank(), kMaxRank);
+    check_rank(tensor->rank());
     Shape shape = tensor->shape();
     for (Dim& dim : shape) {
       if (dim.is_unknown()) dim = builder.fresh_symbol();

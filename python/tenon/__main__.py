@@ -4,4 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-os.execv(Path(__file__).resolve().parent / "bin/tenon", ["tenon", *sys.argv[1:]])
+
+def main() -> None:
+    os.execv(Path(__file__).resolve().parent / "bin/tenon", ["tenon", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -26,7 +26,7 @@ Value meddle(std::mt19937 random, const Values& refs, Value x, int depth) {
         x = sin(x + ref_get(ref));
         break;
       case 3:
-        x = x * ref_swap(ref, index(x, {Dim(3)}), {place});
+        x = sin(x * ref_swap(ref, index(x, {Dim(3)}), {place}));
         break;
       case 4: {
         const Value local = ref_new(x);

@@ -33,7 +33,7 @@ MEANINGS = {
     "growing refs": ("r = ref(x[:0], growing=[0])\n for item in x { append(r, item[none]) }\n r[::-1]", [[3, 2, 1]]),
     "grad": ("grad(fn(v) { sum(v * v) })(x), grad(grad(fn(v) { v ** 3 }))(2)", [[2, 4, 6], 12]),
     "jvp and vjp": ("_, back = vjp(fn(v) { v * v }, x)\n back(1), jvp(fn(v) { v * v }, x, x)[1]", [[2, 4, 6], [2, 8, 18]]),
-    "vmap": ('vmap(fn(v) { v / axis_sum(v, "i") * 6 }, axis_name="i")(x)', [[1, 2, 3]]),
+    "vmap": ('vmap(fn(v) { axis_sum(v, "i") / v }, axis_name="i")(x)', [[6, 3, 2]]),
     "custom derivatives": ("grad(custom_jvp(round, fn(v, y, t) { 2 * t }))(x[0])", [2]),
 }  # fmt: skip
 

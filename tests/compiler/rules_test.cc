@@ -26,7 +26,11 @@ class Case {
   Case(const Family& family, DType dtype, int number)
       : draft_(environment(), family.name + std::to_string(number), dtype, number),
         program_(draft_.finish(family.draw(draft_))),
-        random_(number) {}
+        random_(number) {
+    for (ValueInfo& value : program_.values) {
+      if (value.constant && value.constant->dtype == abstract::float64) value.constant = noise(value.type.as<abstract::Tensor>());
+    }
+  }
 
   // Runs `body` on inputs of the program's types, and returns its results as doubles.
   std::vector<Reals> evaluate(const Builder::Body& body) {
@@ -35,7 +39,7 @@ class Case {
       Values inputs;
       for (const ValueId id : program_.main.parameters) {
         inputs.push_back(builder.input({}, program_.type(id)));
-        const Constant data = is_floating(inputs.back().dtype()) ? noise(inputs.back()) : draft_.data(id, 0);
+        const Constant data = !is_integer(inputs.back().dtype()) ? noise(inputs.back().tensor()) : draft_.data(id, 0);
         given.emplace_back(ffi::Tensor::wrap(data.dtype, data.shape, data.data.get(), data.data));
       }
       Values results = body(inputs);
@@ -52,13 +56,15 @@ class Case {
   }
 
   Value apply(Builder& builder, const Values& inputs) const { return inline_program(builder, program_, inputs).at(0); }
+  bool has_inputs() const { return !program_.inputs.empty(); }
   const Type& result_type() const { return program_.type(program_.main.results.at(0)); }
 
  private:
-  Constant noise(Value like) {
+  Constant noise(const abstract::Tensor& like) {
     const Integers shape = conformance::evaluate(like.shape(), draft_.calls[0]);
     Reals values(Constant{.shape = shape}.size());
     for (double& value : values) value = std::uniform_real_distribution(0.3, 1.7)(random_);
+    for (double& value : values) value *= like.dtype() != abstract::boolean || value > 1;
     const Constant wide = Constant::copy_of(abstract::float64, shape, values.data());
     const std::string dtype(name(like.dtype()));
     return environment().evaluate("convert", {wide}, {{"dtype", dtype}}, like.dtype(), shape);
@@ -70,9 +76,11 @@ class Case {
 };
 
 std::unique_ptr<Case> draw(const Family& family, DType dtype, int number) try {
-  return std::make_unique<Case>(family, dtype, number);
+  auto sample = std::make_unique<Case>(family, dtype, number);
+  const auto alone = [&](const Values& inputs) { return Values{sample->apply(*inputs[0].builder, inputs)}; };
+  return sample->has_inputs() && !sample->evaluate(alone)[0].empty() ? std::move(sample) : nullptr;
 } catch (const std::runtime_error&) {
-  return nullptr;  // The operation does not take that dtype, or those sizes.
+  return nullptr;  // The operation does not take that dtype, or the case is one of a fault.
 }
 
 // Returns how many finite pairs it has compared.
@@ -80,7 +88,7 @@ int expect_near(const Reals& actual, const Reals& expected, double tolerance) {
   EXPECT_EQ(actual.size(), expected.size());
   int count = 0;
   for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
-    if (!std::isfinite(expected[i]) || std::abs(expected[i]) > 1e6) continue;
+    if (!std::isfinite(expected[i])) continue;
     EXPECT_NEAR(actual[i], expected[i], tolerance * (1 + std::abs(expected[i]))) << "element " << i;
     ++count;
   }
@@ -94,7 +102,7 @@ Value total(Value x) {
 }
 
 // A fixed, uneven tensor of the same type.
-Value direction_for(Value x) { return sin(select(less(abs(x), scalar_like(x, 100)), x, scalar_like(x, 1)) * 37); }
+Value direction_for(Value x) { return sin(x * 37); }
 
 Values both_modes_and_differences(const Case& sample, const Values& inputs) {
   Builder& builder = *inputs[0].builder;
@@ -162,7 +170,7 @@ TEST_P(Rules, DerivativesAgreeWithFiniteDifferences) {
   }
   EXPECT_EQ(forward > 0, cases > 0);
   EXPECT_EQ(reverse > 0, cases > 0);
-  const bool gives_no_floats = &op == &kMatmulInteger || &op == &kConvert;
+  const bool gives_no_floats = &op == &kBitcast || &op == &kConvert;
   if (op.derivative && !gives_no_floats) {
     EXPECT_GT(cases, 0);
   }
@@ -174,15 +182,14 @@ TEST_P(Rules, BatchingAgreesWithALoop) {
   int compared = 0;
   for (const int number : kSmallCases) {
     SCOPED_TRACE(number);
-    std::unique_ptr<Case> sample;
-    for (const DType dtype : {abstract::float64, abstract::uint8, abstract::boolean}) {
-      if (!sample) sample = draw(family, dtype, number);
-    }
+    auto sample = draw(family, abstract::uint8, number);
+    if (auto real = draw(family, abstract::float64, number); real && (number % 2 || !sample)) sample = std::move(real);
+    if (!sample) sample = draw(family, abstract::boolean, number);
     for (unsigned mask = 1; sample && mask < 8; ++mask) {
       const auto results = sample->evaluate([&](const Values& inputs) {
-        return inputs.empty() ? Values() : batched_and_looped(*sample, inputs, mask);
+        return batched_and_looped(*sample, inputs, mask);
       });
-      if (!results.empty()) compared += expect_near(results[0], results[1], 1e-12);
+      compared += expect_near(results[0], results[1], 1e-12);
     }
   }
   EXPECT_GT(compared, 0);

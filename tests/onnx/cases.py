@@ -59,7 +59,7 @@ def assert_similar(actual: Any, expected: Any, rtol: float, atol: float) -> None
 def check(folder: Path, backend: str, atol: float = 1e-7) -> None:
     """Runs every set of a case on one session."""
     model = onnx.load(folder / "model.onnx")
-    prepared = tenon.onnx_backend.prepare(model, backend=backend)
+    prepared = tenon.onnx_backend.prepare(model, backend=backend, seed=0)
     for _, inputs, outputs in data_sets(folder, model):
         assert_similar(list(prepared.run(inputs)), outputs, **tolerances(folder, atol))
 

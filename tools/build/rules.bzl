@@ -54,7 +54,7 @@ def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], **kwargs
     native.sh_test(
         name = name,
         srcs = [Label("//tools/build:python.sh")],
-        args = ["-m", "pytest", "-q", "-p", "no:cacheprovider"] + args +
+        args = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"] + args +
                ["$(rootpath {})".format(src) for src in srcs],
         data = srcs + data + plugins,
         env = _plugin_path(plugins),

@@ -28,8 +28,8 @@ def release(name, libraries, needs = {}, system_libraries = {}, example_deps = N
     _installed(name, libraries, bounds, system_libraries)
     readme_example(name = "readme", deps = example_deps or libraries.values()[:1])
 
-def readme_example(name, deps, language = "cpp", index = 1, **kwargs):
-    """`<name>_test` builds and runs one fenced block of README.md.
+def readme_example(name, deps, language = "cpp", index = 1, page = "README.md", **kwargs):
+    """`<name>_test` builds and runs one fenced block of a page.
 
     If the next fenced block is marked `text`, the program must print exactly that.
     """
@@ -37,7 +37,7 @@ def readme_example(name, deps, language = "cpp", index = 1, **kwargs):
     script = _tool("readme_block.sh")
     native.genrule(
         name = name + "_blocks",
-        srcs = ["README.md"],
+        srcs = [page],
         outs = [source, name + "_output.txt"],
         cmd = "$(location {}) $< {} {} $(OUTS)".format(script, language, index),
         tools = [script],

@@ -1,0 +1,153 @@
+"""Tenon as other projects take it: by Bazel, by CMake and by pip."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from huggingface_hub import hf_hub_download
+
+ROOT = Path(__file__).resolve().parents[2]
+LIBRARIES = ["abstract", "effects", "ffi", "plugins"]
+INPUTS = {"input_ids": [[101, 7592, 102]], "attention_mask": [[1, 1, 1]], "token_type_ids": [[0, 0, 0]]}
+FLAGS = "common --noenable_bzlmod\nbuild --cxxopt=-std=c++20\n"
+
+
+def run(*command, status=0, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stderr if status else result.stdout
+
+
+def bazel(*arguments, cwd=ROOT, **options):
+    return run(ROOT / "tools/bazel", *arguments, cwd=cwd, **options)
+
+
+def cmake(source, build, prefix):
+    run("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build, "-j2")
+
+
+def example_of(library):
+    """The first program in its README, and what that prints."""
+    return re.search(r"```cpp\n(.*?)```\s*(?:.*?```text\n(.*?)```)", (ROOT / library / "README.md").read_text(), re.S).groups()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / ".bazelrc").write_text(FLAGS)
+    (tmp_path / "WORKSPACE").touch()
+    yield tmp_path
+    bazel("clean", "--expunge", cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked here")
+    bazel("build", "//:archive")
+    run("tar", "-xf", ROOT / "bazel-bin/tenon.tar.gz", "-C", folder)
+    return folder / "tenon"
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    """Its path, and the first number of its output."""
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return path, pytest.approx(onnxruntime.InferenceSession(path).run(None, INPUTS)[0].flat[0], abs=1e-4)
+
+
+def write_consumers(folder, repository):
+    (folder / "WORKSPACE").write_text(
+        f'{repository}\nload("@tenon//tools/build:dependencies.bzl", "tenon_dependencies")\ntenon_dependencies()\n'
+    )
+    rules = (f'cc_binary(name = "{x}", srcs = ["{x}.cc"], deps = ["@tenon//{x}"])\n' for x in LIBRARIES)
+    (folder / "BUILD").write_text("".join(rules))
+    for library in LIBRARIES:
+        (folder / f"{library}.cc").write_text(example_of(library)[0])
+
+
+def test_bazel_takes_each_library_alone_by_git_url(workspace):
+    commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
+    write_consumers(
+        workspace,
+        'load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")\n'
+        f'git_repository(name = "tenon", remote = "{ROOT.as_uri()}", commit = "{commit}")',
+    )
+    for library in LIBRARIES:
+        assert bazel("run", f"//:{library}", cwd=workspace) == example_of(library)[1]
+    fetched = {each.name for each in Path(bazel("info", "output_base", cwd=workspace).strip(), "external").iterdir()}
+    assert "dlpack" in fetched and not fetched & {"eigen", "tbb", "cuda", "fmt"}
+
+
+def test_a_source_archive_builds_and_a_sibling_out_of_range_is_named(workspace):
+    bazel("build", "//effects:archive")
+    (workspace / "vendor").mkdir()
+    run("tar", "-xf", ROOT / "bazel-bin/effects/tenon-effects.tar.gz", "-C", workspace / "vendor", "--strip-components=1")
+    write_consumers(workspace, 'local_repository(name = "tenon", path = "vendor")')
+    assert bazel("run", "//:effects", cwd=workspace) == example_of("effects")[1]
+    (workspace / "vendor/abstract/VERSION").write_text("7.0.0\n")
+    message = bazel("build", "//:effects", cwd=workspace, status=1)
+    assert "7.0.0" in message and (ROOT / "effects/VERSION").read_text().strip() in message
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_cmake_finds_each_library_alone(library, prefix, tmp_path):
+    source, expected = example_of(library)
+    (tmp_path / "main.cc").write_text(source)
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.16)\nproject(user CXX)\nfind_package(tenon_{library} 0.1 REQUIRED)\n"
+        f"add_executable(main main.cc)\ntarget_link_libraries(main PRIVATE tenon::{library})\n"
+    )
+    cmake(tmp_path, tmp_path / "build", prefix)
+    assert run(tmp_path / "build/main") == expected
+
+
+def test_cmake_runs_minilm_from_cxx_and_from_c(prefix, minilm, tmp_path):
+    cmake(Path(__file__).with_name("minilm"), tmp_path, prefix)
+    assert [float(run(tmp_path / name, minilm[0])) for name in ("from_cxx", "from_c")] == [minilm[1]] * 2
+
+
+def test_a_new_backend_builds_with_cmake_and_with_bazel(prefix, workspace):
+    (workspace / "WORKSPACE").unlink()
+    run(prefix / "bin/tenon", "plugins", "new", workspace)
+    cmake(workspace, workspace / "by_cmake", prefix)
+    bazel("build", "//:all", cwd=workspace)
+    for folder in ("by_cmake", "bazel-bin"):
+        assert "passed" in run(prefix / "bin/tenon", "plugins", "check", next((workspace / folder).glob("*.so")), "--cases=2")
+
+
+def test_minilm_runs_on_the_blas_example_built_outside(prefix, minilm, tmp_path):
+    source = ROOT / "examples/backends/blas.cc"
+    assert len(source.read_text().splitlines()) <= 60
+    run("g++", "-std=c++20", "-shared", "-fPIC", "-I", prefix / "include", source, "-lopenblas", "-o", tmp_path / "blas.so")
+    (tmp_path / "inputs.json").write_text(json.dumps(INPUTS))
+    flags = [minilm[0], "-i", "inputs.json", "--plugin-path", "blas.so", "--backend", "blas"]
+    run(prefix / "bin/tenon", "run", *flags, "-o", "out.npz", cwd=tmp_path)
+    assert np.load(tmp_path / "out.npz")["last_hidden_state"].flat[0] == minilm[1]
+    assert re.search(r"blas: \d+ .*\ncpu: ", run(prefix / "bin/tenon", "explain", *flags, "--show=placement", cwd=tmp_path))
+
+
+def test_bazel_run_and_install_take_paths_from_the_callers_folder(tmp_path):
+    folder = ROOT / "examples/digits"
+    assert "[7]" in bazel("run", "//:tenon", "--", "run", "digits.onnx", "-i", "seven.json", cwd=folder)
+    bazel("run", "//:install", "--", os.path.relpath(tmp_path / "first", folder), cwd=folder)
+    moved = (tmp_path / "first").rename(tmp_path / "second")
+    assert "[7]" in run(moved / "bin/tenon", "run", "digits.onnx", "-i", "seven.json", "--backend=cpu", cwd=folder)
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip_installs_the_package_and_the_command(way, minilm, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    programs, package = tmp_path / "venv/bin", f"git+{ROOT.as_uri()}"
+    if way == "wheel":
+        run(programs / "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT)
+        package = next(tmp_path.glob("tenon_runtime-*.whl"))
+    run(programs / "pip", "install", "--no-compile", package)
+    script = f"import sys, tenon; print(tenon.load(sys.argv[1]).session().run({INPUTS})['last_hidden_state'][0, 0, 0].item())"
+    assert float(run(programs / "python", "-c", script, minilm[0], cwd=tmp_path)) == minilm[1]
+    assert "f32[batch_size, sequence_length, 384]" in run(programs / "tenon", "check", minilm[0])

@@ -1,0 +1,30 @@
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_plugin", "tenon_pytest")
+
+package(default_testonly = True)
+
+tenon_plugin(
+    name = "broken",
+    srcs = ["broken.cc"],
+    copts = ["-O0"],
+    deps = ["//plugins:kit"],
+)
+
+tenon_binary(
+    name = "exit_order",
+    srcs = ["exit_order.cc"],
+    copts = ["-O0"],
+    deps = ["//sdk:shared"],
+)
+
+tenon_pytest(
+    name = "plugins_test",
+    data = [
+        ":broken",
+        ":exit_order",
+        "//examples/backends:blas",
+        "//examples/backends:custom",
+        "//examples/backends:negate",
+        "//tests/backends:opaque",
+        "//tests/cli:command",
+    ],
+)
