@@ -1,6 +1,10 @@
 load("//tools/install:install.bzl", "install_tree")
 
-exports_files([".clang-tidy", "LICENSE", "README.md"])
+exports_files([
+    ".clang-tidy",
+    "LICENSE",
+    "README.md",
+])
 
 # All that is installed. Programs here find their libraries through $ORIGIN, so it can be moved.
 install_tree(

@@ -24,7 +24,11 @@ def reports(events: Path) -> Iterator[Path]:
 
 
 if __name__ == "__main__":
-    files = [path for path in (*reports(Path(sys.argv[1])), Path(sys.argv[2])) if path.stat().st_size]
-    totals = Counter(outcome(case) for path in files for case in ElementTree.parse(path).iter("testcase"))
+    files = [
+        path for path in (*reports(Path(sys.argv[1])), Path(sys.argv[2])) if path.stat().st_size
+    ]
+    totals = Counter(
+        outcome(case) for path in files for case in ElementTree.parse(path).iter("testcase")
+    )
     # A step that failed without a failing case, such as a linter or the build, still counts.
     print(f"{totals['passed']} passed, {max(totals['failed'], int(sys.argv[3]))} failed")

@@ -108,8 +108,8 @@ Command conformance_command() {
        {"--only", &options.only, "Try only these cases", "OPERATION[/DTYPE[/NUMBER]]"},
        {"--cases", &options.cases, "For each operation; the default is 24", "N"},
        {"--part", &options.part, "Try only this share of the operations", "I"},
-           {"--of", &options.parts, "The number of shares", "N"},
-           {"--device", &arguments->device, "The default is 0", "N"},
+       {"--of", &options.parts, "The number of shares", "N"},
+       {"--device", &arguments->device, "The default is 0", "N"},
        {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
        {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}},
       [arguments] {

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-
 import tenon
+
 from tests.models.tiny_decoder import tiny_decoder
 
 PAGES = [path.absolute() for path in (Path("README.md"), *sorted(Path("docs").glob("*.md")))]
@@ -18,8 +18,13 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch)
     (tmp_path / "examples").symlink_to(Path("examples").absolute())
     (tmp_path / "decoder.onnx").write_bytes(tiny_decoder())
     monkeypatch.chdir(tmp_path)
-    blocks, names = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M), {"__name__": "__main__"}
-    for (language, code), (next_language, shown) in zip(blocks, [*blocks[1:], ("", "")], strict=False):
+    blocks, names = (
+        re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M),
+        {"__name__": "__main__"},
+    )
+    for (language, code), (next_language, shown) in zip(
+        blocks, [*blocks[1:], ("", "")], strict=False
+    ):
         if language == "tn":
             assert tenon.load_from_memory(code).outputs
         elif language == "python":

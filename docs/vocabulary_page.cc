@@ -9,10 +9,14 @@ namespace {
 using tenon::plugins::Word;
 
 void print(const char* title, std::span<const Word> words) {
-  const auto code = [](std::string_view text) { return text.empty() ? "" : "`" + std::string(text) + "`"; };
-  std::cout << "\n## " << title << "\n\n| Name | Operands | Attributes | Meaning |\n|---|---|---|---|\n";
+  const auto code = [](std::string_view text) {
+    return text.empty() ? "" : "`" + std::string(text) + "`";
+  };
+  std::cout << "\n## " << title
+            << "\n\n| Name | Operands | Attributes | Meaning |\n|---|---|---|---|\n";
   for (const Word& word : words) {
-    std::cout << "| " << code(word.name) << " | " << code(word.operands) << " | " << code(word.attributes) << " | ";
+    std::cout << "| " << code(word.name) << " | " << code(word.operands) << " | "
+              << code(word.attributes) << " | ";
     for (const char letter : word.meaning) std::cout << (letter == '*' ? "\\" : "") << letter;
     std::cout << " |\n";
   }
@@ -21,7 +25,8 @@ void print(const char* title, std::span<const Word> words) {
 }  // namespace
 
 int main() {
-  std::cout << "# Operations\n\nVersion " << tenon::plugins::kVocabularyVersion << R"( of the vocabulary that backends are offered. This page is generated:
+  std::cout << "# Operations\n\nVersion " << tenon::plugins::kVocabularyVersion
+            << R"( of the vocabulary that backends are offered. This page is generated:
 `tools/bazel run //docs:vocabulary_page > docs/operations.md`.
 
 A backend that has the primitives runs every model. A composite that no backend claims is decomposed.

@@ -14,7 +14,10 @@ tenon_binary(
 
 filegroup(
     name = "sources",
-    srcs = glob(["tenon/*"], exclude_directories = 1),
+    srcs = glob(
+        ["tenon/*"],
+        exclude_directories = 1,
+    ),
 )
 
 filegroup(

@@ -13,4 +13,6 @@ class BazelHook(BuildHookInterface):
         for command in (["build", "//python"], ["shutdown"]):
             subprocess.run(["tools/bazel", *command], cwd=self.root, check=True)
         package = Path(self.root, "bazel-bin/python/site/tenon").resolve()
-        build_data.update(pure_python=False, tag="cp311-abi3-linux_x86_64", force_include={str(package): "tenon"})
+        build_data.update(
+            pure_python=False, tag="cp311-abi3-linux_x86_64", force_include={str(package): "tenon"}
+        )

@@ -26,7 +26,12 @@ Datum& Datum::operator=(const Datum& other) {
   owner = other.owner;
   cell = other.cell;
   length = other.length;
-  extents_ = other.extents_;
+  extents_.resize(other.extents_.size());
+  // So few that a call of memmove costs more than the loop.
+  for (size_t i = 0; i < extents_.size(); i += 2) {
+    extents_[i] = other.extents_[i];
+    extents_[i + 1] = other.extents_[i + 1];
+  }
   point_at_extents();
   items = other.items;  // Last, since `other` may be one of the items.
   return *this;

@@ -23,8 +23,14 @@ tenon_library(
 
 tenon_library(
     name = "internal",
-    srcs = glob(["src/*.cc", "tracing/*.cc"]),
-    hdrs = glob(["src/*.h", "tracing/*.h"]),
+    srcs = glob([
+        "src/*.cc",
+        "tracing/*.cc",
+    ]),
+    hdrs = glob([
+        "src/*.h",
+        "tracing/*.h",
+    ]),
     visibility = [
         "//cli:__pkg__",
         "//tests:__subpackages__",

@@ -31,9 +31,19 @@ Chain::Chain(const std::vector<Tensor>& operands, const std::vector<Link>& links
   }
 }
 
-void Chain::run_block(Lines* places, char* registers, int64_t pitch, int64_t rows,
-                      int64_t columns) const {
+void Chain::run_block(Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns,
+                      bool streams) const {
+  // Memory would idle while the links work in the cache, so each link asks for a share.
+  const int64_t share = streams ? round_up(divide_up(columns, std::ssize(instructions_)), 16) : 0;
+  int64_t ahead = columns;
   for (const Instruction& instruction : instructions_) {
+    for (size_t i = 0; streams && ahead < 2 * columns && i < widths_.size(); ++i) {
+      const int64_t step = places[i].column;
+      for (int64_t at = ahead * step; at < (ahead + share) * step; at += 64) {
+        __builtin_prefetch(places[i].data + at, 0, 2);
+      }
+    }
+    ahead += share;
     if (const int place = instruction.places[0]; place != 0) {
       places[place] = {registers + (place - kMaxOperands) * pitch, columns * instruction.width,
                        instruction.width};
@@ -81,7 +91,8 @@ void Chain::run(const Kernels& kernels, const Lines* operands, int64_t rows,
         copy_lines(kernels, gathered, std::exchange(places[i], gathered), block_rows, block_columns,
                    widths_[i]);
       }
-      run_block(places, registers, pitch, block_rows, block_columns);
+      run_block(places, registers, pitch, block_rows, block_columns,
+                columns > 2 * kBlock && slots == registers_);
     }
   }
 }

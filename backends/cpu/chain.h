@@ -35,8 +35,9 @@ class Chain {
     int64_t width;
   };
 
-  void run_block(Lines* places, char* registers, int64_t pitch, int64_t rows,
-                 int64_t columns) const;
+  // With `streams`, it also fetches the block that follows in each operand's one row.
+  void run_block(Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns,
+                 bool streams = false) const;
 
   std::vector<Instruction> instructions_;
   std::vector<int64_t> widths_;

@@ -108,11 +108,29 @@ struct IntegerProduct {
                     int32_t* sums) const {
     const int64_t depth = frame(a.shape[1]), pitch = round_up(depth, 4);
     const uint8_t flip = a.dtype == ffi::int8 ? 0x80 : 0;
-    for (int64_t i = 0; i < patch.rows; ++i, to += pitch) {
+    const bool widens = frame.kernels.widens_bytes();
+    for (int64_t i = 0; i < patch.rows; ++i, to += pitch << widens) {
       const uint8_t* const from = frame.data<uint8_t>(a) + (patch.row + i) * frame(a.strides[0]);
       zeros[i] = frame.data<uint8_t>(a_zero)[(patch.row + i) * frame(a_zero.strides[0])] ^ flip;
       sums[i] = static_cast<int32_t>(copy_and_sum(from, to, depth, flip) - zeros[i] * depth);
       std::fill(to + depth, to + pitch, 0);
+      if (widens) widen_in_place(reinterpret_cast<uint32_t*>(to), pitch / 4);
+    }
+  }
+
+  // From the end, so that no word is overwritten before it is read.
+  static void widen_in_place(uint32_t* words, int64_t count) {
+    for (; count % 4 != 0; --count) {
+      const uint32_t word = words[count - 1];
+      words[2 * count - 2] = word & 0xff00ff;
+      words[2 * count - 1] = word >> 8 & 0xff00ff;
+    }
+    auto* const vectors = reinterpret_cast<__m128i*>(words);
+    for (int64_t i = count / 4; i-- > 0;) {
+      const __m128i bytes = _mm_loadu_si128(vectors + i);
+      const __m128i even = bytes & _mm_set1_epi16(0xff), odd = _mm_srli_epi16(bytes, 8);
+      _mm_storeu_si128(vectors + 2 * i, _mm_unpacklo_epi32(even, odd));
+      _mm_storeu_si128(vectors + 2 * i + 1, _mm_unpackhi_epi32(even, odd));
     }
   }
 
@@ -150,7 +168,7 @@ void lower_matmul_integer(Lowering& lowering, const Node& node) {
       Epilogue(lowering, node, row_major(left.rank()), /*product_helps=*/false)};
   std::vector<Tensor> uses = product.epilogue.uses();
   uses.insert(uses.end(), {a, a_zero, b_zero, product.weights.tensor});
-  plan.add(uses, product, plan.sizes.round_up(a.shape[1], 4) * Tiling::kMaxRows);
+  plan.add(uses, product, plan.sizes.round_up(a.shape[1], 4) * (2 * Tiling::kMaxRows));
 }
 
 const char* decline_matmul_integer(const Graph& graph, const Node& node) {

@@ -18,7 +18,8 @@ int threads_of(const plugins::Options& options) {
 
 Precision precision_of(const plugins::Options& options) {
   const std::string name = options.get("precision", "f32");
-  if (name == "f32") return Precision::kFloat32;
+  // A precision is a permission, so those that only GPUs have give float32.
+  if (name == "f32" || name == "tf32" || name == "f16") return Precision::kFloat32;
   if (name == "bf16") return Precision::kBfloat16;
   if (name == "int8") return Precision::kInt8;
   throw ffi::Error("ValueError", "precision must be f32, bf16 or int8, not \"" + name + "\"");

@@ -61,8 +61,9 @@ void sum(const KernelCall& call) {
   const std::lock_guard lock(turn);
   for (int64_t done = 0; done < x.size(); done += INT_MAX) {
     const size_t offset = done * size_of(x.dtype());
-    check(MPI_Allreduce(static_cast<char*>(x.data()) + offset, static_cast<char*>(total.data()) + offset,
-                        std::min<int64_t>(x.size() - done, INT_MAX), type_of(x.dtype()), MPI_SUM, world()));
+    check(MPI_Allreduce(
+        static_cast<char*>(x.data()) + offset, static_cast<char*>(total.data()) + offset,
+        std::min<int64_t>(x.size() - done, INT_MAX), type_of(x.dtype()), MPI_SUM, world()));
   }
 }
 
@@ -81,11 +82,12 @@ void scalar_integer(plugins::Inference& inference) { inference.add_result(ffi::i
 const TenonPlugin* tenon_plugin(const TenonHost* host) {
   using namespace tenon;
   return plugins::plugin_of(
-      host, {.name = "mpi",
-             .version = "0.1.0",
-             .score = 2,
-             .kernels = {{"mpi.AxisSum", mpi::sum, {ffi::float32, ffi::float64, ffi::int32, ffi::int64}},
-                         {"mpi.AxisIndex", mpi::position}},
-             .operations = {{"mpi.AxisSum", 1, plugins::like_first_operand},
-                            {"mpi.AxisIndex", 0, mpi::scalar_integer}}});
+      host,
+      {.name = "mpi",
+       .version = "0.1.0",
+       .score = 2,
+       .kernels = {{"mpi.AxisSum", mpi::sum, {ffi::float32, ffi::float64, ffi::int32, ffi::int64}},
+                   {"mpi.AxisIndex", mpi::position}},
+       .operations = {{"mpi.AxisSum", 1, plugins::like_first_operand},
+                      {"mpi.AxisIndex", 0, mpi::scalar_integer}}});
 }

@@ -5,6 +5,7 @@ tenon_library(
     srcs = glob(["*.cc"]) + [
         "causality.h",
         "patterns.h",
+        "unrolling.h",
     ],
     hdrs = [
         "pipeline.h",

@@ -5,6 +5,7 @@
 #include "compiler/ops/directives.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/rewriter.h"
+#include "compiler/passes/unrolling.h"
 
 namespace tenon::compiler {
 namespace {
@@ -66,6 +67,7 @@ Program optimise(const Program& program, const Environment& environment) {
   Uses uses;
   return rewrite(program, environment, [&](Rewriter& rewriter, const Node& node) {
     std::optional<Values> results = without_directive(rewriter, node);
+    if (!results) results = unrolled(rewriter, node);
     if (!results) results = rewriter.copy(node);
     if (results->size() == 1) {
       Value& result = results->front();

@@ -30,7 +30,8 @@ const TenonPlugin* tenon_plugin(const TenonHost* host) {
   return tenon::plugins::plugin_of(
       host, {.name = "custom",
              .score = 2,
-             .kernels = {{"com.example.Stutter", stutter, {float32}}, {"com.example.Halve", halve, {float32}}},
+             .kernels = {{"com.example.Stutter", stutter, {float32}},
+                         {"com.example.Halve", halve, {float32}}},
              .operations = {{"com.example.Stutter", 1, stutter_type},
                             {"com.example.Halve", 1, [](Inference&) {}, {TENON_WRITE}}}});
 }

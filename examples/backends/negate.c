@@ -25,7 +25,8 @@ static int devices(const TenonDevice* const** list, int32_t* count, TenonValue* 
   return 0;
 }
 
-static int claim(void* context, const TenonGraph* graph, TenonClaim* const* claims, TenonValue* error) {
+static int claim(void* context, const TenonGraph* graph, TenonClaim* const* claims,
+                 TenonValue* error) {
   (void)context, (void)error;
   for (int32_t i = 0; i < graph->node_count; ++i) {
     const TenonNode* node = graph->nodes[i];

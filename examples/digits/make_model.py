@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import onnx.parser
-from onnx import numpy_helper
-from sklearn.datasets import load_digits
-
 import tenon
 import tenon.numpy as tnp
+from onnx import numpy_helper
+from sklearn.datasets import load_digits
 
 UNTRAINED = """<ir_version: 10, opset_import: ["": 21]>
 digits (float[batch, 8, 8] image) => (int64[batch] digit, float[batch, 10] chances) {
@@ -27,7 +26,9 @@ digits (float[batch, 8, 8] image) => (int64[batch] digit, float[batch, 10] chanc
 
 proto, random = onnx.parser.parse_model(UNTRAINED), np.random.default_rng(0)
 for name, shape in {"w1": (64, 32), "b1": (32,), "w2": (32, 10), "b2": (10,)}.items():
-    proto.graph.initializer.append(numpy_helper.from_array(random.normal(0, 0.1, shape).astype("f"), name))
+    proto.graph.initializer.append(
+        numpy_helper.from_array(random.normal(0, 0.1, shape).astype("f"), name)
+    )
 model = tenon.load_from_memory(proto.SerializeToString(), trainable=["*"])
 parameters, data = model.parameters(), load_digits()
 optimiser = tenon.AdamW(parameters)

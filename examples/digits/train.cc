@@ -31,8 +31,10 @@ std::pair<Rows, Rows> read_digits(const std::string& path) {
     if (line.find_first_not_of(" \r") == line.npos) continue;
     Rows& rows = ++count % 5 == 0 ? held_out : training;
     std::istringstream fields(line);
-    for (std::string field; std::getline(fields, field, ',');) rows.push_back(std::strtof(field.c_str(), nullptr));
-    if (rows.size() % kColumns != 0) throw std::runtime_error(path + ": a line does not have 65 numbers");
+    for (std::string field; std::getline(fields, field, ',');)
+      rows.push_back(std::strtof(field.c_str(), nullptr));
+    if (rows.size() % kColumns != 0)
+      throw std::runtime_error(path + ": a line does not have 65 numbers");
   }
   if (held_out.empty()) throw std::runtime_error("cannot read five lines from " + path);
   return {training, held_out};
@@ -43,7 +45,8 @@ NamedRefs first_weights() {
   NamedRefs weights;
   const auto add = [&](const std::string& name, int64_t rows, int64_t columns) {
     const Tensor values = Tensor::empty(float32, {rows, columns});
-    for (float& value : values.values<float>()) value = std::normal_distribution<float>(0, 0.1)(random);
+    for (float& value : values.values<float>())
+      value = std::normal_distribution<float>(0, 0.1)(random);
     weights.emplace(name, Ref(values, {name}));
   };
   add("hidden", kPixels, kHidden);
@@ -107,11 +110,13 @@ void train(const std::string& data, const std::string& saved, bool has_mpi) {
 
   for (int64_t step = session.state()["next_step"].values<int64_t>()[0]; step < kSteps; ++step) {
     const Checkpoint before = session.checkpoint();
-    const Outputs outputs = session.run({{"rows", batch_at(training, step)}, {"step", Tensor({step}, {})}});
+    const Outputs outputs =
+        session.run({{"rows", batch_at(training, step)}, {"step", Tensor({step}, {})}});
     const float value = outputs["loss"].values<float>()[0];
     if (!std::isfinite(value)) session.rollback(before);
     if (outputs["rank"].values<int64_t>()[0] != 0) continue;
-    if (!std::isfinite(value)) std::cout << "step " << step + 1 << ": the loss is not finite; rolled back\n";
+    if (!std::isfinite(value))
+      std::cout << "step " << step + 1 << ": the loss is not finite; rolled back\n";
     if ((step + 1) % 100 != 0) continue;
     session.save(saved);
     std::cout << "step " << step + 1 << ": loss " << value << ", held-out accuracy "

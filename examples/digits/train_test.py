@@ -7,12 +7,24 @@ from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
 TRAIN = "examples/digits/train"
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "2"]
+MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--mca",
+    "btl",
+    "self,vader",
+    "-n",
+    "2",
+]
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    rows, path = np.column_stack(load_digits(return_X_y=True)), tmp_path_factory.mktemp("data") / "digits.csv"
+    rows, path = (
+        np.column_stack(load_digits(return_X_y=True)),
+        tmp_path_factory.mktemp("data") / "digits.csv",
+    )
     rows[7, 20] = np.nan
     np.savetxt(path, rows, "%g", ",")
     return path
@@ -21,7 +33,9 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def alone(data):
     saved = data.with_name("alone.safetensors")
-    return subprocess.run([TRAIN, data, saved], check=True, capture_output=True, text=True).stdout, load_file(saved)
+    return subprocess.run(
+        [TRAIN, data, saved], check=True, capture_output=True, text=True
+    ).stdout, load_file(saved)
 
 
 def until_first_save(command):

@@ -16,14 +16,21 @@ def run(name, *arguments, **options):
 
 
 def test_search_finds_a_paragraph_that_shares_no_word_with_the_query(tmp_path):
-    (tmp_path / "a.txt").write_text("Interest rates rose again.\r\n\r\nKnead the dough, then bake it.", "utf-8-sig")
+    (tmp_path / "a.txt").write_text(
+        "Interest rates rose again.\r\n\r\nKnead the dough, then bake it.", "utf-8-sig"
+    )
     (tmp_path / "b.md").write_text("Jupiter has many moons.")
     assert "Knead" in run("search", tmp_path, "making bread").splitlines()[0]
 
 
 def test_fine_tuning_lowers_the_loss_and_onnx_runtime_loads_the_result(tmp_path):
-    (tmp_path / "pairs.tsv").write_text("a red apple\tthe ocean\nthe sea\tan engine\na fast car\tfruit salad\n")
-    losses = re.findall(r"loss (.*)", run("fine_tune", tmp_path / "pairs.tsv", tmp_path / "tuned.onnx", "--epochs=20"))
+    (tmp_path / "pairs.tsv").write_text(
+        "a red apple\tthe ocean\nthe sea\tan engine\na fast car\tfruit salad\n"
+    )
+    losses = re.findall(
+        r"loss (.*)",
+        run("fine_tune", tmp_path / "pairs.tsv", tmp_path / "tuned.onnx", "--epochs=20"),
+    )
     assert float(losses[-1]) < float(losses[0]) / 10
     assert len(onnxruntime.InferenceSession(tmp_path / "tuned.onnx").get_inputs()) == 3
 
@@ -34,7 +41,9 @@ def test_undo_returns_to_the_same_continuation(tmp_path):
     tokenizer = tokenizers.Tokenizer(words)
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    first, second, undone, other, _, again = run("generate", tmp_path, input="w1 w2\nw3\nundo\nw4\nundo\nw3\n").splitlines()
+    first, second, undone, other, _, again = run(
+        "generate", tmp_path, input="w1 w2\nw3\nundo\nw4\nundo\nw3\n"
+    ).splitlines()
     assert (undone, again) == (first, second)
     assert other != second
 

@@ -1,20 +1,21 @@
-"""Tunes MiniLM's last layer so that each line's two texts, which a tab parts, lie close together."""
+"""Tunes MiniLM's last layer so that the two tab-separated texts of each line lie close."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
-from embedding import MODEL, embed, tokenise
-
 import tenon
 import tenon.numpy as tnp
+from embedding import MODEL, embed, tokenise
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("pairs", type=Path)
 parser.add_argument("output", help="the ONNX file to write")
 parser.add_argument("--epochs", type=int, default=10)
 arguments = parser.parse_args()
-pairs = [line.split("\t") for line in arguments.pairs.read_text("utf-8-sig").splitlines() if line.strip()]
+pairs = [
+    line.split("\t") for line in arguments.pairs.read_text("utf-8-sig").splitlines() if line.strip()
+]
 if len(pairs) < 2 or any(len(pair) != 2 for pair in pairs):
     parser.error("there must be two lines or more, each with one tab")
 
@@ -37,7 +38,10 @@ def step(left: Any, right: Any) -> Any:
     return value
 
 
-batches = [[tokenise(list(side)) for side in zip(*pairs[i : i + 16], strict=True)] for i in range(0, len(pairs), 16)]
+batches = [
+    [tokenise(list(side)) for side in zip(*pairs[i : i + 16], strict=True)]
+    for i in range(0, len(pairs), 16)
+]
 for epoch in range(arguments.epochs):
     print(f"epoch {epoch + 1}: loss {tnp.stack([step(*batch) for batch in batches]).mean():.4f}")
 model.save_onnx(parameters, arguments.output)

@@ -1,16 +1,17 @@
-"""Continues each line that you type. The line "undo" takes back the last one and what followed it."""
+"""Continues each line that you type. The line "undo" takes back the last one."""
 
 import argparse
 import sys
 from pathlib import Path
 
 import numpy as np
+import tenon
 from tokenizers import Tokenizer
 
-import tenon
-
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("folder", type=Path, help="from `optimum-cli export onnx --model distilbert/distilgpt2 FOLDER`")
+parser.add_argument(
+    "folder", type=Path, help="from `optimum-cli export onnx --model distilbert/distilgpt2 FOLDER`"
+)
 parser.add_argument("--tokens", type=int, default=20, help="how many to add after each line")
 arguments = parser.parse_args()
 
@@ -24,7 +25,9 @@ def read(tokens: list[int]) -> int:
     """Adds tokens to the text, and returns the likeliest next one."""
     positions = list(range(len(text), len(text) + len(tokens)))
     text.extend(tokens)
-    outputs = session.run({"input_ids": [tokens], "position_ids": [positions], "attention_mask": [[1] * len(text)]})
+    outputs = session.run(
+        {"input_ids": [tokens], "position_ids": [positions], "attention_mask": [[1] * len(text)]}
+    )
     return int(np.asarray(outputs["logits"])[0, -1].argmax())
 
 

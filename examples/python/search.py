@@ -6,9 +6,8 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from embedding import MODEL, embed, tokenise
-
 import tenon
+from embedding import MODEL, embed, tokenise
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
@@ -27,7 +26,11 @@ if not paragraphs:
 
 model, embed_all = tenon.load(MODEL), tenon.jit(embed)
 texts = [arguments.query, *(text for _, text in paragraphs)]
-vectors = np.concatenate([embed_all(model, tokenise(texts[i : i + 16])) for i in range(0, len(texts), 16)])
+vectors = np.concatenate(
+    [embed_all(model, tokenise(texts[i : i + 16])) for i in range(0, len(texts), 16)]
+)
 scores = vectors[1:] @ vectors[0]
 for best in np.argsort(-scores)[:3]:
-    print(f"{scores[best]:.2f}  {paragraphs[best][0]}: {textwrap.shorten(paragraphs[best][1], 120)}")
+    print(
+        f"{scores[best]:.2f}  {paragraphs[best][0]}: {textwrap.shorten(paragraphs[best][1], 120)}"
+    )

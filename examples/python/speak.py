@@ -6,11 +6,10 @@ import wave
 from pathlib import Path
 
 import numpy as np
+import tenon
 from huggingface_hub import hf_hub_download
 from piper.phoneme_ids import phonemes_to_ids
 from piper.phonemize_espeak import EspeakPhonemizer
-
-import tenon
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
@@ -26,5 +25,7 @@ with wave.open(arguments.output, "wb") as file:
     file.setparams((1, 2, voice["audio"]["sample_rate"], 0, "NONE", ""))
     for sentence in EspeakPhonemizer().phonemize(voice["espeak"]["voice"], arguments.text):
         ids = phonemes_to_ids(sentence, voice["phoneme_id_map"])
-        samples = session.run({"input": [ids], "input_lengths": [len(ids)], "scales": scales})["output"]
+        samples = session.run({"input": [ids], "input_lengths": [len(ids)], "scales": scales})[
+            "output"
+        ]
         file.writeframes((np.asarray(samples).clip(-1, 1) * 32767).astype("<i2").tobytes())

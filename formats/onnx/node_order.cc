@@ -1,5 +1,6 @@
 #include "formats/onnx/node_order.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -31,6 +32,16 @@ Names names_used_by(const NodeProto& node) {
 }
 
 }  // namespace
+
+bool uses_first_input(const GraphProto& graph) {
+  if (graph.inputs.empty()) return false;
+  const std::string_view name = graph.inputs[0].name;
+  const auto uses = [&](const NodeProto& node) {
+    return std::ranges::count(names_used_by(node), name) > 0;
+  };
+  return std::ranges::any_of(graph.nodes, uses) ||
+         std::ranges::count(graph.outputs, name, &ValueInfoProto::name);
+}
 
 std::set<std::string_view> used_by_one_branch(const GraphProto& graph) {
   std::unordered_map<std::string_view, int> branches;

@@ -10,6 +10,8 @@ namespace tenon::formats::onnx {
 // of a file, but tools that edit graphs often append their nodes. Sorted nodes keep their order.
 void sort_by_use(std::vector<NodeProto>& nodes);
 
+bool uses_first_input(const GraphProto& graph);
+
 // The names that a branch of an If uses, and that neither its other branch nor any other node does.
 std::set<std::string_view> used_by_one_branch(const GraphProto& graph);
 

@@ -70,7 +70,10 @@ Type declared_type(const TypeProto& declared, std::optional<int> rank) {
 
 Signature::Signature(const ModelProto& model, Weights& weights, const OnnxOptions& options,
                      Builder& builder)
-    : graph_(model.graph), options_(options), builder_(builder), for_one_branch_(used_by_one_branch(model.graph)) {
+    : graph_(model.graph),
+      options_(options),
+      builder_(builder),
+      for_one_branch_(used_by_one_branch(model.graph)) {
   std::unordered_map<std::string_view, const TensorProto*> initializers;
   for (const TensorProto& tensor : graph_.initializers) initializers[tensor.name] = &tensor;
   Needs needs;
@@ -116,8 +119,9 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
   Type type = declared_type(declared.type, rank.value_or(0));
   if (type.is<Tensor>()) {
     const std::optional<Integers> shape = entry_of(options_.shapes, name);
-    type = shape ? type.as<Tensor>().with_shape(as_dims(*shape))
-                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_.contains(declared.name));
+    type = shape
+               ? type.as<Tensor>().with_shape(as_dims(*shape))
+               : with_symbols(type.as<Tensor>(), declared, for_one_branch_.contains(declared.name));
   }
   if (fallback && !(type.is<Tensor>() && type.as<Tensor>().dtype() == fallback->dtype)) {
     fail("it is declared as {}, but its initializer holds {}", type.str(),

@@ -1,4 +1,4 @@
-// Recursive descent, over the grammar in docs/programs.md.
+// Recursive descent, over the grammar in docs/language.md.
 #include "formats/text/parser.h"
 
 #include <fmt/core.h>

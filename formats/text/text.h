@@ -1,4 +1,4 @@
-// Programs as `.tn` text. docs/programs.md describes the language.
+// Programs as `.tn` text. docs/language.md describes the language.
 #pragma once
 
 #include <string>

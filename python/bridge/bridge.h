@@ -1,5 +1,5 @@
-// Converts between Python's objects and packed values. It knows nothing else of Tenon, and uses only
-// Python's stable ABI, so one build serves 3.11 and all later versions.
+// Converts between Python's objects and packed values. It knows nothing else of Tenon, and uses
+// only Python's stable ABI, so one build serves 3.11 and all later versions.
 #pragma once
 
 #define Py_LIMITED_API 0x030B0000
@@ -46,7 +46,8 @@ struct Object {
 // What the package tells the bridge, once.
 struct Hooks {
   PyTypeObject* object_type = nullptr;
-  PyObject* classes = nullptr;  // {"tensor", "function" or a custom type's name: subclass of Object}
+  PyObject* classes =
+      nullptr;  // {"tensor", "function" or a custom type's name: subclass of Object}
   PyTypeObject* tensor_type = nullptr;
   PyObject* coerce = nullptr;      // From any other object to one that can cross.
   PyObject* make_error = nullptr;  // From a kind and a message to an exception.

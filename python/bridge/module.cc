@@ -59,7 +59,8 @@ PyObject* call_function(PyObject* self, PyObject* arguments, PyObject* keywords)
     }
     std::vector<ffi::Value> values(PyTuple_Size(arguments));
     for (size_t i = 0; i < values.size(); ++i) values[i] = to_value(PyTuple_GetItem(arguments, i));
-    const ffi::Result<> result = call_unlocked(ffi::ValueView(value_in(self)).as<ffi::Function>(), values);
+    const ffi::Result<> result =
+        call_unlocked(ffi::ValueView(value_in(self)).as<ffi::Function>(), values);
     if (result) return to_python(result.value());
     set_pending_exception(result.error());
     return Owned();
@@ -67,7 +68,8 @@ PyObject* call_function(PyObject* self, PyObject* arguments, PyObject* keywords)
 }
 
 PyObject* configure(PyObject*, PyObject* arguments) {
-  if (!PyArg_ParseTuple(arguments, "O!OO", &PyDict_Type, &hooks.classes, &hooks.coerce, &hooks.make_error)) {
+  if (!PyArg_ParseTuple(arguments, "O!OO", &PyDict_Type, &hooks.classes, &hooks.coerce,
+                        &hooks.make_error)) {
     return nullptr;
   }
   Py_IncRef(arguments);  // The hooks live for good.

@@ -43,7 +43,8 @@ void destroy_unused(PyObject* capsule) {
 ffi::Tensor tensor_of_buffer(PyObject* object) {
   if (!PyObject_CheckBuffer(object)) return {};
   auto made = std::make_unique<Py_buffer>();
-  if (PyObject_GetBuffer(object, made.get(), PyBUF_RECORDS_RO) != 0) return PyErr_Clear(), ffi::Tensor();
+  if (PyObject_GetBuffer(object, made.get(), PyBUF_RECORDS_RO) != 0)
+    return PyErr_Clear(), ffi::Tensor();
   std::unique_ptr<Py_buffer, void (*)(void*)> buffer(made.release(), release_buffer);
   const std::optional<DLDataTypeCode> code = code_of(buffer->format);
   if (!code || (buffer->ndim > 0 && !buffer->strides)) return {};
@@ -52,7 +53,9 @@ ffi::Tensor tensor_of_buffer(PyObject* object) {
     if (buffer->strides[axis] % buffer->itemsize != 0) return {};
     strides[axis] = buffer->strides[axis] / buffer->itemsize;
   }
-  const DLTensor layout{buffer->buf, ffi::cpu, buffer->ndim, ffi::DType(*code, 8 * buffer->itemsize), buffer->shape, strides};
+  const DLTensor layout{buffer->buf,   ffi::cpu,
+                        buffer->ndim,  ffi::DType(*code, 8 * buffer->itemsize),
+                        buffer->shape, strides};
   const uint64_t flags = buffer->readonly ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
   const ffi::Tensor tensor = ffi::Tensor::wrap(layout, buffer.release(), release_buffer);
   tensor.handle()->flags = flags;
@@ -64,13 +67,16 @@ ffi::Tensor tensor_of_capsule(PyObject* capsule) {
   void* const managed = PyCapsule_GetPointer(capsule, is_versioned ? kVersioned : kPlain);
   if (!managed) throw Pending();
   PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
-  if (is_versioned) return ffi::Tensor::from_dlpack(static_cast<DLManagedTensorVersioned*>(managed));
-  return ffi::Tensor::wrap(static_cast<DLManagedTensor*>(managed)->dl_tensor, managed, call_deleter<DLManagedTensor>);
+  if (is_versioned)
+    return ffi::Tensor::from_dlpack(static_cast<DLManagedTensorVersioned*>(managed));
+  return ffi::Tensor::wrap(static_cast<DLManagedTensor*>(managed)->dl_tensor, managed,
+                           call_deleter<DLManagedTensor>);
 }
 
 Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned) {
   if (is_versioned) {
-    return checked(PyCapsule_New(tensor.to_dlpack(), kVersioned, destroy_unused<DLManagedTensorVersioned, kVersioned>));
+    return checked(PyCapsule_New(tensor.to_dlpack(), kVersioned,
+                                 destroy_unused<DLManagedTensorVersioned, kVersioned>));
   }
   const auto deleter = [](DLManagedTensor* self) {
     delete static_cast<ffi::Tensor*>(self->manager_ctx);

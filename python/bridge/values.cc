@@ -9,13 +9,17 @@ constexpr char kException[] = "python.exception";
 // File names that are not UTF-8 survive in both directions.
 constexpr char kBadBytes[] = "surrogateescape";
 
-std::string_view bytes_of(PyObject* bytes) { return {PyBytes_AsString(bytes), size_t(PyBytes_Size(bytes))}; }
+std::string_view bytes_of(PyObject* bytes) {
+  return {PyBytes_AsString(bytes), size_t(PyBytes_Size(bytes))};
+}
 
 std::string text_of(PyObject* text) {
   return std::string(bytes_of(checked(PyUnicode_AsEncodedString(text, "utf-8", kBadBytes)).get()));
 }
 
-Owned make_text(std::string_view text) { return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), kBadBytes)); }
+Owned make_text(std::string_view text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), kBadBytes));
+}
 
 ffi::Value integer_of(PyObject* object) {
   int overflow;
@@ -33,8 +37,10 @@ int call_python(void* callable, const TenonValue* args, int32_t n, TenonValue* r
   try {
     try {
       const Owned arguments = checked(PyTuple_New(n));
-      for (int32_t i = 0; i < n; ++i) PyTuple_SetItem(arguments.get(), i, to_python(args[i]).release());
-      const Owned returned = checked(PyObject_CallObject(static_cast<PyObject*>(callable), arguments.get()));
+      for (int32_t i = 0; i < n; ++i)
+        PyTuple_SetItem(arguments.get(), i, to_python(args[i]).release());
+      const Owned returned =
+          checked(PyObject_CallObject(static_cast<PyObject*>(callable), arguments.get()));
       *result = to_value(returned.get()).release();
       return 0;
     } catch (const Pending&) {
@@ -48,7 +54,8 @@ int call_python(void* callable, const TenonValue* args, int32_t n, TenonValue* r
 ffi::Value array_of(PyObject* sequence, int depth) {
   const Owned fixed = checked(PySequence_Tuple(sequence));
   std::vector<ffi::Value> items(PyTuple_Size(fixed.get()));
-  for (size_t i = 0; i < items.size(); ++i) items[i] = to_value(PyTuple_GetItem(fixed.get(), i), depth);
+  for (size_t i = 0; i < items.size(); ++i)
+    items[i] = to_value(PyTuple_GetItem(fixed.get(), i), depth);
   return items;
 }
 
@@ -78,7 +85,8 @@ void release_anywhere(void* object) {
 ffi::Value to_value(PyObject* object, int depth) {
   if (++depth > TENON_MAX_DEPTH) throw ffi::Error("ValueError", "containers nest too deeply");
   if (object == Py_None) return {};
-  if (PyObject_TypeCheck(object, hooks.object_type)) return reinterpret_cast<Object*>(object)->value;
+  if (PyObject_TypeCheck(object, hooks.object_type))
+    return reinterpret_cast<Object*>(object)->value;
   if (PyBool_Check(object)) return object == Py_True;
   if (PyLong_Check(object)) return integer_of(object);
   if (PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
@@ -89,7 +97,8 @@ ffi::Value to_value(PyObject* object, int depth) {
   if (const ffi::Tensor tensor = tensor_of_buffer(object)) return tensor;
   const Owned other = checked(PyObject_CallFunctionObjArgs(hooks.coerce, object, nullptr));
   if (other.get() != object) return to_value(other.get(), depth);
-  return ffi::Function::from_c("a Python callable", call_python, Py_NewRef(object), release_anywhere);
+  return ffi::Function::from_c("a Python callable", call_python, Py_NewRef(object),
+                               release_anywhere);
 }
 
 Owned wrap(PyTypeObject* type, ffi::Value value) {
@@ -123,13 +132,15 @@ Owned to_python(ffi::ValueView value) {
     case TENON_ARRAY: {
       const auto items = value.as<ffi::Array>();
       Owned list = checked(PyList_New(items.size()));
-      for (size_t i = 0; i < items.size(); ++i) PyList_SetItem(list.get(), i, to_python(items[i]).release());
+      for (size_t i = 0; i < items.size(); ++i)
+        PyList_SetItem(list.get(), i, to_python(items[i]).release());
       return list;
     }
     case TENON_MAP: {
       Owned dict = checked(PyDict_New());
       for (const auto& [key, item] : value.as<ffi::Map>()) {
-        if (PyDict_SetItem(dict.get(), to_python(key).get(), to_python(item).get()) != 0) throw Pending();
+        if (PyDict_SetItem(dict.get(), to_python(key).get(), to_python(item).get()) != 0)
+          throw Pending();
       }
       return dict;
     }
@@ -137,7 +148,8 @@ Owned to_python(ffi::ValueView value) {
   if (value.is<std::string_view>()) return make_text(value.as<std::string_view>());
   if (!value.is<ffi::Bytes>()) return wrap(hooks.object_type, value);
   const auto bytes = value.as<ffi::Bytes>();
-  return checked(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  return checked(
+      PyBytes_FromStringAndSize(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
 }
 
 ffi::Error take_pending_exception() {

@@ -74,7 +74,8 @@ class Tensor(Operators, _bridge.Object):
         return format(self.__array__(), specification)
 
     def __repr__(self) -> str:
-        return f"Tensor({np.array2string(self.__array__(), separator=', ', prefix='Tensor(')}, {self.dtype})"
+        values = np.array2string(self.__array__(), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, {self.dtype})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (self.__array__(),)
@@ -130,7 +131,11 @@ class Array(Operators, _bridge.Object):
         from tenon import numpy  # It is built on this class.
 
         function = getattr(numpy, ufunc.__name__, None)
-        return function(*inputs) if function and method == "__call__" and not kwargs else self._refuse_value()
+        return (
+            function(*inputs)
+            if function and method == "__call__" and not kwargs
+            else self._refuse_value()
+        )
 
     def __repr__(self) -> str:
         return f"Array({self.dtype}{list(self.shape)})" if context.tracer else "Array(leaked)"
@@ -139,8 +144,8 @@ class Array(Operators, _bridge.Object):
 class Ref(Operators, _bridge.Object):
     """The only mutable tensor: `ref[i] = x`, `ref[...]`, `ref.add(x)`.
 
-    One made outside a traced function keeps its contents between calls, and a call that fails leaves
-    it as it was. One made inside lives for that call. The sizes on the `growing` axes may change.
+    One made outside a traced function keeps its contents between calls, and a call that fails
+    leaves it as it was. One made inside lives for that call. Sizes on `growing` axes may change.
     """
 
     def __new__(cls, initial: Any, *, name: str = "", growing: Sequence[int] = ()) -> Self:

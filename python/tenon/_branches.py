@@ -32,7 +32,10 @@ def _parts(tracer: Tracer, value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if is_proxy(value) or not tracer.ownership.owns_class(cls):
         return []
-    return [getattr(value, "__dict__", None), *(Slots(value).get(name, None) for name in slot_names(cls))]
+    return [
+        getattr(value, "__dict__", None),
+        *(Slots(value).get(name, None) for name in slot_names(cls)),
+    ]
 
 
 @contextlib.contextmanager
@@ -61,7 +64,7 @@ def host_unchanged(tracer: Tracer, construct: str, body: Any) -> Iterator[None]:
         yield
     if tracer.changed(start):
         raise refusal(
-            f"the body of this {construct} changes a Python object, which cannot happen once for each turn",
+            f"the body of this {construct} would change a Python object once for each turn",
             "carry the value through the loop, or keep it in a tenon.Ref",
         )
 
@@ -78,10 +81,18 @@ class BranchChanges:
 
     def _changes(self, container: Container) -> Any:
         journal = self._journal
-        return journal.list_changes(container) if container.is_list else journal.dict_changes(container)
+        return (
+            journal.list_changes(container)
+            if container.is_list
+            else journal.dict_changes(container)
+        )
 
     def _extent(self) -> tuple[int, ...]:
-        return sum(map(len, self._keys.values())), len(self._is_appended), sum(self._is_appended.values())
+        return (
+            sum(map(len, self._keys.values())),
+            len(self._is_appended),
+            sum(self._is_appended.values()),
+        )
 
     def note(self) -> bool:
         """Adds what the present branch changed, and returns whether any of it is new."""
@@ -104,7 +115,9 @@ class BranchChanges:
         return (
             [{key: journal.get(each, key) for key in keys} for each, keys in self._keys.items()],
             [
-                journal.list_changes(each)[1][self._appended_before(each) :] if is_appended else list(ListProxy(journal, each))
+                journal.list_changes(each)[1][self._appended_before(each) :]
+                if is_appended
+                else list(ListProxy(journal, each))
                 for each, is_appended in self._is_appended.items()
             ],
         )
@@ -114,7 +127,9 @@ class BranchChanges:
         for container, items in zip(self._keys, contents[0], strict=True):
             for key, value in items.items():
                 self._journal.set(container, key, value)
-        for (container, is_appended), items in zip(self._is_appended.items(), contents[1], strict=True):
+        for (container, is_appended), items in zip(
+            self._is_appended.items(), contents[1], strict=True
+        ):
             proxy = ListProxy(self._journal, container)
             if not is_appended:
                 proxy.clear()

@@ -58,7 +58,9 @@ def _traced_cond(predicate: Any, then: Function, otherwise: Function, operands: 
         if has_more:
             raise _TraceAgain
         leaves[1] = forms[0].leaves_of(result, "the branches return different things")
-        leaves[1] += forms[1].leaves_of(changes.contents(), "the branches leave different things behind")
+        leaves[1] += forms[1].leaves_of(
+            changes.contents(), "the branches leave different things behind"
+        )
         return leaves[1]
 
     while True:
@@ -92,13 +94,17 @@ def while_loop(condition: Function, body: Function, initial: Any) -> Any:
         return [_pure("while_loop", condition, form.rebuild(leaves))]
 
     def step(leaves: list[Any]) -> list[Any]:
-        return form.leaves_of(_pure("while_loop", body, form.rebuild(leaves)), "the body changes the carried value")
+        return form.leaves_of(
+            _pure("while_loop", body, form.rebuild(leaves)), "the body changes the carried value"
+        )
 
     return form.rebuild(private.while_loop(test, step, form.leaves))
 
 
 @operation
-def scan(body: Function, initial: Any, sequences: Any = None, length: Any = None, reverse: bool = False) -> Any:
+def scan(
+    body: Function, initial: Any, sequences: Any = None, length: Any = None, reverse: bool = False
+) -> Any:
     """`carried, y = body(carried, x)` for each x along the first axis of `sequences`.
 
     Returns the last carried value and the stacked y's.
@@ -110,9 +116,14 @@ def scan(body: Function, initial: Any, sequences: Any = None, length: Any = None
     def step(leaves: list[Any]) -> list[Any]:
         result = _pure("scan", body, carried.rebuild(leaves), over.rebuild(leaves[count:]))
         if not isinstance(result, tuple) or len(result) != 2:
-            raise refusal("the body of scan must return a pair", "return the carried value, and a slice or None")
+            raise refusal(
+                "the body of scan must return a pair",
+                "return the carried value, and a slice or None",
+            )
         stacked[:] = [Tree(result[1])]
-        return carried.leaves_of(result[0], "the body changes the carried value") + stacked[0].leaves
+        return (
+            carried.leaves_of(result[0], "the body changes the carried value") + stacked[0].leaves
+        )
 
     length = None if length is None else _indices.size(length)
     results = private.scan(step, carried.leaves, over.leaves, length, reverse)

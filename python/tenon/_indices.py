@@ -19,7 +19,9 @@ def sizes(shape: Any) -> list[Any]:
 
 
 def axes(given: Any) -> list[int]:
-    return [operator.index(each) for each in (given if isinstance(given, tuple | list) else [given])]
+    return [
+        operator.index(each) for each in (given if isinstance(given, tuple | list) else [given])
+    ]
 
 
 def _packed_index(index: Any) -> Any:

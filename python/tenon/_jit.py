@@ -21,7 +21,11 @@ def _default_pipeline(plugin_path: str | None) -> Any:
 
 
 def pipeline_for(options: dict[str, Any]) -> Any:
-    return private.pipeline(options) if options else _default_pipeline(os.environ.get("TENON_PLUGIN_PATH"))
+    return (
+        private.pipeline(options)
+        if options
+        else _default_pipeline(os.environ.get("TENON_PLUGIN_PATH"))
+    )
 
 
 class Jit(Wrapper):
@@ -66,8 +70,13 @@ class Jit(Wrapper):
         def record() -> Any:
             with tracer.active():
                 function = tracer.admit(self._function, "function")
-                script.guard(f"tuple(kwargs) == {script.constant(tuple(kwargs))}" if kwargs else "not kwargs")
-                named = {key: tracer.admit(kwargs[key], f"kwargs[{script.constant(key)}]") for key in kwargs}
+                script.guard(
+                    f"tuple(kwargs) == {script.constant(tuple(kwargs))}" if kwargs else "not kwargs"
+                )
+                named = {
+                    key: tracer.admit(kwargs[key], f"kwargs[{script.constant(key)}]")
+                    for key in kwargs
+                }
                 returned.append(replay.variable(function(*tracer.admit(args, "args"), **named)))
                 for container in tracer.changed():
                     replay.commit(container)

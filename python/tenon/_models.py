@@ -48,7 +48,11 @@ class Port:
 
 
 def _port(dtype: str | None, shape: list[Any] | None, **rest: Any) -> Port:
-    return Port(dtype=dtype_named(dtype) if dtype else None, shape=None if shape is None else tuple(shape), **rest)
+    return Port(
+        dtype=dtype_named(dtype) if dtype else None,
+        shape=None if shape is None else tuple(shape),
+        **rest,
+    )
 
 
 def _typed(port: Port, value: Any) -> Any:
@@ -86,7 +90,9 @@ class Session:
         if not isinstance(inputs, Mapping):
             raise make_error("TypeError", "run takes a dict from the inputs' names to arrays")
         given = {
-            name: value if type(value) in (np.ndarray, Tensor) else self.model._prepared(name, value)
+            name: value
+            if type(value) in (np.ndarray, Tensor)
+            else self.model._prepared(name, value)
             for name, value in inputs.items()
         }
         outputs: dict[str, Any] = public.run(self._handle, given)
@@ -131,7 +137,10 @@ class Model:
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        ports = {role: tuple(_port(**each) for each in ports) for role, ports in public.signature(handle).items()}
+        ports = {
+            role: tuple(_port(**each) for each in ports)
+            for role, ports in public.signature(handle).items()
+        }
         self.inputs, self.outputs, self.state = ports["inputs"], ports["outputs"], ports["state"]
         self._inputs = {port.name: port for port in self.inputs}
 
@@ -148,7 +157,9 @@ class Model:
         return Session(self, public.session(self._handle, saved_state))
 
     @operation
-    def __call__(self, inputs: Mapping[str, Any], state: Mapping[str, Ref] | None = None) -> dict[str, Any]:
+    def __call__(
+        self, inputs: Mapping[str, Any], state: Mapping[str, Ref] | None = None
+    ) -> dict[str, Any]:
         """Runs as a part of a traced function, on the refs of `initial_state` if it has state."""
         given = {name: operand(value) for name, value in inputs.items()}
         outputs = private.call(self._handle, given, dict(state or {}))
@@ -174,7 +185,9 @@ class Model:
         private.save_onnx(self._handle, dict(parameters), path)
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(f"{x.name}: {x.type}" for x in ports) for ports in (self.inputs, self.outputs))
+        inputs, outputs = (
+            ", ".join(f"{x.name}: {x.type}" for x in ports) for ports in (self.inputs, self.outputs)
+        )
         return f"<Model ({inputs}) -> ({outputs})>"
 
 
@@ -195,7 +208,9 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
     return Model(public.load(path, options))
 
 
-def load_from_memory(contents: bytes | str, folder: Path | None = None, **options: Unpack[Options]) -> Model:
+def load_from_memory(
+    contents: bytes | str, folder: Path | None = None, **options: Unpack[Options]
+) -> Model:
     """As `load`, from a file's contents. Weights in other files are looked for under `folder`."""
     encoded = contents.encode() if isinstance(contents, str) else bytes(contents)
     return Model(public.load_from_memory(encoded, options, folder))
@@ -204,12 +219,16 @@ def load_from_memory(contents: bytes | str, folder: Path | None = None, **option
 def _declare(name: str, text: str) -> Any:
     match = re.fullmatch(r"\s*(\w+)\s*(?:\[([\w\s,]*)\])?\s*", text)
     if not match:
-        raise make_error("ValueError", f'the type of "{name}" must read like "f32[batch, 4]", not "{text}"')
+        raise make_error(
+            "ValueError", f'the type of "{name}" must read like "f32[batch, 4]", not "{text}"'
+        )
     sizes = [int(each) if each.isdecimal() else each for each in re.findall(r"\w+", match[2] or "")]
     return private.add_input(name, match[1], sizes)
 
 
-def trace(function: Callable[..., Any], inputs: Mapping[str, str], **options: Unpack[Options]) -> Model:
+def trace(
+    function: Callable[..., Any], inputs: Mapping[str, str], **options: Unpack[Options]
+) -> Model:
     """A function as a model, for inputs such as {"x": "f32[batch, 4]"}, passed in that order.
 
     It runs once, as plain Python, so arrays that it reads become weights. Each Ref that it uses
@@ -222,6 +241,8 @@ def trace(function: Callable[..., Any], inputs: Mapping[str, str], **options: Un
             leaves = Tree(result, has_refs=True).leaves
         if isinstance(result, dict) and len(result) == len(leaves):
             return leaves, list(map(str, result))
-        return leaves, ["output"] if len(leaves) == 1 else [f"output_{i}" for i in range(len(leaves))]
+        return leaves, ["output"] if len(leaves) == 1 else [
+            f"output_{i}" for i in range(len(leaves))
+        ]
 
     return Model(private.record_model(pipeline_for(dict(options)), record))

@@ -17,7 +17,6 @@ public: Any = SimpleNamespace(
 private: Any = SimpleNamespace(**public._private())
 
 
-
 def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name, name))
 

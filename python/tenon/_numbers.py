@@ -14,12 +14,36 @@ from tenon._native import private
 if TYPE_CHECKING:
     from tenon._tracer import Tracer
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
-_COMPARISONS = "eq ne lt le gt ge".split()
+_ARITHMETIC = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+]
+_COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 _LOOKS: dict[str, Callable[..., Any]] = {
-    "bool": bool, "int": int, "float": float, "complex": complex, "index": operator.index,
-    "hash": hash, "str": str, "repr": repr, "format": format, "round": round, "divmod": divmod,
-    "trunc": math.trunc, "floor": math.floor, "ceil": math.ceil,
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "complex": complex,
+    "index": operator.index,
+    "hash": hash,
+    "str": str,
+    "repr": repr,
+    "format": format,
+    "round": round,
+    "divmod": divmod,
+    "trunc": math.trunc,
+    "floor": math.floor,
+    "ceil": math.ceil,
     "array": lambda value, *args, **kwargs: np.array(value, *args),
 }
 
@@ -76,7 +100,7 @@ for _name, _function in _LOOKS.items():
 
 
 class HostNumber(Symbolic):
-    """A number that was read from the host, or worked out from such. Each call works it out anew."""
+    """A number read from the host, or worked out from such. Each call works it out anew."""
 
     def __init__(self, tracer: "Tracer", value: float, variable: str) -> None:
         self._tracer, self._value, self.variable = tracer, value, variable

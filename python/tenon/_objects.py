@@ -12,11 +12,18 @@ from tenon._script import ABSENT
 if TYPE_CHECKING:
     from tenon._tracer import Tracer
 
-_NOT_FORWARDED = {"__init__", "__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__"}
+_NOT_FORWARDED = {
+    "__init__",
+    "__new__",
+    "__del__",
+    "__getattribute__",
+    "__setattr__",
+    "__delattr__",
+}
 
 
 class Slots:
-    """An object's slots, or a closure's cell, with the part of a dict's interface that is needed."""
+    """An object's slots, or a closure's cell, with a little of a dict's interface."""
 
     def __init__(self, owner: Any) -> None:
         self._owner = owner
@@ -38,7 +45,11 @@ class Slots:
 @functools.cache
 def slot_names(cls: type) -> list[str]:
     members = (item for base in cls.__mro__ for item in vars(base).items())
-    return [name for name, member in members if isinstance(member, types.MemberDescriptorType) and name != "__dict__"]
+    return [
+        name
+        for name, member in members
+        if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
+    ]
 
 
 @dataclass
@@ -79,7 +90,9 @@ def _get(self: Any, name: str) -> Any:
     if hasattr(type(member), "__get__"):
         return member.__get__(self, link.cls)
     script = link.tracer.script
-    return link.tracer.admit(member, f"getattr({script.constant(link.cls)}, {script.constant(name)})")
+    return link.tracer.admit(
+        member, f"getattr({script.constant(link.cls)}, {script.constant(name)})"
+    )
 
 
 def _set(self: Any, name: str, value: Any) -> None:
@@ -87,7 +100,7 @@ def _set(self: Any, name: str, value: Any) -> None:
     link = _link(self)
     if isinstance(link.member("__setattr__"), types.FunctionType):
         raise refusal(
-            f"a {link.cls.__name__} is frozen or has its own __setattr__, so a change cannot be replayed",
+            f"a {link.cls.__name__} is frozen, or has its own __setattr__",
             "keep what changes in a dict or a tenon.Ref",
         )
     member, store = link.member(name), link.store_for(name)
@@ -114,7 +127,9 @@ def _proxy_class(cls: type) -> type:
     members: dict[str, Any] = {"__slots__": ("_tenon_link",), "__hash__": cls.__hash__}
     for base in reversed(cls.__mro__):
         for name, member in vars(base).items():
-            is_special = name.startswith("__") and name.endswith("__") and name not in _NOT_FORWARDED
+            is_special = (
+                name.startswith("__") and name.endswith("__") and name not in _NOT_FORWARDED
+            )
             if is_special and isinstance(member, types.FunctionType):
                 members[name] = _forwarder(name)
     members |= {
@@ -132,7 +147,9 @@ def is_proxy(value: Any) -> bool:
 
 def blank(cls: type) -> Any:
     """An instance on which none of the class's code has run."""
-    base = next(each for each in cls.__mro__ if each in (object, types.SimpleNamespace, types.ModuleType))
+    base = next(
+        each for each in cls.__mro__ if each in (object, types.SimpleNamespace, types.ModuleType)
+    )
     return base.__new__(cls)
 
 

@@ -40,7 +40,9 @@ def _in_place(name: str) -> Any:
 
 def _equality(name: str) -> Any:
     compare = _forward(name)
-    return lambda self, other: NotImplemented if other is None or isinstance(other, str) else compare(self, other)
+    return lambda self, other: (
+        NotImplemented if other is None or isinstance(other, str) else compare(self, other)
+    )
 
 
 class Operators:
@@ -81,7 +83,9 @@ class Operators:
         return view_of(self, private.index(self, packed_indices(index)))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        raise make_error("TypeError", "a tensor cannot be changed\n  keep it in a tenon.Ref, which can")
+        raise make_error(
+            "TypeError", "a tensor cannot be changed\n  keep it in a tenon.Ref, which can"
+        )
 
     def _update(self, name: str, other: Any) -> Any:
         if getattr(self, "is_lent", False):
@@ -104,12 +108,32 @@ class Operators:
     __itruediv__, __ifloordiv__ = _in_place("truediv"), _in_place("floordiv")
     __mod__, __rmod__, __imod__ = _forward("remainder"), _reflected("remainder"), _in_place("mod")
     __pow__, __rpow__, __ipow__ = _forward("power"), _reflected("power"), _in_place("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _forward("matmul"), _reflected("matmul"), _in_place("matmul")
-    __and__, __rand__, __iand__ = _forward("bitwise_and"), _reflected("bitwise_and"), _in_place("and")
+    __matmul__, __rmatmul__, __imatmul__ = (
+        _forward("matmul"),
+        _reflected("matmul"),
+        _in_place("matmul"),
+    )
+    __and__, __rand__, __iand__ = (
+        _forward("bitwise_and"),
+        _reflected("bitwise_and"),
+        _in_place("and"),
+    )
     __or__, __ror__, __ior__ = _forward("bitwise_or"), _reflected("bitwise_or"), _in_place("or")
-    __xor__, __rxor__, __ixor__ = _forward("bitwise_xor"), _reflected("bitwise_xor"), _in_place("xor")
-    __lshift__, __rlshift__, __ilshift__ = _forward("left_shift"), _reflected("left_shift"), _in_place("lshift")
-    __rshift__, __rrshift__, __irshift__ = _forward("right_shift"), _reflected("right_shift"), _in_place("rshift")
+    __xor__, __rxor__, __ixor__ = (
+        _forward("bitwise_xor"),
+        _reflected("bitwise_xor"),
+        _in_place("xor"),
+    )
+    __lshift__, __rlshift__, __ilshift__ = (
+        _forward("left_shift"),
+        _reflected("left_shift"),
+        _in_place("lshift"),
+    )
+    __rshift__, __rrshift__, __irshift__ = (
+        _forward("right_shift"),
+        _reflected("right_shift"),
+        _in_place("rshift"),
+    )
 
     all, any, argmax, argmin = map(_forward, ["all", "any", "argmax", "argmin"])
     argsort, astype, clip, copy = map(_forward, ["argsort", "astype", "clip", "copy"])

@@ -12,14 +12,18 @@ from tenon._context import PACKAGE
 
 _LIBRARIES = tuple(
     os.path.join(folder, "")
-    for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
 )
 _PLAIN_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__mro__)
 _ANNOTATING_MODULES = ("abc", "collections.abc", "typing")
 
 
 class Ownership:
-    """All is the user's but installed packages, other than that of the first function asked about."""
+    """All but installed packages is the user's, and so is the first function's own package."""
 
     def __init__(self) -> None:
         self._home: str | None = None
@@ -47,7 +51,9 @@ class Ownership:
             cls is not object
             and not issubclass(cls, enum.Enum)
             and all(
-                base in _PLAIN_BASES or base.__module__ in _ANNOTATING_MODULES or self.owns_module(base.__module__)
+                base in _PLAIN_BASES
+                or base.__module__ in _ANNOTATING_MODULES
+                or self.owns_module(base.__module__)
                 for base in cls.__mro__
             )
         )

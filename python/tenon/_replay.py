@@ -28,7 +28,11 @@ class Replay:
         if known:
             return known
         if isinstance(value, Symbolic):
-            return value.variable if isinstance(value, HostNumber) else self._script.constant(value.look())
+            return (
+                value.variable
+                if isinstance(value, HostNumber)
+                else self._script.constant(value.look())
+            )
         if id(value) not in self._made:
             self._make(value)
         return self._made[id(value)][0]
@@ -37,16 +41,24 @@ class Replay:
         script, cls = self._script, type(value)
 
         def begin(source: str) -> str:
-            self._made[id(value)] = (source if source.isidentifier() else script.gather(source), value)
+            self._made[id(value)] = (
+                source if source.isidentifier() else script.gather(source),
+                value,
+            )
             return self._made[id(value)][0]
 
         if cls is Array:
             self.outputs.append(value)
             begin(f"r[{len(self.outputs) - 1}]")
         elif cls is Ref and value._is_local:
-            raise refusal("a ref that the function made would escape from it", "read it, or freeze it, and return that")
+            raise refusal(
+                "a ref that the function made would escape from it",
+                "read it, or freeze it, and return that",
+            )
         elif cls is types.FunctionType and isinstance(value.__globals__, Globals):
-            raise refusal("a function that was made under jit would escape from it", "define it outside")
+            raise refusal(
+                "a function that was made under jit would escape from it", "define it outside"
+            )
         elif issubclass(cls, tuple):
             begin(f"tuple.__new__({script.constant(cls)}, {self._items(value)})")
         elif cls in (list, collections.deque):
@@ -76,9 +88,14 @@ class Replay:
         script, journal, target = self._script, self._tracer.journal, container.variable
         if container.is_list:
             is_appended, items = journal.list_changes(container)
-            parts = [f"{target}[{x.index}]" if isinstance(x, Original) else self.variable(x) for x in items]
+            parts = [
+                f"{target}[{x.index}]" if isinstance(x, Original) else self.variable(x)
+                for x in items
+            ]
             gathered = script.gather(f"[{', '.join(parts)}]")
-            return script.store(f"{target}.extend({gathered})" if is_appended else f"{target}[:] = {gathered}")
+            return script.store(
+                f"{target}.extend({gathered})" if is_appended else f"{target}[:] = {gathered}"
+            )
         for key, (is_erased, value) in journal.dict_changes(container).items():
             if is_erased:
                 script.store(f"{target}.pop({script.constant(key)}, None)")

@@ -20,7 +20,9 @@ def same(a: Any, b: Any) -> bool:
         return (a == b or (a != a and b != b)) and math.copysign(1, a) == math.copysign(1, b)
     if type(a) is tuple:
         return len(a) == len(b) and all(map(same, a, b))
-    return a is b or (isinstance(a, str | bytes | int | complex | frozenset | range) and bool(a == b))
+    return a is b or (
+        isinstance(a, str | bytes | int | complex | frozenset | range) and bool(a == b)
+    )
 
 
 class Script:

@@ -34,7 +34,9 @@ class Globals(dict[str, Any]):
     """Its own items are the writes since the last sweep, and a mark for each name to be deleted."""
 
     def __init__(self, journal: Journal, container: Container) -> None:
-        super().__init__({name: container.original[name] for name in _FIXED if name in container.original})
+        super().__init__(
+            {name: container.original[name] for name in _FIXED if name in container.original}
+        )
         self._journal, self._container = journal, container
         self._deletable: set[str] = set()
         self._marked: set[str] = set()
@@ -57,7 +59,11 @@ class Globals(dict[str, Any]):
         for name in self.keys() - _FIXED:
             super().__delitem__(name)
         self._marked = set()  # Reading may bring in another function, which sweeps.
-        present = {name for name in sorted(self._deletable) if self._journal.get(self._container, name) is not ABSENT}
+        present = {
+            name
+            for name in sorted(self._deletable)
+            if self._journal.get(self._container, name) is not ABSENT
+        }
         self.update(dict.fromkeys(present, _UNREAD))
         self._marked = present
 
@@ -143,7 +149,9 @@ class Shadows:
         )
         fresh: list[Cell] = []
         cells = enumerate(original.__closure__ or ())
-        closure = tuple(self._cell_of(cell, f"{variable}.__closure__[{i}]", fresh) for i, cell in cells)
+        closure = tuple(
+            self._cell_of(cell, f"{variable}.__closure__[{i}]", fresh) for i, cell in cells
+        )
         namespace = self._globals_of(original)
         shadow = types.FunctionType(original.__code__, namespace, original.__name__, None, closure)
         shadow.__dict__.update(original.__dict__)
@@ -155,5 +163,7 @@ class Shadows:
         if original.__defaults__:
             shadow.__defaults__ = tracer.admit(original.__defaults__, f"{variable}.__defaults__")
         if original.__kwdefaults__:
-            shadow.__kwdefaults__ = dict(tracer.admit(original.__kwdefaults__, f"{variable}.__kwdefaults__"))
+            shadow.__kwdefaults__ = dict(
+                tracer.admit(original.__kwdefaults__, f"{variable}.__kwdefaults__")
+            )
         return shadow

@@ -76,7 +76,9 @@ class Tracer:
             self.script.guard(f"{variable} is {first}")
         return stand_in
 
-    def remember(self, original: Any, variable: str, stand_in: Any, must_differ: bool = True) -> Any:
+    def remember(
+        self, original: Any, variable: str, stand_in: Any, must_differ: bool = True
+    ) -> Any:
         self._seen[id(original)] = (variable, stand_in)
         if must_differ:
             self._distinct.append(variable)
@@ -107,7 +109,11 @@ class Tracer:
         return original
 
     def admit_key(self, key: Any) -> Any:
-        return self.admit_constant(key) if isinstance(key, Ref) or self.ownership.owns_class(type(key)) else key
+        return (
+            self.admit_constant(key)
+            if isinstance(key, Ref) or self.ownership.owns_class(type(key))
+            else key
+        )
 
     # ---- Reading ----
 
@@ -117,11 +123,15 @@ class Tracer:
         return traced
 
     def add_slots(self, owner: Any, variable: str) -> Container:
-        return self.journal.add(Slots(owner), self.script.read(f"{self.script.constant(Slots)}({variable})"))
+        return self.journal.add(
+            Slots(owner), self.script.read(f"{self.script.constant(Slots)}({variable})")
+        )
 
     def admit_constant(self, value: Any) -> Any:
         """For an object that was reached by a way that cannot change, and may be of this trace."""
-        is_shadowed = isinstance(value, types.FunctionType) and isinstance(value.__globals__, Globals)
+        is_shadowed = isinstance(value, types.FunctionType) and isinstance(
+            value.__globals__, Globals
+        )
         if is_shadowed or is_proxy(value) or id(value) in self._origins:
             return value
         return self.admit(value, self.script.constant(value))
@@ -153,7 +163,7 @@ class Tracer:
         return make(value, variable)
 
     def _is_mine(self, value: Any) -> bool:
-        """Code that is not followed may close over traced values. Using a stale one fails by itself."""
+        """Code that is not followed may close over traced values. A stale one fails when used."""
         if type(value) is not Array:
             return True
         try:
@@ -176,7 +186,9 @@ class Tracer:
         if cls is set:
             return self._set
         if issubclass(cls, Wrapper):
-            return lambda wrapper, variable: self._stand_for(wrapper, variable, wrapper.admitted(self, variable))
+            return lambda wrapper, variable: self._stand_for(
+                wrapper, variable, wrapper.admitted(self, variable)
+            )
         if cls is types.FunctionType and self.ownership.owns_function(value):
             return None if isinstance(value.__globals__, Globals) else self.shadows.function
         if cls in (slice, functools.partial, types.MethodType):
@@ -184,12 +196,16 @@ class Tracer:
         if cls is types.BuiltinMethodType and type(value.__self__) in (dict, list):
             return self._container_method
         if issubclass(cls, _UNTRACKED):
-            raise refusal(f"changes to a {cls.__name__} cannot be followed", "use a plain dict, list or tuple")
+            raise refusal(
+                f"changes to a {cls.__name__} cannot be followed", "use a plain dict, list or tuple"
+            )
         is_own_module = cls is types.ModuleType and self.ownership.owns_module(value.__name__)
         return self._object if is_own_module or self.ownership.owns_class(cls) else None
 
     def _ref(self, ref: Ref, variable: str) -> Any:
-        return ref if ref._is_local else self.remember(ref, variable, self.add_argument(ref, variable))
+        return (
+            ref if ref._is_local else self.remember(ref, variable, self.add_argument(ref, variable))
+        )
 
     def _array(self, value: Any, variable: str) -> Any:
         array = self.add_argument(value, variable)
@@ -198,7 +214,9 @@ class Tracer:
 
     def _container(self, value: Any, variable: str) -> Any:
         proxy = ListProxy if type(value) is list else DictProxy
-        return self.remember(value, variable, proxy(self.journal, self.journal.add(value, variable)))
+        return self.remember(
+            value, variable, proxy(self.journal, self.journal.add(value, variable))
+        )
 
     def _tuple(self, value: tuple[Any, ...], variable: str) -> Any:
         self.script.guard(f"len({variable}) == {len(value)}")

@@ -39,6 +39,12 @@ class AdamW(_Optimiser):
     """Adam with decoupled weight decay, on nested containers of Refs."""
 
     def __init__(
-        self, parameters: Any, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, weight_decay: float = 0.01
+        self,
+        parameters: Any,
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
     ) -> None:
         super().__init__(private.adamw, parameters, beta1, beta2, epsilon, weight_decay)

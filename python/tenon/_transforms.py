@@ -1,4 +1,4 @@
-"""Derivatives and batching. They take nested containers, nest in any order, and work outside `jit`."""
+"""Derivatives and batching. They take containers, nest in any order, and work outside `jit`."""
 
 import functools
 import types
@@ -36,21 +36,27 @@ class _Transformed(Wrapper):
 
     def admitted(self, tracer: Tracer, variable: str) -> Function:
         tracer.script.guard(f"{variable}._apply is {tracer.script.constant(self._apply)}")
-        return functools.partial(self._apply, *tracer.admit(self._functions, f"{variable}._functions"))
+        return functools.partial(
+            self._apply, *tracer.admit(self._functions, f"{variable}._functions")
+        )
 
 
 class _Flattened:
-    """A function of trees as one of leaves. Once that has run, `result` is the form of what it gave."""
+    """A function of trees as one of leaves. After a run, `result` is the form of what it gave."""
 
     def __init__(self, function: Function, arguments: Sequence[Any]) -> None:
         self._function = function
         self.arguments = Tree(tuple(arguments), has_refs=True)
-        self.leaves = [private.ref_as_leaf(x) if isinstance(x, Ref) else x for x in self.arguments.leaves]
+        self.leaves = [
+            private.ref_as_leaf(x) if isinstance(x, Ref) else x for x in self.arguments.leaves
+        ]
         self.result = Tree(None)
 
     def __call__(self, leaves: list[Any]) -> list[Any]:
         pairs = zip(leaves, self.arguments.leaves, strict=True)
-        given = (private.ref_from_leaf(x, like) if isinstance(like, Ref) else x for x, like in pairs)
+        given = (
+            private.ref_from_leaf(x, like) if isinstance(like, Ref) else x for x, like in pairs
+        )
         self.result = Tree(self._function(*self.arguments.rebuild(given)), has_refs=True)
         return self.result.leaves
 
@@ -75,7 +81,9 @@ def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
     results, pullback = private.vjp(flat, flat.leaves)
 
     def back(cotangent: Any) -> Any:
-        return flat.arguments.rebuild(pullback(flat.result.leaves_of(cotangent, "the cotangent differs from the result")))
+        return flat.arguments.rebuild(
+            pullback(flat.result.leaves_of(cotangent, "the cotangent differs from the result"))
+        )
 
     return flat.result.rebuild(results), back
 
@@ -90,7 +98,9 @@ def _pull_back(function: Function, primals: Any, cotangent: Any) -> Any:
     return vjp(function, *primals)[1](cotangent)
 
 
-def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: bool, has_value: bool) -> Function:
+def _differentiated(
+    function: Function, argnums: int | Sequence[int], has_aux: bool, has_value: bool
+) -> Function:
     positions = _indices.axes(argnums)
 
     def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -100,7 +110,10 @@ def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: b
                 given[position] = value
             result = function(*given, **kwargs)
             if isinstance(result, tuple | list) != has_aux or isinstance(result, dict):
-                raise refusal("grad needs a scalar, or with has_aux=True a pair of a scalar and more", "return that")
+                raise refusal(
+                    "grad needs a scalar, or with has_aux=True a pair of a scalar and more",
+                    "return that",
+                )
             return result
 
         flat = _Flattened(of_chosen, [args[position] for position in positions])
@@ -114,17 +127,25 @@ def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: b
     return _Transformed(apply, function)
 
 
-def value_and_grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
-    """A function that returns the result and the gradient. A Ref is differentiated as it is on entry."""
+def value_and_grad(
+    function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Function:
+    """A function that returns the result and the gradient. A Ref counts as it is on entry."""
     return _differentiated(function, argnums, has_aux, True)
 
 
 def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
-    """A function that returns the gradient or, with `has_aux`, that and the result's second item."""
+    """A function that returns the gradient or, with `has_aux`, that and the second result."""
     return _differentiated(function, argnums, has_aux, False)
 
 
-def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0, axis_name: str = "", axis_size: Any = None) -> Function:
+def vmap(
+    function: Function,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: str = "",
+    axis_size: Any = None,
+) -> Function:
     """A function that maps `function` over an axis. In `in_axes`, None marks what is not mapped."""
 
     def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,12 +157,19 @@ def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0, axis_name: str
         def mapped(leaves: list[Any]) -> list[Any]:
             # A number that is not mapped stays a Python number, so it can still be a size.
             pairs = zip(leaves, fixed, axes, strict=True)
-            return flat([old if axis is None and isinstance(old, int | float) else new for new, old, axis in pairs])
+            return flat(
+                [
+                    old if axis is None and isinstance(old, int | float) else new
+                    for new, old, axis in pairs
+                ]
+            )
 
         size = None if axis_size is None else _indices.size(axis_size)
         results = private.vmap(mapped, flat.leaves, axes, axis_name, size)
         places = flat.result.spread(out_axes, "out_axes differs from the result")
-        return flat.result.rebuild(numpy.moveaxis(x, 0, place) for x, place in zip(results, places, strict=True))
+        return flat.result.rebuild(
+            numpy.moveaxis(x, 0, place) for x, place in zip(results, places, strict=True)
+        )
 
     return _Transformed(apply, function)
 
@@ -150,8 +178,12 @@ def _with_derivative(is_reverse: bool, function: Function, rule: Function, /, *a
     flat = _Flattened(function, args)
 
     def flat_rule(arguments: list[Any], results: list[Any], given: list[Any]) -> list[Any]:
-        source, target = (flat.result, flat.arguments) if is_reverse else (flat.arguments, flat.result)
-        answer = rule(flat.arguments.rebuild(arguments), flat.result.rebuild(results), source.rebuild(given))
+        source, target = (
+            (flat.result, flat.arguments) if is_reverse else (flat.arguments, flat.result)
+        )
+        answer = rule(
+            flat.arguments.rebuild(arguments), flat.result.rebuild(results), source.rebuild(given)
+        )
         return target.leaves_of(answer, "the rule's answer has the wrong form")
 
     results = private.custom_derivative(flat, flat.leaves, is_reverse, flat_rule)

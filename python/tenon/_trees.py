@@ -40,7 +40,8 @@ class Tree:
         children = None if self._is_leaf or is_closed else _children(value)
         if children is not None:
             self._children = {
-                key: Tree(child, has_refs=has_refs, has_proxies=has_proxies) for key, child in children.items()
+                key: Tree(child, has_refs=has_refs, has_proxies=has_proxies)
+                for key, child in children.items()
             }
             self.leaves = [leaf for child in self._children.values() for leaf in child.leaves]
 
@@ -57,13 +58,23 @@ class Tree:
             name = "nothing" if type(value) is object else f"a {value.__class__.__name__}"
             return name if children is None else f"{name} with the keys {list(children)}"
 
-        return refusal(f"{what}: {show(self._value)} against {show(other)}", "give both the same form")
+        return refusal(
+            f"{what}: {show(self._value)} against {show(other)}", "give both the same form"
+        )
 
     def leaves_of(self, other: Any, what: str) -> list[Any]:
         """The leaves of a value of this form, in this order."""
         if self._children is not None:
-            return [leaf for child, item in self._pairs(other, what) for leaf in child.leaves_of(item, what)]
-        if not (_is_array(other) or isinstance(other, Ref) if self._is_leaf else same(self._value, other)):
+            return [
+                leaf
+                for child, item in self._pairs(other, what)
+                for leaf in child.leaves_of(item, what)
+            ]
+        if not (
+            _is_array(other) or isinstance(other, Ref)
+            if self._is_leaf
+            else same(self._value, other)
+        ):
             raise self._mismatch(other, what)
         return [other] * self._is_leaf
 
@@ -71,7 +82,9 @@ class Tree:
         """For each leaf, the value that stands over it in a tree that may stop short."""
         if self._children is None or _children(prefix) is None:
             return [prefix] * len(self.leaves)
-        return [each for child, item in self._pairs(prefix, what) for each in child.spread(item, what)]
+        return [
+            each for child, item in self._pairs(prefix, what) for each in child.spread(item, what)
+        ]
 
     def rebuild(self, leaves: Iterable[Any]) -> Any:
         remaining = iter(leaves)
@@ -82,7 +95,11 @@ class Tree:
         if issubclass(cls, dict):
             return items
         if issubclass(cls, list | tuple):
-            return list(items.values()) if issubclass(cls, list) else tuple.__new__(cls, items.values())
+            return (
+                list(items.values())
+                if issubclass(cls, list)
+                else tuple.__new__(cls, items.values())
+            )
         made = blank(cls)
         for name, item in items.items():
             object.__setattr__(made, name, item)

@@ -7,7 +7,17 @@ from tenon._context import operation as _operation
 from tenon._native import private as _private
 from tenon.numpy._elementwise import native as _native
 
-__all__ = ["erf", "gelu", "layer_norm", "log_softmax", "one_hot", "relu", "sigmoid", "silu", "softmax"]
+__all__ = [
+    "erf",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "one_hot",
+    "relu",
+    "sigmoid",
+    "silu",
+    "softmax",
+]
 
 erf, gelu, relu, sigmoid, silu = map(_native, ["erf", "gelu", "relu", "sigmoid", "silu"])
 

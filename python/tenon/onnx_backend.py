@@ -38,10 +38,12 @@ def supports_device(device: str) -> bool:
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
-    """Compiles a model. The options are those of `tenon.load`; the runner's tolerances are ignored."""
+    """Compiles a model, with the options of `tenon.load`. The runner's tolerances are ignored."""
     taken = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
     return _Prepared(tenon.load_from_memory(model.SerializeToString(), **taken))
 
 
-def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:
+def run_model(
+    model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any
+) -> tuple[Any, ...]:
     return prepare(model, device, **options).run(inputs)

@@ -7,7 +7,6 @@ import threading
 
 import numpy as np
 import pytest
-
 import tenon
 import tenon.numpy as tnp
 
@@ -17,7 +16,9 @@ def floats(*values):
 
 
 def test_one_trace_serves_every_size_and_number():
-    function = tenon.jit(lambda x, rate, row: (x.reshape(x.shape[0], -1) * rate).sum(0) / x.shape[0] + x[row])
+    function = tenon.jit(
+        lambda x, rate, row: (x.reshape(x.shape[0], -1) * rate).sum(0) / x.shape[0] + x[row]
+    )
     for rows, rate in [(2, 0.5), (7, 3.0), (1, -1.0)]:
         x = np.arange(rows * 3.0).reshape(rows, 3)
         np.testing.assert_allclose(function(x, rate, rows - 1), x.mean(0) * rate + x[-1])
@@ -26,7 +27,9 @@ def test_one_trace_serves_every_size_and_number():
 
 def test_looking_at_a_size_or_a_number_guards_on_it():
     function = tenon.jit(lambda x, n: x * len(x) if n > 2 else -x)
-    results = [function(np.ones(size), n)[0].item() for size, n in [(2, 3), (2, 4), (3, 4), (3, 0), (2, 5)]]
+    results = [
+        function(np.ones(size), n)[0].item() for size, n in [(2, 3), (2, 4), (3, 4), (3, 0), (2, 5)]
+    ]
     assert (results, function.trace_count) == ([2, 2, 3, -1, 2], 3)
 
 
@@ -42,7 +45,9 @@ def test_results_keep_their_containers():
     class Box:
         item: object
 
-    result = tenon.jit(lambda x: {"a": [Pair(x + 1, None)], "b": Box(x * 2), "c": "text"})(floats(1))
+    result = tenon.jit(lambda x: {"a": [Pair(x + 1, None)], "b": Box(x * 2), "c": "text"})(
+        floats(1)
+    )
     assert (result["a"][0].first.item(), result["a"][0].second) == (2, None)
     assert (type(result["b"]), result["b"].item.item(), result["c"]) == (Box, 2, "text")
 
@@ -87,7 +92,9 @@ def test_inputs_that_start_to_overlap_behave_as_in_plain_python():
     assert [update_then_read(*pair).item() for pair in [(a, b), (a, a), (a, b)]] == [0, 2, 0]
 
 
-@pytest.mark.parametrize("through", [lambda x: x, tnp.asarray, lambda x: x.reshape(-1), lambda x: x[0], tnp.diagonal])
+@pytest.mark.parametrize(
+    "through", [lambda x: x, tnp.asarray, lambda x: x.reshape(-1), lambda x: x[0], tnp.diagonal]
+)
 def test_a_write_to_the_callers_array_or_a_view_of_it_is_refused(through):
     def function(x):
         view = through(x)
@@ -122,14 +129,20 @@ def test_a_traced_value_in_an_if_shows_the_line_and_the_way_out():
         if x.sum() > 0:
             return x
 
-    with pytest.raises(tenon.TraceError, match=r"(?s)jit_test.py:\d+.*if x.sum\(\) > 0:.*tenon.cond"):
+    with pytest.raises(
+        tenon.TraceError, match=r"(?s)jit_test.py:\d+.*if x.sum\(\) > 0:.*tenon.cond"
+    ):
         tenon.jit(function)(floats(1))
 
 
 def test_a_leaked_value_is_refused_wherever_it_is_used():
     leaks = threading.local()
     tenon.jit(lambda x: setattr(leaks, "value", x + 1))(floats(1))
-    for use in (lambda: leaks.value + 1, lambda: float(leaks.value), tenon.jit(lambda: leaks.value * 2)):
+    for use in (
+        lambda: leaks.value + 1,
+        lambda: float(leaks.value),
+        tenon.jit(lambda: leaks.value * 2),
+    ):
         with pytest.raises(tenon.TraceError, match="leaked"):
             use()
 
@@ -160,13 +173,17 @@ def test_control_flow_runs_on_values_and_refs():
 
     assert tenon.while_loop(lambda carried: carried[0] != 1, collatz, (27, 0))[1].item() == 111
     assert int(odd) == 41
-    total, sums = tenon.scan(lambda total, x: (total + x, total), 0.0, floats(1, 2, 3), reverse=True)
+    total, sums = tenon.scan(
+        lambda total, x: (total + x, total), 0.0, floats(1, 2, 3), reverse=True
+    )
     assert (total.item(), sums.tolist()) == (6, [5, 3, 0])
 
 
 def test_ctrl_c_stops_a_long_loop_and_rolls_the_state_back():
     count = tenon.Ref(np.int64(0))
-    spin = tenon.jit(lambda n: tenon.while_loop(lambda i: i != n, lambda i: (count.add(1), i + 1)[1], 0))
+    spin = tenon.jit(
+        lambda n: tenon.while_loop(lambda i: i != n, lambda i: (count.add(1), i + 1)[1], 0)
+    )
     spin(3)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()  # It needs the lock to run.

@@ -5,7 +5,6 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-
 import tenon
 import tenon.numpy as tnp
 
@@ -16,19 +15,19 @@ WHOLE, DIVISORS = RANDOM.integers(-9, 9, (3, 4), np.int32), np.int32([1, -2, 3, 
 SPECIAL = np.float32([0, -np.inf, np.inf, np.nan, 1])
 
 CASES = [
-    *((name, X) for name in "abs absolute arctan ceil cos cosh exp expm1 floor negative positive".split()),
-    *((name, X) for name in "rint round sign sin sinh square tan tanh copy ravel diagonal sort".split()),
-    *((name, X) for name in "sum prod mean max min std var argmax argmin argsort cumsum cumprod".split()),
-    *((name, X) for name in "transpose flip tril triu zeros_like ones_like array asarray".split()),
-    *((name, POSITIVE) for name in "log log1p log2 log10 sqrt".split()),
-    *((name, SPECIAL) for name in "isnan isinf isfinite".split()),
-    *((name, WHOLE) for name in "invert logical_not any all flatnonzero sum floor cumsum".split()),
-    *((name, X, Y[0]) for name in "add subtract multiply divide true_divide arctan2 maximum minimum".split()),
-    *((name, X, Y[0]) for name in "less less_equal greater greater_equal logaddexp dot matmul outer".split()),
-    *((name, WHOLE, DIVISORS) for name in "floor_divide remainder mod equal not_equal".split()),
-    *((name, WHOLE, DIVISORS) for name in "bitwise_and bitwise_or bitwise_xor logical_and".split()),
-    *((name, WHOLE, 2) for name in "left_shift right_shift logical_or logical_xor power".split()),
-    *((name, CUBE, 1) for name in "sum mean max std argmin cumprod sort flip expand_dims".split()),
+    *((name, X) for name in ["abs", "absolute", "arctan", "ceil", "cos", "cosh", "exp", "expm1", "floor", "negative", "positive"]),
+    *((name, X) for name in ["rint", "round", "sign", "sin", "sinh", "square", "tan", "tanh", "copy", "ravel", "diagonal", "sort"]),
+    *((name, X) for name in ["sum", "prod", "mean", "max", "min", "std", "var", "argmax", "argmin", "argsort", "cumsum", "cumprod"]),
+    *((name, X) for name in ["transpose", "flip", "tril", "triu", "zeros_like", "ones_like", "array", "asarray"]),
+    *((name, POSITIVE) for name in ["log", "log1p", "log2", "log10", "sqrt"]),
+    *((name, SPECIAL) for name in ["isnan", "isinf", "isfinite"]),
+    *((name, WHOLE) for name in ["invert", "logical_not", "any", "all", "flatnonzero", "sum", "floor", "cumsum"]),
+    *((name, X, Y[0]) for name in ["add", "subtract", "multiply", "divide", "true_divide", "arctan2", "maximum", "minimum"]),
+    *((name, X, Y[0]) for name in ["less", "less_equal", "greater", "greater_equal", "logaddexp", "dot", "matmul", "outer"]),
+    *((name, WHOLE, DIVISORS) for name in ["floor_divide", "remainder", "mod", "equal", "not_equal"]),
+    *((name, WHOLE, DIVISORS) for name in ["bitwise_and", "bitwise_or", "bitwise_xor", "logical_and"]),
+    *((name, WHOLE, 2) for name in ["left_shift", "right_shift", "logical_or", "logical_xor", "power"]),
+    *((name, CUBE, 1) for name in ["sum", "mean", "max", "std", "argmin", "cumprod", "sort", "flip", "expand_dims"]),
     ("power", POSITIVE, X), ("add", X, 2), ("multiply", CUBE, 0.1), ("round", CUBE, 2),
     ("where", X > 0, X, 0.5), ("clip", X, -0.5, 0.5), ("clip", X, None, 0), ("astype", X, np.int8),
     ("reshape", CUBE, (4, -1)), ("transpose", CUBE, (1, 2, 0)), ("swapaxes", CUBE, 0, -1),
@@ -55,7 +54,11 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_function_agrees_with_numpy(case):
     name, *arguments = case
-    expected = np.linspace(*arguments[:4], dtype=arguments[4]) if name == "linspace" else getattr(np, name)(*arguments)
+    expected = (
+        np.linspace(*arguments[:4], dtype=arguments[4])
+        if name == "linspace"
+        else getattr(np, name)(*arguments)
+    )
     assert_same(getattr(tnp, name)(*arguments), expected)
     assert_same(tenon.jit(lambda *given: getattr(tnp, name)(*given))(*arguments), expected)
 
@@ -79,7 +82,11 @@ def test_indexing_agrees_with_numpy(index):
 
 def test_operators_and_numpys_own_functions_work_on_traced_arrays():
     def function(x, y):
-        return np.tanh(1 - x) @ (y.T**2) / 3 + (x >= y).sum(1, keepdims=True).astype(np.float32) + np.sum(x)
+        return (
+            np.tanh(1 - x) @ (y.T**2) / 3
+            + (x >= y).sum(1, keepdims=True).astype(np.float32)
+            + np.sum(x)
+        )
 
     assert_same(tenon.jit(function)(X, Y), function(X, Y))
 
@@ -91,7 +98,10 @@ def test_network_functions_agree_with_their_formulas():
     assert_same(tenon.nn.silu(X), X / (1 + np.exp(-X)))
     assert_same(tenon.nn.one_hot(np.array([2, 0]), 3), np.eye(3, dtype=np.float32)[[2, 0]])
     centred = X - X.mean(1, keepdims=True)
-    assert_same(tenon.nn.layer_norm(X, Y[0], 2.0), centred / np.sqrt(X.var(1, keepdims=True) + 1e-5) * Y[0] + 2)
+    assert_same(
+        tenon.nn.layer_norm(X, Y[0], 2.0),
+        centred / np.sqrt(X.var(1, keepdims=True) + 1e-5) * Y[0] + 2,
+    )
 
 
 def test_a_number_that_does_not_fit_the_arrays_dtype_is_refused():
@@ -109,7 +119,9 @@ def test_a_tensor_keeps_its_values_unless_it_is_asked_to_share(size):
     assert np.shares_memory(np.asarray(shared), source)
 
 
-@pytest.mark.parametrize("dtype", [">f4", "f2", "u8", bool, ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e5m2])
+@pytest.mark.parametrize(
+    "dtype", [">f4", "f2", "u8", bool, ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e5m2]
+)
 def test_every_layout_and_dtype_comes_back_the_same(dtype):
     source = np.arange(-6, 6).reshape(3, 4).astype(dtype).T[::-1]
     back = np.asarray(pickle.loads(pickle.dumps(tenon.Tensor(source))))

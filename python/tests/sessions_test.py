@@ -8,7 +8,6 @@ import numpy as np
 import onnx.parser
 import pytest
 import safetensors.numpy
-
 import tenon
 import tenon.numpy as tnp
 
@@ -30,7 +29,9 @@ def feed(session, *values):
 
 
 def test_state_leaves_the_signature(decoder):
-    ports = [[port.type for port in ports] for ports in (decoder.inputs, decoder.outputs, decoder.state)]
+    ports = [
+        [port.type for port in ports] for ports in (decoder.inputs, decoder.outputs, decoder.state)
+    ]
     assert ports == [["f32[batch, new]"], ["f32[batch]"], ["f32[batch, ?]"]]
 
 
@@ -61,7 +62,11 @@ def test_saved_state_resumes_and_is_refused_by_another_model(decoder, tmp_path):
     assert safetensors.numpy.load_file(path)["past_kv"].tolist() == [[1, 2]]
     with pytest.raises(tenon.StateError, match='lacks the state "count"'):
         tenon.load_from_memory(SPIN).session(path)
-    for metadata, message in [({}, "no session saved"), ({"tenon.state": "2"}, "version 2"), ({"tenon.state": "1"}, "must be f32")]:
+    for metadata, message in [
+        ({}, "no session saved"),
+        ({"tenon.state": "2"}, "version 2"),
+        ({"tenon.state": "1"}, "must be f32"),
+    ]:
         safetensors.numpy.save_file({"past_kv": np.zeros(3)}, path, metadata)
         with pytest.raises(tenon.StateError, match=message):
             decoder.session(path)
@@ -89,7 +94,11 @@ def test_a_bad_input_names_the_cause_and_changes_nothing(decoder, inputs, messag
 
 
 def test_a_bad_option_is_named():
-    for options, message in [({"thread": 2}, "thread: there is no such option"), ({"precision": "f8"}, "f8"), ({"backend": "tpu"}, "tpu")]:
+    for options, message in [
+        ({"thread": 2}, "thread: there is no such option"),
+        ({"precision": "f8"}, "f8"),
+        ({"backend": "tpu"}, "tpu"),
+    ]:
         with pytest.raises(tenon.Error, match=message):
             tenon.load_from_memory(DECODER, **options)
 
@@ -101,7 +110,9 @@ def test_a_run_stops_at_its_timeout_or_when_cancelled_and_changes_nothing():
     assert session.state()["count"].item() == 0
 
     session, failures = tenon.load_from_memory(SPIN).session(), []
-    runner = threading.Thread(target=lambda: failures.append(pytest.raises(tenon.Error, session.run, {"n": -1})))
+    runner = threading.Thread(
+        target=lambda: failures.append(pytest.raises(tenon.Error, session.run, {"n": -1}))
+    )
     runner.start()
     while runner.is_alive():
         session.cancel()
@@ -111,7 +122,9 @@ def test_a_run_stops_at_its_timeout_or_when_cancelled_and_changes_nothing():
 
 
 def test_a_session_keeps_within_its_memory_budget():
-    session = tenon.load_from_memory(DECODER, state={"past_kv": "present_kv"}, memory_budget=1 << 20).session()
+    session = tenon.load_from_memory(
+        DECODER, state={"past_kv": "present_kv"}, memory_budget=1 << 20
+    ).session()
     with pytest.raises(tenon.Error, match="budget"):
         session.run({"x": np.ones((1, 1 << 20), np.float32)})
     assert feed(session, 1) == 1
@@ -128,7 +141,9 @@ def test_a_dropped_checkpoint_frees_its_log():
 
 def test_a_forked_child_runs_and_destroys_a_session_whose_threads_it_lacks():
     weights, x = np.eye(256, dtype=np.float32), np.ones((256, 256), np.float32)
-    session = tenon.trace(lambda x: x @ weights, {"x": "f32[n, 256]"}, threads=2, backend="cpu").session()
+    session = tenon.trace(
+        lambda x: x @ weights, {"x": "f32[n, 256]"}, threads=2, backend="cpu"
+    ).session()
     session.run({"x": x})
     if (child := os.fork()) == 0:
         is_right = np.array_equal(session.run({"x": x})["output"], x)
@@ -143,7 +158,9 @@ def test_a_model_and_a_loop_round_it_compile_and_save_as_one_program(decoder, tm
     def doubling(start, count):
         cache = decoder.initial_state()
         turns.add(count)
-        last, _ = tenon.scan(lambda x, _: (decoder({"x": x[None]}, cache)["total"], None), start, length=count)
+        last, _ = tenon.scan(
+            lambda x, _: (decoder({"x": x[None]}, cache)["total"], None), start, length=count
+        )
         return {"last": tnp.asarray(table)[last.astype("int64")]}
 
     tenon.trace(doubling, {"start": "f32[1]", "count": "i64"}).save(tmp_path / "doubling.tn")
@@ -155,7 +172,11 @@ def test_a_model_and_a_loop_round_it_compile_and_save_as_one_program(decoder, tm
 def test_a_model_whose_axes_are_an_input_is_compiled_for_each_case():
     text = '<ir_version: 10, opset_import: ["": 21]> g (float[2] x, int64[1] at) => (float[] y) { y = Unsqueeze(x, at) }'
     session = tenon.load_from_memory(onnx.parser.parse_model(text).SerializeToString()).session()
-    assert [session.run({"x": [1, 2], "at": [at]})["y"].shape for at in (0, 1, 0)] == [(1, 2), (2, 1), (1, 2)]
+    assert [session.run({"x": [1, 2], "at": [at]})["y"].shape for at in (0, 1, 0)] == [
+        (1, 2),
+        (2, 1),
+        (1, 2),
+    ]
 
 
 def test_python_callables_and_packed_functions_call_each_other():

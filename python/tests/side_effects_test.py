@@ -9,7 +9,6 @@ import types
 
 import numpy as np
 import pytest
-
 import tenon
 
 SCALE, CALLS = 2.0, 0
@@ -69,7 +68,11 @@ def test_one_entry_is_updated_and_another_is_read_where_it_lies():
     untouched = state["b"]
     step(state)
     untouched[0] = 7
-    assert (step(state).tolist(), state["a"].tolist(), state["b"] is untouched) == ([7, 2], [3, 4], True)
+    assert (step(state).tolist(), state["a"].tolist(), state["b"] is untouched) == (
+        [7, 2],
+        [3, 4],
+        True,
+    )
 
 
 def test_a_swap_keeps_identities():
@@ -144,8 +147,14 @@ def changes_a_local_in_a_branch(state, x):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda state, x: tenon.cond(x[0] > 0, lambda: state.update(new=x), lambda: None), "leave different things"),
-        (lambda state, x: tenon.scan(lambda c, y: (c, state["log"].append(y)), 0, x), "once for each turn"),
+        (
+            lambda state, x: tenon.cond(x[0] > 0, lambda: state.update(new=x), lambda: None),
+            "leave different things",
+        ),
+        (
+            lambda state, x: tenon.scan(lambda c, y: (c, state["log"].append(y)), 0, x),
+            "once for each turn",
+        ),
         (lambda state, x: state["queue"].append(x), "deque cannot be followed"),
         (lambda state, x: setattr(state["frozen"], "x", x), "frozen"),
         (lambda state, x: state.update(f=lambda: x), "would escape"),
@@ -153,7 +162,9 @@ def changes_a_local_in_a_branch(state, x):
     ],
 )
 def test_what_cannot_be_replayed_is_refused(function, message):
-    frozen = dataclasses.make_dataclass("Frozen", ["x"], frozen=True, namespace={"__module__": __name__})(0)
+    frozen = dataclasses.make_dataclass(
+        "Frozen", ["x"], frozen=True, namespace={"__module__": __name__}
+    )(0)
     frozen.__class__.__module__ = __name__
     state = {"log": [], "queue": collections.deque(), "frozen": frozen}
     with pytest.raises(tenon.TraceError, match=message):
@@ -166,7 +177,9 @@ def random_world(rng):
     nodes = [rng.choice([dict, list, types.SimpleNamespace])() for _ in range(5)]
     for node in nodes:
         for key in "abc":
-            value = rng.choice([rng.choice(nodes), rng.randrange(9), np.float32([rng.random()]), "text", None])
+            value = rng.choice(
+                [rng.choice(nodes), rng.randrange(9), np.float32([rng.random()]), "text", None]
+            )
             node.append(value) if isinstance(node, list) else fields(node).update({key: value})
     return nodes
 

@@ -5,7 +5,6 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
-
 import tenon
 import tenon.numpy as tnp
 
@@ -21,7 +20,9 @@ def test_gradients_follow_nested_containers():
     def loss(weights, x):
         return (weights["scale"] * x + weights["rest"][0]).sum(), {"x": x * 2}
 
-    (value, aux), gradient = tenon.value_and_grad(loss, has_aux=True)({"scale": X, "rest": [0.5, None]}, X)
+    (value, aux), gradient = tenon.value_and_grad(loss, has_aux=True)(
+        {"scale": X, "rest": [0.5, None]}, X
+    )
     assert_close(value, (X * X + 0.5).sum())
     assert_close(aux["x"], 2 * X)
     assert_close(gradient["scale"], X)
@@ -44,16 +45,23 @@ def through_control_flow(x):
 
     def step(carried, row):
         total.add(row * carried)
-        return tenon.cond(row.sum() > 0, lambda: carried * tnp.tanh(row), lambda: carried + row), None
+        return tenon.cond(
+            row.sum() > 0, lambda: carried * tnp.tanh(row), lambda: carried + row
+        ), None
 
     return (tenon.scan(step, x[0], x)[0] * total[::-1]).sum()
 
 
 def test_gradients_pass_through_cond_scan_and_refs_at_every_size():
-    function, gradient = tenon.jit(through_control_flow), tenon.jit(tenon.grad(through_control_flow))
+    function, gradient = (
+        tenon.jit(through_control_flow),
+        tenon.jit(tenon.grad(through_control_flow)),
+    )
     for x in (X, RANDOM.normal(size=(5, 2))):
         steps = np.eye(x.size).reshape(-1, *x.shape) * 1e-6
-        assert_close(gradient(x).ravel(), [float(function(x + h) - function(x - h)) / 2e-6 for h in steps])
+        assert_close(
+            gradient(x).ravel(), [float(function(x + h) - function(x - h)) / 2e-6 for h in steps]
+        )
     assert gradient.trace_count == 1
 
 
@@ -70,7 +78,9 @@ def test_a_read_of_a_ref_transposes_to_an_accumulation():
 
 def test_custom_derivatives_and_stop_gradient():
     steep = tenon.custom_jvp(tnp.round, lambda arguments, result, tangents: 3 * tangents[0])
-    clipped = tenon.custom_vjp(lambda x: x, lambda arguments, result, back: (tnp.clip(back, -1, 1),))
+    clipped = tenon.custom_vjp(
+        lambda x: x, lambda arguments, result, back: (tnp.clip(back, -1, 1),)
+    )
     assert tenon.grad(steep)(0.3).item() == tenon.jvp(steep, [0.3], [1.0])[1].item() == 3
     assert tenon.grad(lambda x: 5 * clipped(x))(0.3).item() == 1
     assert tenon.grad(lambda x: x * tenon.stop_gradient(x))(4.0).item() == 4
@@ -102,7 +112,9 @@ def test_optimisers_follow_their_formulas():
         velocity = 0.5 * velocity + gradient + 0.1 * a
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         a = a - 0.1 * velocity
-        b = b * (1 - 0.1 * 0.01) - 0.1 * mean / (1 - 0.9**count) / (np.sqrt(square / (1 - 0.999**count)) + 1e-8)
+        b = b * (1 - 0.1 * 0.01) - 0.1 * mean / (1 - 0.9**count) / (
+            np.sqrt(square / (1 - 0.999**count)) + 1e-8
+        )
     assert_close(sgd_ref, a)
     assert_close(adam_ref, b)
 
@@ -111,7 +123,9 @@ def test_tuned_weights_write_back_to_a_file_that_onnx_runtime_loads(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21]>
         line (float[n, 2] x) => (float[n, 1] y) <float[2, 1] w = {0, 0}, float[1] fixed = {1}> {
             product = MatMul(x, w)  y = Add(product, fixed) }"""
-    model = tenon.load_from_memory(onnx.parser.parse_model(text).SerializeToString(), trainable=["w*"])
+    model = tenon.load_from_memory(
+        onnx.parser.parse_model(text).SerializeToString(), trainable=["w*"]
+    )
     parameters, x = model.parameters(), RANDOM.normal(size=(32, 2)).astype(np.float32)
     optimiser, y = tenon.Sgd(parameters), x @ np.float32([[2], [-3]]) + 1
     gradient = tenon.grad(lambda parameters: ((model({"x": x, **parameters})["y"] - y) ** 2).mean())

@@ -15,7 +15,7 @@ struct Options {
   std::vector<std::string> only;
   // For each operation in its main dtype. Other common dtypes get a third, and rare ones an eighth.
   int cases = 24;
-  int part = 1, parts = 1;  // Several processes can share the operations out.
+  int part = 1, parts = 1;   // Several processes can share the operations out.
   int timeout_seconds = 60;  // For one call of the plugin.
 };
 

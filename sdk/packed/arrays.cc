@@ -32,8 +32,13 @@ void add_functions(Table& table) {
       {"minimum", minimum}, {"matmul", matmul}});
   add_all<Array(X, const std::optional<Axes>&, bool)>(
       table, {{"sum", sum}, {"prod", prod}, {"mean", mean}, {"max", max}, {"min", min}});
-  add_all<Array(X, int64_t)>(table, {{"argmax", argmax}, {"argmin", argmin}, {"cumsum", cumsum},
-      {"cumprod", cumprod}, {"argsort", argsort}, {"softmax", softmax}, {"log_softmax", log_softmax}});
+  add_all<Array(X, int64_t)>(table, {{"argmax", argmax},
+                                     {"argmin", argmin},
+                                     {"cumsum", cumsum},
+                                     {"cumprod", cumprod},
+                                     {"argsort", argsort},
+                                     {"softmax", softmax},
+                                     {"log_softmax", log_softmax}});
   add_all<Array(X, const Shape&)>(table, {{"reshape", reshape}, {"broadcast_to", broadcast_to}});
   add_all<Array(X, const Axes&)>(table, {{"expand_dims", expand_dims}, {"squeeze", squeeze}});
   add_all<Array(const Arrays&, int64_t)>(table, {{"concatenate", concatenate}, {"stack", stack}});
@@ -47,16 +52,25 @@ void add_functions(Table& table) {
   table.emplace_back("where", where);
   table.emplace_back("astype", [](X x, ValueView dtype) { return astype(x, dtype_from(dtype)); });
   table.emplace_back("index", [](X x, const Indices& indices) { return x[indices]; });
-  table.emplace_back("dtype", [](ValueView x) { return x.is<Ref>() ? x.as<Ref>().dtype() : x.as<Array>().dtype(); });
-  table.emplace_back("shape", [](ValueView x) { return x.is<Ref>() ? x.as<Ref>().shape() : x.as<Array>().shape(); });
+  table.emplace_back("dtype", [](ValueView x) {
+    return x.is<Ref>() ? x.as<Ref>().dtype() : x.as<Array>().dtype();
+  });
+  table.emplace_back("shape", [](ValueView x) {
+    return x.is<Ref>() ? x.as<Ref>().shape() : x.as<Array>().shape();
+  });
 }
 
 void add_sizes(Table& table) {
   table.emplace_back("size_arithmetic", [](Text name, const Dim& a, const Dim& b) {
-    return internal::translated([&] {
-      return name == "add" ? a + b : name == "sub" ? a - b : name == "mul" ? a * b
-             : name == "floordiv" ? floor_div(a, b) : mod(a, b);
-    }, "TraceError");
+    return internal::translated(
+        [&] {
+          return name == "add"        ? a + b
+                 : name == "sub"      ? a - b
+                 : name == "mul"      ? a * b
+                 : name == "floordiv" ? floor_div(a, b)
+                                      : mod(a, b);
+        },
+        "TraceError");
   });
   table.emplace_back("size_text", [](const Dim& size) { return size.str(); });
   table.emplace_back("value_of", value_of);
@@ -68,7 +82,8 @@ void add_refs(Table& table) {
   using I = const Indices&;
   table.emplace_back("ref_new", [](ValueView initial, Text name, const Axes& growing) {
     const RefOptions options{name, growing};
-    return initial.is<Tensor>() ? Ref(initial.as<Tensor>(), options) : Ref(initial.as<Array>(), options);
+    return initial.is<Tensor>() ? Ref(initial.as<Tensor>(), options)
+                                : Ref(initial.as<Array>(), options);
   });
   table.emplace_back("ref_name", [](R ref) { return ref.name(); });
   table.emplace_back("ref_read", [](R ref) { return ref.read(); });
@@ -76,7 +91,8 @@ void add_refs(Table& table) {
   add_all<void(R, I, X)>(table, {{"ref_set", [](R ref, I indices, X x) { ref.set(indices, x); }},
                                  {"ref_add", [](R ref, I indices, X x) { ref.add(indices, x); }}});
   table.emplace_back("ref_swap", [](R ref, I indices, X x) { return ref.swap(indices, x); });
-  table.emplace_back("ref_append", [](R ref, X x, std::optional<int64_t> axis) { ref.append(x, axis); });
+  table.emplace_back("ref_append",
+                     [](R ref, X x, std::optional<int64_t> axis) { ref.append(x, axis); });
   table.emplace_back("ref_freeze", [](R ref) { return ref.freeze(); });
   table.emplace_back("ref_as_leaf", [](R ref) { return ref.as_leaf(); });
   table.emplace_back("ref_from_leaf", Ref::from_leaf);
@@ -88,7 +104,8 @@ void add_tensors(Table& table) {
   table.emplace_back("reinterpret", [](const Tensor& bits, ValueView dtype) {
     const DType wanted = dtype_from(dtype);
     if (size_of(wanted) != size_of(bits.dtype())) throw Error("TypeError", "the widths differ");
-    return Tensor::wrap(wanted, bits.shape(), bits.data(), std::make_shared<Tensor>(bits), bits.strides());
+    return Tensor::wrap(wanted, bits.shape(), bits.data(), std::make_shared<Tensor>(bits),
+                        bits.strides());
   });
 }
 

@@ -93,7 +93,8 @@ Index ffi::Convert<Index>::unpack(const TenonValue& raw) {
   if (value.is<int64_t>() || value.is<Boxed<Dim>>()) return value.as<Dim>();
   if (!value.is<Array>()) return value.as<tenon::Array>();
   const auto parts = value.as<Array>();
-  return Slice{parts[0].as<std::optional<Dim>>(), parts[1].as<std::optional<Dim>>(), parts[2].as<int64_t>()};
+  return Slice{parts[0].as<std::optional<Dim>>(), parts[1].as<std::optional<Dim>>(),
+               parts[2].as<int64_t>()};
 }
 
 }  // namespace tenon

@@ -31,7 +31,9 @@ Map signature(const Model& model) {
     for (const Port& port : ports) described.push_back(describe(port));
     return described;
   };
-  return {{"inputs", list(model.inputs())}, {"outputs", list(model.outputs())}, {"state", list(model.state())}};
+  return {{"inputs", list(model.inputs())},
+          {"outputs", list(model.outputs())},
+          {"state", list(model.state())}};
 }
 
 Map run(Session& session, const Map& inputs) {
@@ -45,7 +47,8 @@ Map run(Session& session, const Map& inputs) {
   return Map(entries);
 }
 
-Model load_bytes(ffi::Bytes contents, ffi::ValueView options, const std::optional<std::string>& folder) {
+Model load_bytes(ffi::Bytes contents, ffi::ValueView options,
+                 const std::optional<std::string>& folder) {
   const std::string_view text(reinterpret_cast<const char*>(contents.data()), contents.size());
   return load_from_memory(text, options_of(options), folder);
 }
@@ -67,7 +70,8 @@ Map private_functions() {
 }  // namespace
 
 TENON_EXPORT(version, [] { return TENON_SDK_VERSION; });
-TENON_EXPORT(load, [](Text path, ffi::ValueView options) { return load(path, options_of(options)); });
+TENON_EXPORT(load,
+             [](Text path, ffi::ValueView options) { return load(path, options_of(options)); });
 TENON_EXPORT(load_from_memory, load_bytes);
 TENON_EXPORT(signature, signature);
 TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });

@@ -1,5 +1,6 @@
-// The journal of `effects`, for another language's containers. Containers, keys and values all cross
-// as numbers that the other side hands out, and each look at an original is a call back to it.
+// The journal of `effects`, for another language's containers. Containers, keys and values all
+// cross as numbers that the other side hands out, and each look at an original is a call back to
+// it.
 #include "tenon/effects/journal.h"
 
 #include "sdk/packed/conversions.h"
@@ -32,7 +33,9 @@ struct Access {
 struct DictAccess : Access {
   using Key = Number;
 
-  std::optional<Number> get(Key key) const { return host->read_item(container, key).as<std::optional<Number>>(); }
+  std::optional<Number> get(Key key) const {
+    return host->read_item(container, key).as<std::optional<Number>>();
+  }
   std::vector<Key> keys() const { return host->read_keys(container).as<std::vector<Key>>(); }
   void set(Key, Number) const {}
   void erase(Key) const {}
@@ -72,7 +75,8 @@ ffi::Array list_changes(J host, Number container) {
 
 std::vector<Number> changed(J host, std::optional<size_t> since) {
   std::vector<Number> containers;
-  for (const auto& proxy : since ? host.journal.changed_since(host.checkpoints.at(*since)) : host.journal.changed()) {
+  for (const auto& proxy :
+       since ? host.journal.changed_since(host.checkpoints.at(*since)) : host.journal.changed()) {
     containers.push_back(reinterpret_cast<Number>(proxy->identity()));
   }
   return containers;
@@ -82,24 +86,38 @@ std::vector<Number> changed(J host, std::optional<size_t> since) {
 
 void add_journal(Table& table) {
   using F = const ffi::Function&;
-  table.emplace_back("journal", [](F item, F keys, F size) { return ffi::Object<HostJournal>::make(item, keys, size); });
+  table.emplace_back("journal", [](F item, F keys, F size) {
+    return ffi::Object<HostJournal>::make(item, keys, size);
+  });
   table.emplace_back("journal_checkpoint", [](J host) {
     host.checkpoints.push_back(host.journal.checkpoint());
     return host.checkpoints.size() - 1;
   });
-  table.emplace_back("journal_restore", [](J host, size_t mark) { host.journal.restore(host.checkpoints.at(mark)); });
+  table.emplace_back("journal_restore",
+                     [](J host, size_t mark) { host.journal.restore(host.checkpoints.at(mark)); });
   table.emplace_back("journal_changed", changed);
-  table.emplace_back("dict_get", [](J host, Number c, Number key) { return dict(host, c)->get(key); });
-  table.emplace_back("dict_set", [](J host, Number c, Number key, Number value) { dict(host, c)->set(key, value); });
-  table.emplace_back("dict_erase", [](J host, Number c, Number key) { return dict(host, c)->erase(key); });
+  table.emplace_back("dict_get",
+                     [](J host, Number c, Number key) { return dict(host, c)->get(key); });
+  table.emplace_back("dict_set", [](J host, Number c, Number key, Number value) {
+    dict(host, c)->set(key, value);
+  });
+  table.emplace_back("dict_erase",
+                     [](J host, Number c, Number key) { return dict(host, c)->erase(key); });
   table.emplace_back("dict_keys", [](J host, Number c) { return dict(host, c)->keys(); });
   table.emplace_back("dict_changes", dict_changes);
   table.emplace_back("list_size", [](J host, Number c) { return list(host, c)->size(); });
-  table.emplace_back("list_get", [](J host, Number c, size_t index) { return list(host, c)->get(index); });
-  table.emplace_back("list_set", [](J host, Number c, size_t index, Number value) { list(host, c)->set(index, value); });
-  table.emplace_back("list_insert", [](J host, Number c, size_t index, Number value) { list(host, c)->insert(index, value); });
-  table.emplace_back("list_erase", [](J host, Number c, size_t index) { list(host, c)->erase(index); });
-  table.emplace_back("list_append", [](J host, Number c, Number value) { list(host, c)->append(value); });
+  table.emplace_back("list_get",
+                     [](J host, Number c, size_t index) { return list(host, c)->get(index); });
+  table.emplace_back("list_set", [](J host, Number c, size_t index, Number value) {
+    list(host, c)->set(index, value);
+  });
+  table.emplace_back("list_insert", [](J host, Number c, size_t index, Number value) {
+    list(host, c)->insert(index, value);
+  });
+  table.emplace_back("list_erase",
+                     [](J host, Number c, size_t index) { list(host, c)->erase(index); });
+  table.emplace_back("list_append",
+                     [](J host, Number c, Number value) { list(host, c)->append(value); });
   table.emplace_back("list_changes", list_changes);
 }
 

@@ -65,15 +65,19 @@ void add_recording(Table& table) {
   // `function` declares the inputs, and returns the results and their names.
   table.emplace_back("record_function", [](const Pipeline& pipeline, F function) {
     return internal::translated(
-        [&] { return runner_of(std::make_shared<const Compiled>(pipeline, record(pipeline, function))); },
+        [&] {
+          return runner_of(std::make_shared<const Compiled>(pipeline, record(pipeline, function)));
+        },
         "TraceError");
   });
   table.emplace_back("record_model", [](const Pipeline& pipeline, F function) {
-    return internal::translated([&] { return model_of(pipeline, record(pipeline, function)); }, "TraceError");
+    return internal::translated([&] { return model_of(pipeline, record(pipeline, function)); },
+                                "TraceError");
   });
   table.emplace_back("add_argument", [](ValueView example) {
     return traced([&](Trace& trace) {
-      return example.is<Ref>() ? Value(trace.add_argument(example.as<Ref>())) : Value(trace.add_argument(example));
+      return example.is<Ref>() ? Value(trace.add_argument(example.as<Ref>()))
+                               : Value(trace.add_argument(example));
     });
   });
   table.emplace_back("add_input", add_input);
@@ -91,7 +95,8 @@ void add_control(Table& table) {
   table.emplace_back("while_loop", [](F condition, F body, All initial) {
     return detail::while_loop(body_of(condition), body_of(body), initial);
   });
-  table.emplace_back("scan", [](F body, All initial, All sequences, const std::optional<Dim>& length, bool reverse) {
+  table.emplace_back("scan", [](F body, All initial, All sequences,
+                                const std::optional<Dim>& length, bool reverse) {
     return detail::scan(body_of(body), initial, sequences, length, reverse);
   });
 }
@@ -102,24 +107,29 @@ void add_transforms(Table& table) {
   });
   table.emplace_back("vjp", [](F function, All primals) {
     const auto both = detail::vjp(body_of(function), primals);
-    return std::pair(both.first, Function("pullback", [back = both.second](All given) { return back(given); }));
+    return std::pair(both.first,
+                     Function("pullback", [back = both.second](All given) { return back(given); }));
   });
   table.emplace_back("value_and_grad", [](F function, All primals) {
     return detail::value_and_grad(body_of(function), primals);
   });
-  table.emplace_back("vmap", [](F function, All arguments, const std::vector<std::optional<int64_t>>& axes,
-                                Text name, const std::optional<Dim>& size) {
-    return detail::vmap(body_of(function), arguments, {axes, name, size});
-  });
+  table.emplace_back("vmap",
+                     [](F function, All arguments, const std::vector<std::optional<int64_t>>& axes,
+                        Text name, const std::optional<Dim>& size) {
+                       return detail::vmap(body_of(function), arguments, {axes, name, size});
+                     });
   table.emplace_back("custom_derivative", [](F function, All arguments, bool is_reverse, F rule) {
-    return detail::custom_derivative(body_of(function), arguments, is_reverse,
-                                     [&](All a, All b, All c) { return rule(a, b, c).as<Arrays>(); });
+    return detail::custom_derivative(
+        body_of(function), arguments, is_reverse,
+        [&](All a, All b, All c) { return rule(a, b, c).as<Arrays>(); });
   });
 }
 
 template <class Optimiser>
 Function step_of(Optimiser optimiser) {
-  return {"step", [optimiser](const NamedArrays& gradients, const Array& rate) { optimiser.step(gradients, rate); }};
+  return {"step", [optimiser](const NamedArrays& gradients, const Array& rate) {
+            optimiser.step(gradients, rate);
+          }};
 }
 
 void add_training(Table& table) {
@@ -130,7 +140,8 @@ void add_training(Table& table) {
   table.emplace_back("sgd", [](const NamedRefs& refs, double momentum, double weight_decay) {
     return step_of(Sgd(refs, {momentum, weight_decay}));
   });
-  table.emplace_back("adamw", [](const NamedRefs& refs, double beta1, double beta2, double epsilon, double weight_decay) {
+  table.emplace_back("adamw", [](const NamedRefs& refs, double beta1, double beta2, double epsilon,
+                                 double weight_decay) {
     return step_of(AdamW(refs, {beta1, beta2, epsilon, weight_decay}));
   });
 }

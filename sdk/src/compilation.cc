@@ -1,5 +1,6 @@
 #include "sdk/src/compilation.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "compiler/passes/pipeline.h"
@@ -11,10 +12,13 @@
 namespace tenon::internal {
 namespace {
 
+constexpr std::string_view kPrecisions[] = {"f32", "bf16", "int8", "tf32", "f16"};
+
 Options checked(Options options) {
   if (options.threads < 0) fail("ValueError", "threads must not be negative");
-  if (options.precision != "f32" && options.precision != "bf16" && options.precision != "int8") {
-    fail("ValueError", "precision must be f32, bf16 or int8, not \"{}\"", options.precision);
+  if (!std::ranges::count(kPrecisions, options.precision)) {
+    fail("ValueError", "precision must be f32, bf16, int8, tf32 or f16, not \"{}\"",
+         options.precision);
   }
   if (!(options.timeout >= 0)) fail("ValueError", "timeout must be a number of seconds");
   return options;

@@ -33,7 +33,8 @@ TEST(Jit, ContainersGoInAndComeOut) {
   });
   using Groups = std::map<std::string, std::vector<Tensor>>;
   EXPECT_EQ(floats(totals(Groups{{"a", {vector({1, 2}), vector({3})}}}).first.at("a")), Floats{6});
-  EXPECT_EQ(floats(totals(Groups{{"b", {vector({1, 2})}}, {"c", {vector({3})}}}).first.at("c")), Floats{3});
+  EXPECT_EQ(floats(totals(Groups{{"b", {vector({1, 2})}}, {"c", {vector({3})}}}).first.at("c")),
+            Floats{3});
 }
 
 TEST(Jit, RefsKeepTheirContentsAndAFailedCallChangesNothing) {
@@ -61,42 +62,54 @@ TEST(Jit, WhatEscapesIsRefused) {
   Array leaked;
   jit([&](Array x) { leaked = x; })(vector({1}));
   EXPECT_THAT([&] { leaked + 1; }, ThrowsMessage<Error>(HasSubstr("no function is being traced")));
-  EXPECT_THAT([&] { jit([&] { return leaked + 1; })(); }, ThrowsMessage<Error>(HasSubstr("leaked")));
-  EXPECT_THAT([] { jit([](Array x) { return Ref(x); })(1.0); }, ThrowsMessage<Error>(HasSubstr("escape")));
+  EXPECT_THAT([&] { jit([&] { return leaked + 1; })(); },
+              ThrowsMessage<Error>(HasSubstr("leaked")));
+  EXPECT_THAT([] { jit([](Array x) { return Ref(x); })(1.0); },
+              ThrowsMessage<Error>(HasSubstr("escape")));
 }
 
 TEST(Jit, ControlFlowCarriesTrees) {
   const auto function = jit([](Array x) {
-    const auto doubled = while_loop([](auto carried) { return sum(carried.first) < 20; },
-                                    [](auto carried) { return std::pair(carried.first * 2, carried.second + 1); },
-                                    std::pair(x, 0.0));
-    const auto running = scan([](Array total, Array item) { return std::pair(total + item, total); }, doubled.second, doubled.first);
-    return cond(running.first > 0, [&] { return running.second; }, [&] { return x; });
+    const auto doubled =
+        while_loop([](auto carried) { return sum(carried.first) < 20; },
+                   [](auto carried) { return std::pair(carried.first * 2, carried.second + 1); },
+                   std::pair(x, 0.0));
+    const auto running =
+        scan([](Array total, Array item) { return std::pair(total + item, total); }, doubled.second,
+             doubled.first);
+    return cond(
+        running.first > 0, [&] { return running.second; }, [&] { return x; });
   });
   EXPECT_EQ(floats(function(vector({1, 2}))), Floats({3, 11}));
 }
 
 TEST(Transforms, ComposeInAnyOrder) {
   const auto cube = [](Array x) { return x * x * x; };
-  const auto steep = custom_jvp(cube, [](auto, Array, auto tangents) { return 5 * std::get<0>(tangents); });
-  const auto capped = custom_vjp(cube, [](auto, Array, Array back) { return std::tuple(minimum(back, 2)); });
+  const auto steep =
+      custom_jvp(cube, [](auto, Array, auto tangents) { return 5 * std::get<0>(tangents); });
+  const auto capped =
+      custom_vjp(cube, [](auto, Array, Array back) { return std::tuple(minimum(back, 2)); });
   const auto results = jit([&](Array x) {
     return Arrays{vmap(grad(grad(cube)))(x),
                   jvp(vmap(grad(cube)), x, 1).second,
                   vjp(vmap(grad(cube)), x).second(1),
                   vmap(grad(steep))(x),
                   grad([&](Array y) { return 9 * sum(capped(y)); })(x),
-                  vmap([](Array a, Array b) { return axis_sum(a * b[0], "i"); }, {{0, std::nullopt}, "i"})(x, x)};
+                  vmap([](Array a, Array b) { return axis_sum(a * b[0], "i"); },
+                       {{0, std::nullopt}, "i"})(x, x)};
   })(vector({1, 2}));
   const Floats expected[] = {{6, 12}, {6, 12}, {6, 12}, {5, 5}, {2, 2}, {3, 3}};
   for (size_t i = 0; i < results.size(); ++i) EXPECT_EQ(floats(results[i]), expected[i]) << i;
 }
 
 TEST(Trace, AModelRunsInsideAnotherWhichSavesWithItsWeights) {
-  const Model inner = load_from_memory("tenon 1\nfn main(x: f32[n], seen: ref<f32[?]>) { append(seen, x); y = sum(seen[...]); y }");
+  const Model inner = load_from_memory(
+      "tenon 1\nfn main(x: f32[n], seen: ref<f32[?]>) { append(seen, x); y = sum(seen[...]); y }");
   const NamedRefs state = initial_state(inner);
   const Tensor weights = vector(Floats(100, 0.5));
-  const auto outer = [&](const NamedArrays& inputs) { return call(inner, {{"x", inputs.at("x") * weights}}, state); };
+  const auto outer = [&](const NamedArrays& inputs) {
+    return call(inner, {{"x", inputs.at("x") * weights}}, state);
+  };
   const std::string path = testing::TempDir() + "outer.tn";
   trace(outer, {{"x", float32, Shape{}}}).save(path);
   Session session = load(path).session();

@@ -53,7 +53,8 @@ Array zeros(const Shape& shape, DType dtype) { return full(shape, astype(0, dtyp
 Array ones(const Shape& shape, DType dtype) { return full(shape, astype(1, dtype)); }
 
 Array arange(const Dim& stop) {
-  return traced([&](Trace& trace) { return trace.array(iota(trace.builder(), abstract::max(stop, 0))); });
+  return traced(
+      [&](Trace& trace) { return trace.array(iota(trace.builder(), abstract::max(stop, 0))); });
 }
 
 Array sum(const Array& x, const std::optional<Axes>& axes, bool keepdims) {
@@ -77,7 +78,9 @@ Array argmin(const Array& x, int64_t axis) { return squeeze(along(ops::argmin, x
 Array cumsum(const Array& x, int64_t axis) { return along(ops::cumsum, widened(x), axis); }
 Array cumprod(const Array& x, int64_t axis) { return along(ops::cumprod, widened(x), axis); }
 Array softmax(const Array& x, int64_t axis) { return along(ops::softmax, as_real(x), axis); }
-Array log_softmax(const Array& x, int64_t axis) { return along(ops::log_softmax, as_real(x), axis); }
+Array log_softmax(const Array& x, int64_t axis) {
+  return along(ops::log_softmax, as_real(x), axis);
+}
 
 Array argsort(const Array& x, int64_t axis) {
   return changed(x, [&](Operand value) { return ops::argsort(value, axis, false); });
@@ -97,7 +100,8 @@ Array reshape(const Array& x, const Shape& shape) {
   return changed(x, [&](Operand value) {
     Shape sizes = shape;
     if (const auto rest = std::ranges::find(sizes, Dim(-1)); rest != sizes.end()) {
-      if (std::ranges::count(sizes, Dim(-1)) > 1) compiler::fail("reshape: only one size may be -1");
+      if (std::ranges::count(sizes, Dim(-1)) > 1)
+        compiler::fail("reshape: only one size may be -1");
       *rest = 1;
       *rest = floor_div(element_count(value.shape()), element_count(sizes));
     }

@@ -110,7 +110,8 @@ std::vector<Value> Compiled::run(std::span<const Argument> arguments) const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     if (slot.type.is<abstract::Ref>()) {
-      const Ref::Impl& ref = slot.captured ? *slot.captured : Trace::impl_of(*arguments[*slot.argument].ref);
+      const Ref::Impl& ref =
+          slot.captured ? *slot.captured : Trace::impl_of(*arguments[*slot.argument].ref);
       runner->refs.push_back(*ref.stored);
     } else if (const ffi::ValueView given = arguments[*slot.argument].value; slot.is_number) {
       runner->numbers[i] = given.raw().as;

@@ -16,7 +16,8 @@ Values values_like(Trace& trace, const Arrays& arrays, const Values& like) {
   Values values;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const bool has_model = i < like.size() && like[i].type().is<abstract::Tensor>();
-    values.push_back(has_model ? trace.value_like(arrays[i], like[i].dtype()) : trace.value(arrays[i]));
+    values.push_back(has_model ? trace.value_like(arrays[i], like[i].dtype())
+                               : trace.value(arrays[i]));
   }
   return values;
 }
@@ -46,12 +47,14 @@ Arrays while_loop(const Body& condition, const Body& body, const Arrays& initial
     const auto step = [&](const Values& carried) {
       Values next = values_like(trace, body(trace.arrays(carried)), carried);
       if (next.size() != carried.size()) {
-        compiler::fail("while_loop: the body takes {} values, but returns {}", carried.size(), next.size());
+        compiler::fail("while_loop: the body takes {} values, but returns {}", carried.size(),
+                       next.size());
       }
       next.insert(next.begin(), only(trace, condition(trace.arrays(next))));
       return next;
     };
-    return trace.arrays(compiler::while_loop(only(trace, condition(trace.arrays(start))), start, step));
+    return trace.arrays(
+        compiler::while_loop(only(trace, condition(trace.arrays(start))), start, step));
   });
 }
 
@@ -60,9 +63,11 @@ Arrays scan(const Body& body, const Arrays& initial, const Arrays& sequences,
   return traced([&](Trace& trace) {
     const Values start = trace.values(initial), over = trace.values(sequences);
     if (!length && over.empty()) compiler::fail("scan: give it sequences, or a length");
-    const auto step = [&](const Values& given) { return values_like(trace, body(trace.arrays(given)), start); };
-    return trace.arrays(
-        compiler::scan(trace.builder(), length ? *length : over[0].dim(0), start, over, reverse, step));
+    const auto step = [&](const Values& given) {
+      return values_like(trace, body(trace.arrays(given)), start);
+    };
+    return trace.arrays(compiler::scan(trace.builder(), length ? *length : over[0].dim(0), start,
+                                       over, reverse, step));
   });
 }
 

@@ -56,7 +56,9 @@ Array operator~(const Array& x) { return unary(ops::operator~, x); }
 Array operator+(const Array& a, const Array& b) { return binary(plus, a, b); }
 Array operator-(const Array& a, const Array& b) { return binary(ops::operator-, a, b); }
 Array operator*(const Array& a, const Array& b) { return binary(times, a, b); }
-Array operator/(const Array& a, const Array& b) { return binary(ops::operator/, a, b, Domain::kReal); }
+Array operator/(const Array& a, const Array& b) {
+  return binary(ops::operator/, a, b, Domain::kReal);
+}
 Array operator%(const Array& a, const Array& b) { return binary(ops::modulo, a, b); }
 Array operator&(const Array& a, const Array& b) { return binary(ops::operator&, a, b); }
 Array operator|(const Array& a, const Array& b) { return binary(ops::operator|, a, b); }

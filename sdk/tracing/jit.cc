@@ -42,10 +42,12 @@ JitCache::JitCache(Options options) : state_(std::make_shared<State>()) {
   state_->options = std::move(options);
 }
 
-JitCache::Results JitCache::run(const std::string& structure, const std::vector<Argument>& arguments,
+JitCache::Results JitCache::run(const std::string& structure,
+                                const std::vector<Argument>& arguments,
                                 const Tracer& tracer) const {
   if (internal::Trace::find()) {
-    internal::fail("TraceError", "inside a traced function, call the plain function and not its jit");
+    internal::fail("TraceError",
+                   "inside a traced function, call the plain function and not its jit");
   }
   std::vector<Compiled::Argument> given;
   for (const Argument& argument : arguments) {

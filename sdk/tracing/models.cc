@@ -30,7 +30,8 @@ compiler::Value argument_for(Trace& trace, const compiler::Input& input, const c
   }
   const abstract::DType wanted = (list ? list->element : type).as<abstract::Tensor>().dtype();
   compiler::Value value = trace.value_like(found->second, wanted);
-  if (value.dtype() == abstract::float64 && wanted == abstract::float32) value = convert(value, wanted);
+  if (value.dtype() == abstract::float64 && wanted == abstract::float32)
+    value = convert(value, wanted);
   return list ? compiler::list_of({value}) : value;
 }
 
@@ -78,14 +79,16 @@ NamedArrays call(const Model& model, const NamedArrays& inputs, const NamedRefs&
       const compiler::Input& input = program.inputs[i];
       const compiler::Type& type = program.type(program.main.parameters[i]);
       if (type.is<abstract::Ref>() && !state.contains(input.name)) {
-        compiler::fail("the model's state \"{}\" is missing\n  pass the refs of initial_state", input.name);
+        compiler::fail("the model's state \"{}\" is missing\n  pass the refs of initial_state",
+                       input.name);
       }
       arguments.push_back(type.is<abstract::Ref>() ? trace.value(state.at(input.name))
                                                    : argument_for(trace, input, type, inputs));
     }
     const compiler::Values results = inline_program(trace.builder(), program, arguments);
     NamedArrays outputs;
-    for (size_t i = 0; i < results.size(); ++i) outputs[program.outputs[i].name] = trace.array(results[i]);
+    for (size_t i = 0; i < results.size(); ++i)
+      outputs[program.outputs[i].name] = trace.array(results[i]);
     return outputs;
   });
 }
@@ -99,11 +102,13 @@ NamedRefs initial_state(const Model& model, const std::map<std::string, int64_t>
     std::vector<int64_t> shape;
     for (const Dim& size : *port->shape) {
       std::map<std::string, Dim> known;
-      for (const std::string& symbol : size.symbols()) known[symbol] = sizes.contains(symbol) ? sizes.at(symbol) : 1;
+      for (const std::string& symbol : size.symbols())
+        known[symbol] = sizes.contains(symbol) ? sizes.at(symbol) : 1;
       if (size.is_unknown()) options.growing.push_back(std::ssize(shape));
       shape.push_back(size.substitute(known).constant().value_or(0));
     }
-    const Tensor first = input.fallback ? internal::tensor_of(*input.fallback) : Tensor::zeros(port->dtype, shape);
+    const Tensor first =
+        input.fallback ? internal::tensor_of(*input.fallback) : Tensor::zeros(port->dtype, shape);
     refs.emplace(input.name, Ref(first, options));
   }
   return refs;

@@ -8,7 +8,8 @@ namespace {
 
 NamedRefs zeros_for(const NamedRefs& parameters, const std::string& suffix) {
   if (internal::Trace::find()) {
-    internal::fail("TraceError", "an optimiser made here would start afresh in each call\n  make it outside");
+    internal::fail("TraceError",
+                   "an optimiser made here would start afresh in each call\n  make it outside");
   }
   NamedRefs refs;
   for (const auto& [name, parameter] : parameters) {
@@ -20,7 +21,8 @@ NamedRefs zeros_for(const NamedRefs& parameters, const std::string& suffix) {
 }
 
 const Array& gradient_of(const NamedArrays& gradients, const std::string& name) {
-  if (!gradients.contains(name)) internal::fail("KeyError", "there is no gradient for \"{}\"", name);
+  if (!gradients.contains(name))
+    internal::fail("KeyError", "there is no gradient for \"{}\"", name);
   return gradients.at(name);
 }
 
@@ -47,7 +49,8 @@ AdamW::AdamW(NamedRefs parameters, AdamWOptions options)
     : parameters_(std::move(parameters)),
       means_(zeros_for(parameters_, ".mean")),
       squares_(zeros_for(parameters_, ".square")),
-      count_(Tensor::zeros(int64, {}), {(parameters_.empty() ? "" : parameters_.begin()->first) + ".steps"}),
+      count_(Tensor::zeros(int64, {}),
+             {(parameters_.empty() ? "" : parameters_.begin()->first) + ".steps"}),
       options_(options) {}
 
 void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const {
@@ -64,8 +67,10 @@ void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const
     means_.at(name).set(mean);
     squares_.at(name).set(square);
     const DType dtype = parameter.dtype();
-    const Array kept = weight_decay == 0 ? parameter.get() : parameter * (1 - learning_rate * weight_decay);
-    parameter.set(kept - astype(step_size, dtype) * mean / (sqrt(square) * astype(correction, dtype) + epsilon));
+    const Array kept =
+        weight_decay == 0 ? parameter.get() : parameter * (1 - learning_rate * weight_decay);
+    parameter.set(kept - astype(step_size, dtype) * mean /
+                             (sqrt(square) * astype(correction, dtype) + epsilon));
   }
 }
 

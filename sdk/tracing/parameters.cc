@@ -33,13 +33,16 @@ void save_onnx(const Model& model, const NamedRefs& parameters, const std::strin
       internal::fail("KeyError", "\"{}\" is not one of the model's parameters", name);
     }
     const compiler::Constant& old = *input->fallback;
-    if (tuned.dtype() != DType(old.dtype) || !std::ranges::equal(tuned.shape(), old.shape) || old.dtype.bits < 8) {
+    if (tuned.dtype() != DType(old.dtype) || !std::ranges::equal(tuned.shape(), old.shape) ||
+        old.dtype.bits < 8) {
       internal::fail("TypeError", "parameter \"{}\" is {}, and cannot be written from {}", name,
-                     ffi::describe(old.dtype, old.shape), ffi::describe(tuned.dtype(), tuned.shape()));
+                     ffi::describe(old.dtype, old.shape),
+                     ffi::describe(tuned.dtype(), tuned.shape()));
     }
     contents[name] = {static_cast<const char*>(tuned.data()), tuned.bytes()};
   }
-  internal::translated([&] { formats::write_file(path, formats::replace_initializers(original, contents)); });
+  internal::translated(
+      [&] { formats::write_file(path, formats::replace_initializers(original, contents)); });
 }
 
 }  // namespace tenon

@@ -21,7 +21,8 @@ RefOptions normalised(RefOptions options, size_t rank) {
 
 const runtime::Ref& stored(const Ref& ref, const char* method, const char* instead) {
   if (Trace::find() || Trace::is_traced(ref)) {
-    fail("TraceError", "{} works only outside a traced function, on a ref made there\n  use {}", method, instead);
+    fail("TraceError", "{} works only outside a traced function, on a ref made there\n  use {}",
+         method, instead);
   }
   return *Trace::impl_of(ref).stored;
 }
@@ -29,8 +30,11 @@ const runtime::Ref& stored(const Ref& ref, const char* method, const char* inste
 // As in NumPy, a value is converted within its kind, and from bool or integer upwards.
 compiler::Value to_write(Trace& trace, const Ref& ref, const Array& value) {
   const abstract::DType dtype = ref.dtype(), given = Trace::type_of(value).dtype;
-  const bool loses = dtype == abstract::boolean ? given != dtype : is_floating(given) && !is_floating(dtype);
-  if (loses) compiler::fail("a ref of {} cannot take {}\n  convert it with astype", name(dtype), name(given));
+  const bool loses =
+      dtype == abstract::boolean ? given != dtype : is_floating(given) && !is_floating(dtype);
+  if (loses)
+    compiler::fail("a ref of {} cannot take {}\n  convert it with astype", name(dtype),
+                   name(given));
   return trace.value(value, dtype);
 }
 
@@ -42,7 +46,8 @@ Ref::Ref(const Tensor& initial, RefOptions options) {
     return;
   }
   impl_ = internal::translated([&] {
-    return std::make_shared<const Impl>(Impl{runtime::Ref(initial), normalised(options, initial.rank())});
+    return std::make_shared<const Impl>(
+        Impl{runtime::Ref(initial), normalised(options, initial.rank())});
   });
 }
 
@@ -74,7 +79,9 @@ Tensor Ref::read() const {
 void Ref::write(const Tensor& contents) const {
   const runtime::Ref& target = stored(*this, "write", "set");
   const Shape sizes = internal::sizes_of(*impl_);
-  const auto fits = [](const Dim& size, int64_t given) { return size.is_unknown() || size == given; };
+  const auto fits = [](const Dim& size, int64_t given) {
+    return size.is_unknown() || size == given;
+  };
   if (contents.dtype() != dtype() || !std::ranges::equal(sizes, contents.shape(), fits)) {
     fail("TypeError", "a ref of {}{} cannot take {}", dtype().name(), abstract::str(sizes),
          ffi::describe(contents.dtype(), contents.shape()));
@@ -112,7 +119,8 @@ void Ref::append(const Array& value, std::optional<int64_t> axis) const {
     const compiler::Value ref = trace.value(*this);
     const Shape& sizes = contents(ref).shape();
     const auto growing = std::ranges::find_if(sizes, &Dim::is_unknown);
-    if (growing == sizes.end()) compiler::fail("the ref has no axis that may grow\n  list one as `growing`");
+    if (growing == sizes.end())
+      compiler::fail("the ref has no axis that may grow\n  list one as `growing`");
     ref_append(ref, to_write(trace, *this, value), axis.value_or(growing - sizes.begin()));
   });
 }

@@ -114,10 +114,11 @@ int64_t Trace::value_of(const Dim& size) {
   if (size.constant()) return *size.constant();
   const std::optional<int64_t> value = size.substitute(examples_).constant();
   if (!value) {
-    fail("TraceError",
-         "the size {} has no value until the program runs\n  compute with it as it is, or use cond, "
-         "while_loop or scan",
-         size.str());
+    fail(
+        "TraceError",
+        "the size {} has no value until the program runs\n  compute with it as it is, or use cond, "
+        "while_loop or scan",
+        size.str());
   }
   if (!std::ranges::count(guards_, size, &Guard::size)) guards_.push_back({size, *value});
   return *value;
@@ -127,16 +128,20 @@ Recording Trace::finish(const Arrays& results, std::vector<compiler::Output> out
   const compiler::Values leaves = values(results);
   for (const compiler::Value& leaf : leaves) {
     if (!leaf.type().is<abstract::Ref>()) continue;
-    fail("TraceError", "a ref that was made here would escape\n  read it, or freeze it, and return that");
+    fail("TraceError",
+         "a ref that was made here would escape\n  read it, or freeze it, and return that");
   }
-  while (outputs.size() < leaves.size()) outputs.push_back({fmt::format("result {}", outputs.size())});
+  while (outputs.size() < leaves.size())
+    outputs.push_back({fmt::format("result {}", outputs.size())});
   const compiler::Environment environment = builder_.environment();
   Recording recording{builder_.finish(std::move(outputs), leaves), slots_, guards_};
   if (!guards_.empty()) recording.program = pinned(recording, environment);
   return recording;
 }
 
-bool Trace::is_literal(const Array& x) { return !std::holds_alternative<Array::Traced>(x.contents_); }
+bool Trace::is_literal(const Array& x) {
+  return !std::holds_alternative<Array::Traced>(x.contents_);
+}
 
 bool Trace::is_traced(const Ref& ref) { return !is_literal(ref.traced_); }
 
@@ -144,7 +149,8 @@ abstract::Promoted Trace::type_of(const Array& x) {
   if (const auto* traced = std::get_if<Array::Traced>(&x.contents_)) {
     return {current().recorded(x).dtype(), traced->is_weak};
   }
-  if (std::holds_alternative<std::monostate>(x.contents_)) fail("TraceError", "an Array has no value");
+  if (std::holds_alternative<std::monostate>(x.contents_))
+    fail("TraceError", "an Array has no value");
   if (std::holds_alternative<bool>(x.contents_)) return {abstract::boolean};
   return {std::holds_alternative<double>(x.contents_) ? abstract::float64 : abstract::int64, true};
 }
@@ -153,7 +159,8 @@ compiler::Value Trace::recorded(const Array& x) {
   const auto& traced = std::get<Array::Traced>(x.contents_);
   if (traced.trace == serial_) return {&builder_, traced.id};
   fail("TraceError",
-       "a traced value has leaked from the function that made it\n  return it, or store it in a Ref");
+       "a traced value has leaked from the function that made it\n  return it, or store it in a "
+       "Ref");
 }
 
 compiler::Value Trace::value(const Array& x) {
@@ -207,7 +214,8 @@ Arrays Trace::arrays(const compiler::Values& values) const {
 }
 
 compiler::Builder::Body Trace::body(const detail::Body& function) {
-  return [this, &function](const compiler::Values& given) { return values(function(arrays(given))); };
+  return
+      [this, &function](const compiler::Values& given) { return values(function(arrays(given))); };
 }
 
 }  // namespace tenon::internal

@@ -54,7 +54,8 @@ class Trace {
 
   // ---- Inputs ----
 
-  // The call's next argument. A number is weak. Sizes that are equal in the examples share a symbol.
+  // The call's next argument. A number is weak. Sizes that are equal in the examples share a
+  // symbol.
   Array add_argument(ffi::ValueView example);
   Ref add_argument(const Ref& example);
   Array add_input(const Port& port);
@@ -68,7 +69,9 @@ class Trace {
   static bool is_literal(const Array& x);
   static bool is_traced(const Ref& ref);
   static const Ref::Impl& impl_of(const Ref& ref) { return *ref.impl_; }
-  static const std::shared_ptr<const Ref::Impl>& shared_impl_of(const Ref& ref) { return ref.impl_; }
+  static const std::shared_ptr<const Ref::Impl>& shared_impl_of(const Ref& ref) {
+    return ref.impl_;
+  }
 
   // A weak one comes as a float32 or an int64.
   compiler::Value value(const Array& x);

@@ -22,7 +22,8 @@ Values primals_of(Trace& trace, const Arrays& arrays) {
 // A tangent or a cotangent for each of `like`. A number fills its whole shape.
 Values directions_of(Trace& trace, const Arrays& arrays, const Values& like) {
   if (arrays.size() != like.size()) {
-    compiler::fail("{} tangents or cotangents are needed, but {} were given", like.size(), arrays.size());
+    compiler::fail("{} tangents or cotangents are needed, but {} were given", like.size(),
+                   arrays.size());
   }
   Values values;
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -38,15 +39,16 @@ Values directions_of(Trace& trace, const Arrays& arrays, const Values& like) {
 std::pair<Arrays, Arrays> jvp(const Body& function, const Arrays& primals, const Arrays& tangents) {
   return traced([&](Trace& trace) {
     const Values at = primals_of(trace, primals);
-    const compiler::Jvp both =
-        compiler::jvp(trace.builder(), trace.body(function), at, directions_of(trace, tangents, at));
+    const compiler::Jvp both = compiler::jvp(trace.builder(), trace.body(function), at,
+                                             directions_of(trace, tangents, at));
     return std::pair(trace.arrays(both.results), trace.arrays(both.tangents));
   });
 }
 
 std::pair<Arrays, Body> vjp(const Body& function, const Arrays& primals) {
   return traced([&](Trace& trace) {
-    const compiler::Vjp both = compiler::vjp(trace.builder(), trace.body(function), primals_of(trace, primals));
+    const compiler::Vjp both =
+        compiler::vjp(trace.builder(), trace.body(function), primals_of(trace, primals));
     const Arrays results = trace.arrays(both.results);
     const Body pullback = [both, results](const Arrays& cotangents) {
       return traced([&](Trace& later) {
@@ -68,15 +70,18 @@ std::pair<Arrays, Arrays> value_and_grad(const Body& function, const Arrays& pri
 
 Arrays vmap(const Body& function, const Arrays& arguments, const VmapOptions& options) {
   return traced([&](Trace& trace) {
-    return trace.arrays(compiler::vmap(trace.builder(), trace.body(function), trace.values(arguments),
-                                       options.in_axes, {options.axis_name, options.axis_size}));
+    return trace.arrays(compiler::vmap(trace.builder(), trace.body(function),
+                                       trace.values(arguments), options.in_axes,
+                                       {options.axis_name, options.axis_size}));
   });
 }
 
-Arrays custom_derivative(const Body& function, const Arrays& arguments, bool is_reverse, const Rule& rule) {
+Arrays custom_derivative(const Body& function, const Arrays& arguments, bool is_reverse,
+                         const Rule& rule) {
   return traced([&](Trace& trace) {
     const auto flat_rule = [&](const Values& primals, const Values& results, const Values& given) {
-      return directions_of(trace, rule(trace.arrays(primals), trace.arrays(results), trace.arrays(given)),
+      return directions_of(trace,
+                           rule(trace.arrays(primals), trace.arrays(results), trace.arrays(given)),
                            is_reverse ? primals : results);
     };
     return trace.arrays(compiler::custom_derivative(

@@ -25,7 +25,9 @@ def rows_of(name: str) -> list[Row]:
 
 def measure(names: list[str], threads: int) -> tuple[dict[str, float], list[Row]]:
     """Each piece of work gets a new process, whose libraries all see only the allowed CPUs."""
-    limits = json.loads(subprocess.run("tests/benchmarks/limits", check=True, stdout=subprocess.PIPE).stdout)
+    limits = json.loads(
+        subprocess.run("tests/benchmarks/limits", check=True, stdout=subprocess.PIPE).stdout
+    )
     print(report.heading(threads, limits))
     rows = []
     for name in names:

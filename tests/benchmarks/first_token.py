@@ -1,4 +1,4 @@
-"""`first_token.py tenon|onnxruntime MODEL`: the cost of opening a decoder, in a process of its own."""
+"""`first_token.py tenon|onnxruntime MODEL`: what it costs a new process to open a decoder."""
 
 import importlib
 import json

@@ -44,7 +44,8 @@ double read(const char* data, size_t bytes) {
   constexpr size_t kStreams = 4, kLine = 64;
   const volatile char* const start = data;
   for (size_t at = 0; at < bytes / kStreams; at += kLine) {
-    for (size_t stream = 0; stream < kStreams; ++stream) (void)start[stream * (bytes / kStreams) + at];
+    for (size_t stream = 0; stream < kStreams; ++stream)
+      (void)start[stream * (bytes / kStreams) + at];
   }
   return bytes;
 }
@@ -72,10 +73,12 @@ int main() {
   sched_getaffinity(0, sizeof allowed, &allowed);
   const int threads = CPU_COUNT(&allowed);
   constexpr size_t kBytes = size_t{1} << 30;
-  auto* data = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* data = static_cast<char*>(
+      mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   madvise(data, kBytes, MADV_HUGEPAGE);
   std::memset(data, 1, kBytes);
   const size_t share = kBytes / threads;
-  std::printf("{\"gflops\": %.1f, \"gigabytes\": %.1f}\n", rate(threads, [](int) { return multiply(); }),
+  std::printf("{\"gflops\": %.1f, \"gigabytes\": %.1f}\n",
+              rate(threads, [](int) { return multiply(); }),
               rate(threads, [&](int i) { return read(data + i * share, share); }));
 }

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import tenon
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-import tenon
 from tests.benchmarks.timing import Row, interleaved
 from tests.models.comparison import sentences
 
@@ -56,7 +56,9 @@ def minilm() -> Iterator[Row]:
     contest = Contest(_minilm_path())
     for batch, length in [(1, 16), (1, 128), (8, 128), (1, 19), (5, 93)]:
         operations = 2 * 6 * batch * length * (12 * 384**2 + 2 * length * 384)
-        yield contest.row(f"MiniLM {batch}×{length}", sentences(batch, length), operations=operations)
+        yield contest.row(
+            f"MiniLM {batch}×{length}", sentences(batch, length), operations=operations
+        )
 
 
 def new_shapes() -> Iterator[Row]:
@@ -85,11 +87,15 @@ def vit() -> Iterator[Row]:
 
 def whisper() -> Iterator[Row]:
     contest = Contest(MODELS / "whisper-tiny/encoder_model.onnx")
-    yield contest.row("Whisper-tiny's encoder", {"input_features": _noise(1, 80, 3000)}, operations=36.9e9)
+    yield contest.row(
+        "Whisper-tiny's encoder", {"input_features": _noise(1, 80, 3000)}, operations=36.9e9
+    )
 
 
 def piper() -> Iterator[Row]:
-    path = hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    path = hf_hub_download(
+        "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    )
     inputs = {
         "input": np.random.default_rng(0).integers(3, 60, (1, 100)),
         "input_lengths": np.array([100]),
@@ -106,14 +112,20 @@ def int8_minilm() -> Iterator[Row]:
 
 def _tokens(tokens: Any, start: int) -> dict[str, Any]:
     end = start + tokens.shape[1]
-    return {"input_ids": tokens, "attention_mask": np.ones((1, end), np.int64), "position_ids": np.arange(start, end)[None]}
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.ones((1, end), np.int64),
+        "position_ids": np.arange(start, end)[None],
+    }
 
 
 def _peer_step(peer: Any, prompt: Any) -> Any:
     """The cache stays in ONNX Runtime's own values, so Python copies nothing."""
     wrap = onnxruntime.OrtValue.ortvalue_from_numpy
     ports = [port for port in peer.get_inputs() if port.name.startswith("past_key_values.")]
-    empty = {port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports}
+    empty = {
+        port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports
+    }
     presents = peer.run(None, _tokens(prompt, 0) | empty)[1:]
     feed = dict(zip(empty, presents, strict=True)) | _tokens(prompt[:, :1], prompt.shape[1])
     values = {name: wrap(np.ascontiguousarray(each)) for name, each in feed.items()}
@@ -136,7 +148,9 @@ def _step(model: tenon.Model, prompt: Any) -> Any:
 
 def _text() -> Any:
     tokenizer = tokenizers.Tokenizer.from_file(str(GPT2.parent / "tokenizer.json")).compile()
-    return np.array(tokenizer.encode(" ".join(Path("LICENSE").read_text().split())).ids, np.int64)[None, :1000]
+    return np.array(tokenizer.encode(" ".join(Path("LICENSE").read_text().split())).ids, np.int64)[
+        None, :1000
+    ]
 
 
 def _perplexity(model: tenon.Model, text: Any) -> float:
@@ -147,7 +161,11 @@ def _perplexity(model: tenon.Model, text: Any) -> float:
 
 def gpt2() -> Iterator[Row]:
     peer, text = peer_session(GPT2), _text()
-    for precision, width, tolerance in [("f32", 4, 1e-4), ("bf16", 2, 0.02), ("int8", 1.0625, 0.05)]:
+    for precision, width, tolerance in [
+        ("f32", 4, 1e-4),
+        ("bf16", 2, 0.02),
+        ("int8", 1.0625, 0.05),
+    ]:
         model = tenon.load(GPT2, backend="cpu", state="auto", precision=precision)
         note = f"perplexity {_perplexity(model, text):.3f}"
         for context in (16, 1000):
@@ -156,12 +174,17 @@ def gpt2() -> Iterator[Row]:
             step, peer_step, undo = interleaved(ours, theirs, ours.undo)
             read = GPT2_WEIGHTS * width + context * 24 * 768 * 4
             name = f"GPT-2 {precision}, a token at context {context}"
-            yield Row(name, step, peer_step, bytes_read=read, note=f"{note}; undo {undo * 1e6:.1f} µs")
+            yield Row(
+                name, step, peer_step, bytes_read=read, note=f"{note}; undo {undo * 1e6:.1f} µs"
+            )
 
 
 def four_bits() -> Iterator[Row]:
     path, prompt = MODELS / "smollm2-q4/model.onnx", np.arange(100, 116)[None]
-    ours, theirs = _step(tenon.load(path, backend="cpu", state="auto"), prompt), _peer_step(peer_session(path), prompt)
+    ours, theirs = (
+        _step(tenon.load(path, backend="cpu", state="auto"), prompt),
+        _peer_step(peer_session(path), prompt),
+    )
     _require_close(ours(), theirs(), 1e-3)
     step, peer_step = interleaved(ours, theirs)
     yield Row("SmolLM2 4-bit export, a token", step, peer_step)
@@ -169,10 +192,17 @@ def four_bits() -> Iterator[Row]:
 
 def first_token() -> Iterator[Row]:
     def measure(runtime: str) -> Any:
-        command = [sys.executable, str(Path(__file__).with_name("first_token.py")), runtime, str(GPT2)]
+        command = [
+            sys.executable,
+            str(Path(__file__).with_name("first_token.py")),
+            runtime,
+            str(GPT2),
+        ]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     rounds = [(measure("tenon"), measure("onnxruntime")) for _ in range(3)]
     for name, key, unit in [("time", "seconds", "s"), ("peak memory", "megabytes", "MB")]:
-        ours, theirs = (statistics.median(each[key] for each in side) for side in zip(*rounds, strict=True))
+        ours, theirs = (
+            statistics.median(each[key] for each in side) for side in zip(*rounds, strict=True)
+        )
         yield Row(f"GPT-2 to its first token, {name}", ours, theirs, unit=unit)

@@ -16,7 +16,8 @@ class Peer {
  public:
   Peer(const std::string& library, const std::string& model) {
     using GetApi = void* const*(uint32_t);
-    GetApi* const* base = tenon::ffi::Library::open(library).find<GetApi* const*()>("OrtGetApiBase")();
+    GetApi* const* base =
+        tenon::ffi::Library::open(library).find<GetApi* const*()>("OrtGetApiBase")();
     table_ = base[0](1);
     void *environment, *options, *memory;
     call(kCreateEnv, 3, "peer", &environment);
@@ -32,7 +33,8 @@ class Peer {
     const char *const inputs[] = {"a", "b"}, *const outputs[] = {"c"};
     void *const values[] = {input_, input_}, *result = nullptr;
     float* elements;
-    call(kRun, session_, nullptr, &inputs[0], &values[0], size_t{2}, &outputs[0], size_t{1}, &result);
+    call(kRun, session_, nullptr, &inputs[0], &values[0], size_t{2}, &outputs[0], size_t{1},
+         &result);
     call(kGetTensorMutableData, result, &elements);
     const float first = *elements;
     reinterpret_cast<void (*)(void*)>(table_[kReleaseValue])(result);
@@ -75,7 +77,8 @@ Function on_peer(const std::string& library, const std::string& model) {
 }
 
 Function on_tenon(const std::string& model) {
-  const auto session = std::make_shared<tenon::Session>(tenon::load(model, {.backend = "cpu"}).session());
+  const auto session =
+      std::make_shared<tenon::Session>(tenon::load(model, {.backend = "cpu"}).session());
   return {"on_tenon", [session](int count) {
             const tenon::Tensor input({1.f, 2.f, 3.f, 4.f}, {kLength});
             const tenon::Value inputs[] = {input, input};

@@ -1,5 +1,6 @@
 """Small programs beside ONNX Runtime and JAX."""
 
+import contextlib
 import statistics
 import tempfile
 import time
@@ -11,8 +12,8 @@ import jax
 import numpy as np
 import onnx.parser
 import onnxruntime
-
 import tenon
+
 from tests.benchmarks.models import peer_session
 from tests.benchmarks.timing import Row, interleaved
 
@@ -26,7 +27,10 @@ def _onnx(text: str) -> Any:
 
 
 def _runs(text: str, inputs: Any) -> tuple[Any, Any]:
-    session, peer = tenon.load_from_memory(_onnx(text), backend="cpu").session(), peer_session(_onnx(text))
+    session, peer = (
+        tenon.load_from_memory(_onnx(text), backend="cpu").session(),
+        peer_session(_onnx(text)),
+    )
     runs = lambda: session.run(inputs)["y"], lambda: peer.run(None, inputs)[0]
     np.testing.assert_allclose(runs[0](), runs[1](), rtol=1e-4, atol=1e-5)
     return runs
@@ -39,7 +43,9 @@ def elementwise() -> Iterator[Row]:
         e = Sub(d, q)  f = Abs(e)  g = Mul(f, p)  y = Add(g, x) }"""
     compiled = jax.jit(lambda x: abs(jax.nn.relu(x * 1.5 + 0.25) * x - 0.25) * 1.5 + x)
     placed = jax.numpy.asarray(x)
-    ours, theirs, jaxs = interleaved(*_runs(text, {"x": x}), lambda: compiled(placed).block_until_ready())
+    ours, theirs, jaxs = interleaved(
+        *_runs(text, {"x": x}), lambda: compiled(placed).block_until_ready()
+    )
     yield Row("8 operations on 4M floats", ours, theirs, bytes_read=2 * x.nbytes)
     yield Row("8 operations on 4M floats", ours, jaxs, "JAX", bytes_read=2 * x.nbytes)
 
@@ -73,13 +79,17 @@ def tiny_call() -> Iterator[Row]:
     a, b = tenon.numpy.ones(4), jax.numpy.ones(4)
     np.testing.assert_array_equal(ours(a), theirs(b))
     times = interleaved(
-        lambda: [ours(a) for _ in range(100)], lambda: [theirs(b).block_until_ready() for _ in range(100)]
+        lambda: [ours(a) for _ in range(100)],
+        lambda: [theirs(b).block_until_ready() for _ in range(100)],
     )
     yield Row("A call of a tiny function from Python", times[0] / 100, times[1] / 100, "JAX")
 
 
 def _weights() -> list[Any]:
-    return [[RANDOM.normal(0, n**-0.5, (n, m)).astype(np.float32), np.zeros(m, np.float32)] for n, m in LAYERS]
+    return [
+        [RANDOM.normal(0, n**-0.5, (n, m)).astype(np.float32), np.zeros(m, np.float32)]
+        for n, m in LAYERS
+    ]
 
 
 def _network(nn: Any, weights: Any, x: Any) -> Any:
@@ -125,11 +135,19 @@ def adam() -> Iterator[Row]:
         means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
         squares = jax.tree.map(lambda s, g: 0.999 * s + 0.001 * g * g, squares, gradients)
         rate, scale = 1e-5 / (1 - 0.9**count), (1 - 0.999**count) ** -0.5
-        weights = jax.tree.map(lambda w, m, s: w - rate * m / (s**0.5 * scale + 1e-8), weights, means, squares)
+        weights = jax.tree.map(
+            lambda w, m, s: w - rate * m / (s**0.5 * scale + 1e-8), weights, means, squares
+        )
         return value, (weights, means, squares, count + 1)
 
-    compiled, batch = jax.jit(jax_step, donate_argnums=0), jax.tree.map(jax.numpy.asarray, (x, labels))
-    state = (*(jax.tree.map(make, start) for make in (jax.numpy.array, *[jax.numpy.zeros_like] * 2)), 1.0)
+    compiled, batch = (
+        jax.jit(jax_step, donate_argnums=0),
+        jax.tree.map(jax.numpy.asarray, (x, labels)),
+    )
+    state = (
+        *(jax.tree.map(make, start) for make in (jax.numpy.array, *[jax.numpy.zeros_like] * 2)),
+        1.0,
+    )
 
     def run_jax() -> Any:
         nonlocal state
@@ -149,9 +167,12 @@ def long_programs() -> Iterator[Row]:
     def seconds(count: int) -> float:
         lines = "x = sin(x) + y\n" * (count // 2)
         start = time.perf_counter()
-        tenon.load_from_memory(f"tenon 1\nfn main(x: f32[n], y: f32[n]) {{\n{lines}x }}", backend="cpu")
+        with contextlib.suppress(KeyError):  # For want of a backend, it stops after inference.
+            tenon.load_from_memory(
+                f"tenon 1\nfn main(x: f32[n], y: f32[n]) {{\n{lines}x }}", backend="none"
+            )
         return time.perf_counter() - start
 
     rounds = [(seconds(100_000), seconds(10_000)) for _ in range(3)]
     long, short = (statistics.median(side) for side in zip(*rounds, strict=True))
-    yield Row("Compiling 100,000 operations", long, 10 * short, "Tenon, 10 × 10,000")
+    yield Row("Inferring 100,000 operations", long, 10 * short, "Tenon, 10 × 10,000")

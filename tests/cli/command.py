@@ -9,7 +9,9 @@ PREFIX = Path("prefix/bin/tenon").resolve().parents[1]
 DIGITS = Path("examples/digits").absolute()
 
 
-def tenon(*arguments: Any, status: int = 0, prefix: Path = PREFIX, env: Any = None, **options: Any) -> str:
+def tenon(
+    *arguments: Any, status: int = 0, prefix: Path = PREFIX, env: Any = None, **options: Any
+) -> str:
     """Requires that exit status, and returns all that was printed."""
     result = subprocess.run(
         [prefix / "bin/tenon", *map(str, arguments)],

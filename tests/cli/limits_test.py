@@ -29,7 +29,10 @@ def test_an_ordinary_model_runs():
 
 def doubling_functions(count):
     header = '<domain: "own", opset_import: ["": 21, "own": 1]>'
-    functions = [f"{header} f{i} (x) => (z) {{ y = own.f{i + 1}(x) z = own.f{i + 1}(y) }}" for i in range(count)]
+    functions = [
+        f"{header} f{i} (x) => (z) {{ y = own.f{i + 1}(x) z = own.f{i + 1}(y) }}"
+        for i in range(count)
+    ]
     return f"g (float x) => (float y) {{ y = own.f0(x) }} {' '.join(functions)} {header} f{count} (x) => (y) {{ y = Sin(x) }}"
 
 
@@ -71,7 +74,14 @@ def test_a_program_past_a_limit_is_refused(body, flags, message, tmp_path):
 def counting(tmp_path):
     (tmp_path / "p.tn").write_text("tenon 1\nfn main(all: ref<f32[8000000]>) { all[...] += 1 }")
     tenon("run", tmp_path / "p.tn", "--save-state", tmp_path / "state")
-    return ["run", tmp_path / "p.tn", "--load-state", tmp_path / "state", "--save-state", tmp_path / "state"]
+    return [
+        "run",
+        tmp_path / "p.tn",
+        "--load-state",
+        tmp_path / "state",
+        "--save-state",
+        tmp_path / "state",
+    ]
 
 
 def test_a_save_that_is_killed_leaves_the_old_state_or_the_new(counting):

@@ -26,7 +26,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_outputs_are_printed_with_their_names_and_types():
-    assert tenon("run", MODEL, "-i", SEVEN).startswith("digit: i64[1] = [7]\nchances: f32[1, 10] = [")
+    assert tenon("run", MODEL, "-i", SEVEN).startswith(
+        "digit: i64[1] = [7]\nchances: f32[1, 10] = ["
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,9 @@ def test_inputs_are_read_as_people_save_them(folder, files):
     np.savez("numbered.npz", A, B)
     safetensors.numpy.save_file({"a": A, "b": B}, "both.safetensors")
     onnx.save_tensor(onnx.numpy_helper.from_array(B, "b"), "b.pb")
-    (folder / "both.json").write_text(json.dumps({"b": B.tolist(), "a": A.tolist()}, indent=1), "utf-8-sig", newline="\r\n")
+    (folder / "both.json").write_text(
+        json.dumps({"b": B.tolist(), "a": A.tolist()}, indent=1), "utf-8-sig", newline="\r\n"
+    )
     (folder / "bare.json").write_text("[1, 2, 3]")
     tenon("run", "sub.tn", *(f"--input={file}" for file in files), "-o", "out.npz")
     np.testing.assert_array_equal(np.load("out.npz")["c"], (A - B).astype(np.float32), strict=True)
@@ -64,8 +68,15 @@ def test_inputs_are_read_as_people_save_them(folder, files):
 )
 def test_a_failure_names_its_cause_and_leaves_no_file(folder, arguments, messages):
     (folder / "cut.onnx").write_bytes(MODEL.read_bytes()[:5000])
-    (folder / "pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
-    onnx.save(onnx.parser.parse_model(HEADER + "g (float x) => (float z) { y = Frobnicate(x) z = Twiddle(y) }"), "unknown.onnx")
+    (folder / "pointer.onnx").write_text(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
+    )
+    onnx.save(
+        onnx.parser.parse_model(
+            HEADER + "g (float x) => (float z) { y = Frobnicate(x) z = Twiddle(y) }"
+        ),
+        "unknown.onnx",
+    )
     np.save("wide.npy", np.arange(4))
     before = set(folder.iterdir())
     printed = tenon("run", *arguments, "-o", "out.npz", status=1)
@@ -85,7 +96,13 @@ def test_bad_usage_has_status_two(arguments):
 def test_weights_in_other_files_are_read_through_links_but_not_from_outside_the_folder(folder):
     (folder / "blobs").mkdir()
     (folder / "snapshots/main").mkdir(parents=True)
-    onnx.save(onnx.load(MODEL), "blobs/model", save_as_external_data=True, location="weights", size_threshold=0)
+    onnx.save(
+        onnx.load(MODEL),
+        "blobs/model",
+        save_as_external_data=True,
+        location="weights",
+        size_threshold=0,
+    )
     (folder / "blobs/weights").rename("blobs/1234")
     (folder / "snapshots/main/model.onnx").symlink_to("../../blobs/model")
     (folder / "snapshots/main/weights").symlink_to("../../blobs/1234")
@@ -98,9 +115,13 @@ def test_weights_in_other_files_are_read_through_links_but_not_from_outside_the_
 
 
 def test_state_is_saved_and_loaded(folder):
-    (folder / "sum.tn").write_text("tenon 1\nfn main(b: i64[3], total: ref<i64>) { total[...] += sum(b); total[...] }")
+    (folder / "sum.tn").write_text(
+        "tenon 1\nfn main(b: i64[3], total: ref<i64>) { total[...] += sum(b); total[...] }"
+    )
     tenon("run", "sum.tn", "-i", "b.npy", "--save-state", "state")
-    assert "= 12" in tenon("run", "sum.tn", "-i", "b.npy", "--load-state", "state", "--save-state", "state")
+    assert "= 12" in tenon(
+        "run", "sum.tn", "-i", "b.npy", "--load-state", "state", "--save-state", "state"
+    )
     assert "{Accum<1>, Read<1>} on total" in tenon("check", "sum.tn")
 
 
@@ -122,6 +143,11 @@ def test_explain_shows_each_section_and_keeps_names_as_text():
     model.graph.node[2].name, model.graph.node[4].name = name, "\x1b[2J"
     onnx.save(model, "named.onnx")
     printed = tenon("explain", "named.onnx", "--picture", "graph.svg")
-    assert [line.split()[1] for line in printed.splitlines() if line.startswith("==")] == ["optimised", "placement", "memory,", "profile,"]
+    assert [line.split()[1] for line in printed.splitlines() if line.startswith("==")] == [
+        "optimised",
+        "placement",
+        "memory,",
+        "profile,",
+    ]
     assert "\x1b" not in printed
     assert name in [each.text for each in ElementTree.parse("graph.svg").iter()]

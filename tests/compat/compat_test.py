@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-
 import tenon
+
 from tests.cli.command import PREFIX
 from tests.cli.command import tenon as command
 from tests.compat import surface
@@ -19,36 +19,61 @@ def test_no_name_or_flag_has_gone_and_each_new_one_is_recorded():
 
 
 def test_a_library_whose_headers_changed_has_a_new_version():
-    recorded = {name: (version, digest) for _, name, version, digest in (x.split() for x in RECORDED if x.startswith("library "))}
-    assert surface.libraries() == recorded, "raise the library's VERSION, and then run //tests/compat:record"
+    recorded = {
+        name: (version, digest)
+        for _, name, version, digest in (x.split() for x in RECORDED if x.startswith("library "))
+    }
+    assert surface.libraries() == recorded, (
+        "raise the library's VERSION, and then run //tests/compat:record"
+    )
 
 
 def structs(path):
     code = re.sub(r"//[^\n]*|/\*.*?\*/", "", path.read_text(), flags=re.S)
     bodies = re.findall(r"^(?:typedef )?(?:struct|union) (\w+) \{(.*?)^\}", code, re.S | re.M)
-    return {name: "".join(body.split()) for name, body in bodies}, set(re.findall(r"(TENON_\w+) = (-?\d+)", code))
+    return {name: "".join(body.split()) for name, body in bodies}, set(
+        re.findall(r"(TENON_\w+) = (-?\d+)", code)
+    )
 
 
 @pytest.mark.parametrize("header", ["tenon/plugins/abi.h", "tenon/ffi/c_api.h"])
 def test_the_c_structs_have_only_grown_at_their_ends(header):
-    (old, old_constants), (new, new_constants) = structs(HERE / "v1" / header), structs(PREFIX / "include" / header)
+    (old, old_constants), (new, new_constants) = (
+        structs(HERE / "v1" / header),
+        structs(PREFIX / "include" / header),
+    )
     assert len(old) > 10 and old_constants <= new_constants
     for name, fields in old.items():
-        assert new[name].startswith(fields) if fields.startswith("size_tstruct_size;") else new[name] == fields
+        assert (
+            new[name].startswith(fields)
+            if fields.startswith("size_tstruct_size;")
+            else new[name] == fields
+        )
 
 
 @pytest.mark.parametrize("shape", ["same", "shorter", "longer", "major"])
-def test_a_plugin_of_abi_one_runs_whatever_its_size_and_another_major_version_is_refused(shape, tmp_path):
+def test_a_plugin_of_abi_one_runs_whatever_its_size_and_another_major_version_is_refused(
+    shape, tmp_path
+):
     (tmp_path / "p.tn").write_text("tenon 1\nfn main(x: f32[1] = 0) { sin(x) + 1 }")
-    arguments, env = ["run", tmp_path / "p.tn", "--plugin-path", HERE / "libold_plugin.so"], {"SHAPE": shape}
+    arguments, env = (
+        ["run", tmp_path / "p.tn", "--plugin-path", HERE / "libold_plugin.so"],
+        {"SHAPE": shape},
+    )
     if shape != "major":
         assert "[43]" in command(*arguments, "--backend", "old", env=env)
         return
-    assert re.search(r"ABI 2\.0.*ABI 1\.", command(*arguments, "--backend", "old", env=env, status=1))
+    assert re.search(
+        r"ABI 2\.0.*ABI 1\.", command(*arguments, "--backend", "old", env=env, status=1)
+    )
     assert "[1]" in command(*arguments, env=env)
 
 
 @pytest.mark.parametrize("program", ["program.tn", "printed.tn"])
 def test_a_program_and_a_saved_state_of_format_one_open_whole(program):
     outputs = tenon.load(HERE / program).session(HERE / "state.safetensors").run({"x": [3]})
-    assert {name: each.tolist() for name, each in outputs.items()} == {"total": 4 + 16 + 36, "slopes": [6], "calls": 2}
+    assert {name: each.tolist() for name, each in outputs.items()} == {
+        "total": 4 + 16 + 36,
+        "slopes": [6],
+        "calls": 2,
+    }

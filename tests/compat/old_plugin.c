@@ -9,7 +9,8 @@
 static int fill(void* self, const TenonValue* args, int32_t n, TenonValue* result) {
   (void)self, (void)result;
   const DLTensor* y = tenon_value_tensor(&args[n - 1]);
-  for (int64_t i = 0; i < tenon_tensor_size(y); ++i) ((float*)((char*)y->data + y->byte_offset))[i] = 42;
+  for (int64_t i = 0; i < tenon_tensor_size(y); ++i)
+    ((float*)((char*)y->data + y->byte_offset))[i] = 42;
   return 0;
 }
 
@@ -19,7 +20,8 @@ static int devices(const TenonDevice* const** list, int32_t* count, TenonValue* 
   return *list = &all, *count = 1, 0;
 }
 
-static int claim(void* context, const TenonGraph* graph, TenonClaim* const* claims, TenonValue* error) {
+static int claim(void* context, const TenonGraph* graph, TenonClaim* const* claims,
+                 TenonValue* error) {
   (void)context, (void)error;
   for (int32_t i = 0; i < graph->node_count; ++i) {
     if (graph->nodes[i]->available && !strcmp(graph->nodes[i]->op, "sin")) claims[i]->group = i;
@@ -34,7 +36,8 @@ static int compile(void* context, const TenonGraph* graph, TenonRegion* region, 
 
 const TenonPlugin* tenon_plugin(const TenonHost* host) {
   const char* shape = getenv("SHAPE") ? getenv("SHAPE") : "";
-  TenonPlugin plugin = {sizeof plugin, 1, 0, 1, "old", "1", .devices = devices, .claim = claim, .compile = compile};
+  TenonPlugin plugin = {sizeof plugin,     1, 0, 1, "old", "1", .devices = devices, .claim = claim,
+                        .compile = compile};
   if (!TENON_HAS(TenonHost, host, log)) return NULL;
   if (!strcmp(shape, "shorter")) plugin.struct_size = offsetof(TenonPlugin, allocate);
   if (!strcmp(shape, "longer")) plugin.struct_size += 256, plugin.abi_minor = 9;

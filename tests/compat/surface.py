@@ -10,6 +10,7 @@ from typing import Any
 
 import tenon
 import tenon.onnx_backend
+
 from tests.cli.command import PREFIX
 from tests.cli.command import tenon as command
 
@@ -20,8 +21,15 @@ COMMANDS = ["run", "bench", "check", "explain", "plugins list", "plugins new", "
 def _describe(name: str, value: Any) -> Iterator[str]:
     yield f"python {name}"
     if inspect.isclass(value):
-        own = {key for base in value.__mro__ if base.__module__.startswith("tenon") for key in vars(base)}
-        for member in sorted(key for key in own | set(getattr(value, "__annotations__", ())) if key[0] != "_"):
+        own = {
+            key
+            for base in value.__mro__
+            if base.__module__.startswith("tenon")
+            for key in vars(base)
+        }
+        for member in sorted(
+            key for key in own | set(getattr(value, "__annotations__", ())) if key[0] != "_"
+        ):
             yield from _describe(f"{name}.{member}", getattr(value, member, None))
     elif inspect.isfunction(value) and value.__name__ != "<lambda>":
         for place, each in enumerate(inspect.signature(value).parameters.values()):
@@ -35,7 +43,10 @@ def names() -> Iterator[str]:
         for name in module.__all__:
             yield from _describe(f"{module.__name__}.{name}", getattr(module, name))
     for each in COMMANDS:
-        yield from (f"flag {each} {flag}" for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", command(*each.split(), "--help")))
+        yield from (
+            f"flag {each} {flag}"
+            for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", command(*each.split(), "--help"))
+        )
     for name in tenon.ffi.load_module(Path(tenon.__file__).parent / "lib/libtenon.so"):
         if name[0] != "_":
             yield f"packed {name}"
@@ -47,11 +58,18 @@ def libraries() -> dict[str, tuple[str, str]]:
     for folder in sorted((PREFIX / "include/tenon").glob("*/")):
         version = re.findall(r'_VERSION "(.*)"', (folder / "version.h").read_text())[0]
         headers = (path for path in sorted(folder.glob("*.h")) if path.name != "version.h")
-        code = re.sub(r"//[^\n]*|/\*.*?\*/|\s", "", "".join(path.read_text() for path in headers), flags=re.S)
+        code = re.sub(
+            r"//[^\n]*|/\*.*?\*/|\s", "", "".join(path.read_text() for path in headers), flags=re.S
+        )
         found[folder.name] = version, hashlib.sha256(code.encode()).hexdigest()[:16]
     return found
 
 
 if __name__ == "__main__":
-    lines = {*names(), *(f"library {name} {version} {digest}" for name, (version, digest) in libraries().items())}
-    (os.environ["BUILD_WORKSPACE_DIRECTORY"] / RECORD).write_text("".join(f"{line}\n" for line in sorted(lines)))
+    lines = {
+        *names(),
+        *(f"library {name} {version} {digest}" for name, (version, digest) in libraries().items()),
+    }
+    (os.environ["BUILD_WORKSPACE_DIRECTORY"] / RECORD).write_text(
+        "".join(f"{line}\n" for line in sorted(lines))
+    )

@@ -12,9 +12,12 @@ Value meddle(std::mt19937 random, const Values& refs, Value x, int depth) {
   for (int i = 0; i < 5; ++i) {
     const Value ref = refs[random() % 2];
     const Value place = convert(less(index(x, {Dim(0)}), index(x, {Dim(1)})), abstract::int64);
-    const Subscripts choices[] = {{}, {Dim(2)}, {Range{1, 3}}, {Range{.step = -2}}, {place}, {sizes(builder, {3, 0})}};
+    const Subscripts choices[] = {
+        {}, {Dim(2)}, {Range{1, 3}}, {Range{.step = -2}}, {place}, {sizes(builder, {3, 0})}};
     const Subscripts& at = choices[random() % std::size(choices)];
-    const auto inner = [&, seed = random()](Value y, int salt) { return meddle(std::mt19937(seed + salt), refs, y, depth + 1); };
+    const auto inner = [&, seed = random()](Value y, int salt) {
+      return meddle(std::mt19937(seed + salt), refs, y, depth + 1);
+    };
     switch (random() % (depth < 2 ? 8 : 5)) {
       case 0:
         ref_set(ref, index(x, at), at);
@@ -35,15 +38,19 @@ Value meddle(std::mt19937 random, const Values& refs, Value x, int depth) {
         break;
       }
       case 5:
-        x = cond(convert(place, abstract::boolean), [&] { return Values{inner(x, 0)}; }, [&] { return Values{inner(x, 1)}; })[0];
+        x = cond(
+            convert(place, abstract::boolean), [&] { return Values{inner(x, 0)}; },
+            [&] { return Values{inner(x, 1)}; })[0];
         break;
       case 6:
-        x = scan(builder, 3, {x}, {}, false, [&](const Values& given) { return Values{inner(given[0], 0)}; })[0];
+        x = scan(builder, 3, {x}, {}, false,
+                 [&](const Values& given) { return Values{inner(given[0], 0)}; })[0];
         break;
       default:
-        x = while_loop(convert(place, abstract::boolean), {x, size(builder, 0)}, [&](const Values& given) {
-          return Values{less(given[1], size(builder, 1)), inner(given[0], 0), given[1] + 1};
-        })[0];
+        x = while_loop(
+            convert(place, abstract::boolean), {x, size(builder, 0)}, [&](const Values& given) {
+              return Values{less(given[1], size(builder, 1)), inner(given[0], 0), given[1] + 1};
+            })[0];
     }
   }
   return x;
@@ -66,7 +73,8 @@ TEST(Discharge, RandomStatefulProgramsAgreeWithTheirPureForms) {
       inputs[0] = floats(x);
       inputs = run_all(without, inputs);
       ASSERT_EQ(run(with_state, {floats(x)}), floats_of(inputs[0]));
-      for (const int i : {0, 1}) ASSERT_EQ(floats_of(with_state.state()[i]), floats_of(inputs[i + 1]));
+      for (const int i : {0, 1})
+        ASSERT_EQ(floats_of(with_state.state()[i]), floats_of(inputs[i + 1]));
     }
   }
 }

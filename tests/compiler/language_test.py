@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 import tenon
 
 X = [1.0, 2.0, 3.0]
@@ -28,6 +27,7 @@ MEANINGS = {
     "while": ("y = x\n while len(y) < 10 { y = concat(y, y) }\n len(y)", [12]),
     "for": ("total = 0\n for item in x { total += item }\n total", [6]),
     "scan": ("scan(fn(sum, item) { sum + item, sum }, 0.0, x)", [6, [0, 1, 3]]),
+    "counted loops": ("scan(fn(v, _) { (v[0] + v[1], v[0]), none }, (x, x), length=n * 6 + 1)[0][1] / x", [[6765] * 3]),
     "recursion": ("fn factorial(k) { if k <= 1 { 1 } else { k * factorial(k - 1) } }\n factorial(i64(x[2]) + 2)", [120]),
     "refs": ("r = ref(x)\n r[0] = 5\n r[[1, 1]] += 1\n swap(r, 0, 2), freeze(r)", [3, [5, 4, 0]]),
     "growing refs": ("r = ref(x[:0], growing=[0])\n for item in x { append(r, item[none]) }\n r[::-1]", [[3, 2, 1]]),
@@ -71,7 +71,9 @@ def test_a_fault_names_its_cause(body, message):
 
 def test_independent_faults_come_together_with_carets_and_call_chains():
     with pytest.raises(tenon.ModelError) as caught:
-        load("fn inner(a) { a @ a }\nfn outer(a) { inner(a) }\nfn main(x: f32[2, 3]) {\n  outer(x), x + x[0, :2]\n}")
+        load(
+            "fn inner(a) { a @ a }\nfn outer(a) { inner(a) }\nfn main(x: f32[2, 3]) {\n  outer(x), x + x[0, :2]\n}"
+        )
     message = str(caught.value)
     assert message.count("^") >= 2
     for part in ("a @ a", "cannot contract", "outer", "x[0, :2]"):

@@ -28,7 +28,8 @@ class Case {
         program_(draft_.finish(family.draw(draft_))),
         random_(number) {
     for (ValueInfo& value : program_.values) {
-      if (value.constant && value.constant->dtype == abstract::float64) value.constant = noise(value.type.as<abstract::Tensor>());
+      if (value.constant && value.constant->dtype == abstract::float64)
+        value.constant = noise(value.type.as<abstract::Tensor>());
     }
   }
 
@@ -39,7 +40,8 @@ class Case {
       Values inputs;
       for (const ValueId id : program_.main.parameters) {
         inputs.push_back(builder.input({}, program_.type(id)));
-        const Constant data = !is_integer(inputs.back().dtype()) ? noise(inputs.back().tensor()) : draft_.data(id, 0);
+        const Constant data =
+            !is_integer(inputs.back().dtype()) ? noise(inputs.back().tensor()) : draft_.data(id, 0);
         given.emplace_back(ffi::Tensor::wrap(data.dtype, data.shape, data.data.get(), data.data));
       }
       Values results = body(inputs);
@@ -55,7 +57,9 @@ class Case {
     return results;
   }
 
-  Value apply(Builder& builder, const Values& inputs) const { return inline_program(builder, program_, inputs).at(0); }
+  Value apply(Builder& builder, const Values& inputs) const {
+    return inline_program(builder, program_, inputs).at(0);
+  }
   bool has_inputs() const { return !program_.inputs.empty(); }
   const Type& result_type() const { return program_.type(program_.main.results.at(0)); }
 
@@ -77,7 +81,9 @@ class Case {
 
 std::unique_ptr<Case> draw(const Family& family, DType dtype, int number) try {
   auto sample = std::make_unique<Case>(family, dtype, number);
-  const auto alone = [&](const Values& inputs) { return Values{sample->apply(*inputs[0].builder, inputs)}; };
+  const auto alone = [&](const Values& inputs) {
+    return Values{sample->apply(*inputs[0].builder, inputs)};
+  };
   return sample->has_inputs() && !sample->evaluate(alone)[0].empty() ? std::move(sample) : nullptr;
 } catch (const std::runtime_error&) {
   return nullptr;  // The operation does not take that dtype, or the case is one of a fault.
@@ -142,7 +148,8 @@ Values batched_and_looped(const Case& sample, const Values& inputs, unsigned mas
     for (const Values& instance : instances) parts.push_back(unsqueeze(instance[i], {*axes[i]}));
     stacked[i] = concat(parts, *axes[i]);
   }
-  for (const Values& instance : instances) looped.push_back(unsqueeze(sample.apply(builder, instance), {0}));
+  for (const Values& instance : instances)
+    looped.push_back(unsqueeze(sample.apply(builder, instance), {0}));
   const auto function = [&](const Values& given) { return Values{sample.apply(builder, given)}; };
   return {vmap(builder, function, stacked, axes, {.size = 3})[0], concat(looped, 0)};
 }
@@ -157,11 +164,14 @@ TEST_P(Rules, DerivativesAgreeWithFiniteDifferences) {
   int cases = 0, forward = 0, reverse = 0;
   for (const int number : kSmallCases) {
     SCOPED_TRACE(number);
-    const auto sample = &op == &kStore || &op == &kBitcast ? nullptr : draw(family, abstract::float64, number);
-    if (!sample || sample->result_type().as<abstract::Tensor>().dtype() != abstract::float64) continue;
+    const auto sample =
+        &op == &kStore || &op == &kBitcast ? nullptr : draw(family, abstract::float64, number);
+    if (!sample || sample->result_type().as<abstract::Tensor>().dtype() != abstract::float64)
+      continue;
     const auto results = sample->evaluate([&](const Values& inputs) {
       const auto is_real = [](Value x) { return x.dtype() == abstract::float64; };
-      return std::ranges::any_of(inputs, is_real) ? both_modes_and_differences(*sample, inputs) : Values();
+      return std::ranges::any_of(inputs, is_real) ? both_modes_and_differences(*sample, inputs)
+                                                  : Values();
     });
     if (results.empty()) continue;
     ++cases;
@@ -183,20 +193,23 @@ TEST_P(Rules, BatchingAgreesWithALoop) {
   for (const int number : kSmallCases) {
     SCOPED_TRACE(number);
     auto sample = draw(family, abstract::uint8, number);
-    if (auto real = draw(family, abstract::float64, number); real && (number % 2 || !sample)) sample = std::move(real);
+    if (auto real = draw(family, abstract::float64, number); real && (number % 2 || !sample))
+      sample = std::move(real);
     if (!sample) sample = draw(family, abstract::boolean, number);
     for (unsigned mask = 1; sample && mask < 8; ++mask) {
-      const auto results = sample->evaluate([&](const Values& inputs) {
-        return batched_and_looped(*sample, inputs, mask);
-      });
+      const auto results = sample->evaluate(
+          [&](const Values& inputs) { return batched_and_looped(*sample, inputs, mask); });
       compared += expect_near(results[0], results[1], 1e-12);
     }
   }
   EXPECT_GT(compared, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Rules, testing::Range<size_t>(0, conformance::operation_families().size()),
-                         [](const auto& each) { return conformance::operation_families()[each.param].name; });
+INSTANTIATE_TEST_SUITE_P(Each, Rules,
+                         testing::Range<size_t>(0, conformance::operation_families().size()),
+                         [](const auto& each) {
+                           return conformance::operation_families()[each.param].name;
+                         });
 
 }  // namespace
 }  // namespace tenon::runtime::tests

@@ -14,7 +14,11 @@ from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = ["abstract", "effects", "ffi", "plugins"]
-INPUTS = {"input_ids": [[101, 7592, 102]], "attention_mask": [[1, 1, 1]], "token_type_ids": [[0, 0, 0]]}
+INPUTS = {
+    "input_ids": [[101, 7592, 102]],
+    "attention_mask": [[1, 1, 1]],
+    "token_type_ids": [[0, 0, 0]],
+}
 FLAGS = "common --noenable_bzlmod\nbuild --cxxopt=-std=c++20\n"
 
 
@@ -35,7 +39,11 @@ def cmake(source, build, prefix):
 
 def example_of(library):
     """The first program in its README, and what that prints."""
-    return re.search(r"```cpp\n(.*?)```\s*(?:.*?```text\n(.*?)```)", (ROOT / library / "README.md").read_text(), re.S).groups()
+    return re.search(
+        r"```cpp\n(.*?)```\s*(?:.*?```text\n(.*?)```)",
+        (ROOT / library / "README.md").read_text(),
+        re.S,
+    ).groups()
 
 
 @pytest.fixture
@@ -58,14 +66,18 @@ def prefix(tmp_path_factory):
 def minilm():
     """Its path, and the first number of its output."""
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    return path, pytest.approx(onnxruntime.InferenceSession(path).run(None, INPUTS)[0].flat[0], abs=1e-4)
+    return path, pytest.approx(
+        onnxruntime.InferenceSession(path).run(None, INPUTS)[0].flat[0], abs=1e-4
+    )
 
 
 def write_consumers(folder, repository):
     (folder / "WORKSPACE").write_text(
         f'{repository}\nload("@tenon//tools/build:dependencies.bzl", "tenon_dependencies")\ntenon_dependencies()\n'
     )
-    rules = (f'cc_binary(name = "{x}", srcs = ["{x}.cc"], deps = ["@tenon//{x}"])\n' for x in LIBRARIES)
+    rules = (
+        f'cc_binary(name = "{x}", srcs = ["{x}.cc"], deps = ["@tenon//{x}"])\n' for x in LIBRARIES
+    )
     (folder / "BUILD").write_text("".join(rules))
     for library in LIBRARIES:
         (folder / f"{library}.cc").write_text(example_of(library)[0])
@@ -80,14 +92,24 @@ def test_bazel_takes_each_library_alone_by_git_url(workspace):
     )
     for library in LIBRARIES:
         assert bazel("run", f"//:{library}", cwd=workspace) == example_of(library)[1]
-    fetched = {each.name for each in Path(bazel("info", "output_base", cwd=workspace).strip(), "external").iterdir()}
+    fetched = {
+        each.name
+        for each in Path(bazel("info", "output_base", cwd=workspace).strip(), "external").iterdir()
+    }
     assert "dlpack" in fetched and not fetched & {"eigen", "tbb", "cuda", "fmt"}
 
 
 def test_a_source_archive_builds_and_a_sibling_out_of_range_is_named(workspace):
     bazel("build", "//effects:archive")
     (workspace / "vendor").mkdir()
-    run("tar", "-xf", ROOT / "bazel-bin/effects/tenon-effects.tar.gz", "-C", workspace / "vendor", "--strip-components=1")
+    run(
+        "tar",
+        "-xf",
+        ROOT / "bazel-bin/effects/tenon-effects.tar.gz",
+        "-C",
+        workspace / "vendor",
+        "--strip-components=1",
+    )
     write_consumers(workspace, 'local_repository(name = "tenon", path = "vendor")')
     assert bazel("run", "//:effects", cwd=workspace) == example_of("effects")[1]
     (workspace / "vendor/abstract/VERSION").write_text("7.0.0\n")
@@ -109,7 +131,9 @@ def test_cmake_finds_each_library_alone(library, prefix, tmp_path):
 
 def test_cmake_runs_minilm_from_cxx_and_from_c(prefix, minilm, tmp_path):
     cmake(Path(__file__).with_name("minilm"), tmp_path, prefix)
-    assert [float(run(tmp_path / name, minilm[0])) for name in ("from_cxx", "from_c")] == [minilm[1]] * 2
+    assert [float(run(tmp_path / name, minilm[0])) for name in ("from_cxx", "from_c")] == [
+        minilm[1]
+    ] * 2
 
 
 def test_a_new_backend_builds_with_cmake_and_with_bazel(prefix, workspace):
@@ -118,26 +142,50 @@ def test_a_new_backend_builds_with_cmake_and_with_bazel(prefix, workspace):
     cmake(workspace, workspace / "by_cmake", prefix)
     bazel("build", "//:all", cwd=workspace)
     for folder in ("by_cmake", "bazel-bin"):
-        assert "passed" in run(prefix / "bin/tenon", "plugins", "check", next((workspace / folder).glob("*.so")), "--cases=2")
+        assert "passed" in run(
+            prefix / "bin/tenon",
+            "plugins",
+            "check",
+            next((workspace / folder).glob("*.so")),
+            "--cases=2",
+        )
 
 
 def test_minilm_runs_on_the_blas_example_built_outside(prefix, minilm, tmp_path):
     source = ROOT / "examples/backends/blas.cc"
     assert len(source.read_text().splitlines()) <= 60
-    run("g++", "-std=c++20", "-shared", "-fPIC", "-I", prefix / "include", source, "-lopenblas", "-o", tmp_path / "blas.so")
+    run(
+        "g++",
+        "-std=c++20",
+        "-shared",
+        "-fPIC",
+        "-I",
+        prefix / "include",
+        source,
+        "-lopenblas",
+        "-o",
+        tmp_path / "blas.so",
+    )
     (tmp_path / "inputs.json").write_text(json.dumps(INPUTS))
     flags = [minilm[0], "-i", "inputs.json", "--plugin-path", "blas.so", "--backend", "blas"]
     run(prefix / "bin/tenon", "run", *flags, "-o", "out.npz", cwd=tmp_path)
     assert np.load(tmp_path / "out.npz")["last_hidden_state"].flat[0] == minilm[1]
-    assert re.search(r"blas: \d+ .*\ncpu: ", run(prefix / "bin/tenon", "explain", *flags, "--show=placement", cwd=tmp_path))
+    assert re.search(
+        r"blas: \d+ .*\ncpu: ",
+        run(prefix / "bin/tenon", "explain", *flags, "--show=placement", cwd=tmp_path),
+    )
 
 
 def test_bazel_run_and_install_take_paths_from_the_callers_folder(tmp_path):
     folder = ROOT / "examples/digits"
-    assert "[7]" in bazel("run", "//:tenon", "--", "run", "digits.onnx", "-i", "seven.json", cwd=folder)
+    assert "[7]" in bazel(
+        "run", "//:tenon", "--", "run", "digits.onnx", "-i", "seven.json", cwd=folder
+    )
     bazel("run", "//:install", "--", os.path.relpath(tmp_path / "first", folder), cwd=folder)
     moved = (tmp_path / "first").rename(tmp_path / "second")
-    assert "[7]" in run(moved / "bin/tenon", "run", "digits.onnx", "-i", "seven.json", "--backend=cpu", cwd=folder)
+    assert "[7]" in run(
+        moved / "bin/tenon", "run", "digits.onnx", "-i", "seven.json", "--backend=cpu", cwd=folder
+    )
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

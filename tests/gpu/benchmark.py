@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-
 import tenon
 import tenon.numpy as tnp
+import torch
+import torch.nn.functional as F
 
 RANDOM = np.random.default_rng(0)
 HEADS = 12
@@ -31,36 +30,51 @@ def make_weights(words: int, width: int, depth: int) -> tuple[Any, Any, list[Any
 
 
 def on_gpu(tree: Any) -> Any:
-    return torch.from_numpy(tree).cuda() if isinstance(tree, np.ndarray) else [on_gpu(x) for x in tree]
+    return (
+        torch.from_numpy(tree).cuda() if isinstance(tree, np.ndarray) else [on_gpu(x) for x in tree]
+    )
 
 
 def tenon_network(weights: Any, ids: Any, places: Any, caches: Any = None) -> Any:
     x = tnp.asarray(weights[0])[ids] + tnp.asarray(weights[1])[places]
     for i, (qkv, out, up, down, first, second) in enumerate(weights[2]):
         parts = tnp.split(x @ qkv[0] + qkv[1], 3, -1)
-        q, k, v = (part.reshape(*ids.shape, HEADS, x.shape[2] // HEADS).transpose(0, 2, 1, 3) for part in parts)
+        q, k, v = (
+            part.reshape(*ids.shape, HEADS, x.shape[2] // HEADS).transpose(0, 2, 1, 3)
+            for part in parts
+        )
         if caches:
             caches[i][0].append(k)
             caches[i][1].append(v)
             k, v = caches[i][0][...], caches[i][1][...]
         mixed = tenon.nn.softmax(q @ k.swapaxes(2, 3) * q.shape[3] ** -0.5) @ v
-        x = tenon.nn.layer_norm(x + mixed.transpose(0, 2, 1, 3).reshape(x.shape) @ out[0] + out[1], *first)
+        x = tenon.nn.layer_norm(
+            x + mixed.transpose(0, 2, 1, 3).reshape(x.shape) @ out[0] + out[1], *first
+        )
         x = tenon.nn.layer_norm(x + tenon.nn.gelu(x @ up[0] + up[1]) @ down[0] + down[1], *second)
     return x[:, -1] @ weights[0].T if caches else x
 
 
 def torch_network(weights: Any, ids: Any, start: int = 0, caches: Any = None) -> Any:
     (batch, length), width = ids.shape, weights[0].shape[1]
-    x = (weights[0][torch.from_numpy(ids).cuda()] + weights[1][start : start + length]).view(-1, width)
+    x = (weights[0][torch.from_numpy(ids).cuda()] + weights[1][start : start + length]).view(
+        -1, width
+    )
     for i, (qkv, out, up, down, first, second) in enumerate(weights[2]):
-        parts = torch.addmm(qkv[1], x, qkv[0]).view(batch, length, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+        parts = (
+            torch.addmm(qkv[1], x, qkv[0]).view(batch, length, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+        )
         keys = parts[1:]
         if caches is not None:
             caches[i, ..., start : start + length, :] = keys
             keys = caches[i, ..., : start + length, :]
         mixed = F.scaled_dot_product_attention(parts[0], *keys).transpose(1, 2).reshape(x.shape)
         x = F.layer_norm(x + torch.addmm(out[1], mixed, out[0]), (width,), *first)
-        x = F.layer_norm(x + torch.addmm(down[1], F.gelu(torch.addmm(up[1], x, up[0])), down[0]), (width,), *second)
+        x = F.layer_norm(
+            x + torch.addmm(down[1], F.gelu(torch.addmm(up[1], x, up[0])), down[0]),
+            (width,),
+            *second,
+        )
     x = x.view(batch, length, width)
     return (x if caches is None else x[:, -1] @ weights[0].T).cpu().numpy()
 
@@ -91,7 +105,9 @@ def products() -> None:
             x = x @ weights
         return x.sum(0)
 
-    model = tenon.trace(lambda row: chain(row, tnp.asarray(matrix)), {"row": f"f32[{size}]"}, backend="cuda")
+    model = tenon.trace(
+        lambda row: chain(row, tnp.asarray(matrix)), {"row": f"f32[{size}]"}, backend="cuda"
+    )
     session, row = model.session(), noise(size)
     compare(
         "8 products of 4096×4096 (cuBLAS)",
@@ -104,12 +120,18 @@ def products() -> None:
 def encoder() -> None:
     weights = make_weights(30522, 384, 6)
     types = {"ids": "i64[batch, length]", "places": "i64[length]"}
-    session = tenon.trace(lambda *given: tenon_network(weights, *given), types, backend="cuda").session()
+    session = tenon.trace(
+        lambda *given: tenon_network(weights, *given), types, backend="cuda"
+    ).session()
     placed = on_gpu(weights)
 
     def at(batch: int) -> None:
         feed = {"ids": RANDOM.integers(0, 30522, (batch, 128)), "places": np.arange(128)}
-        compare(f"Encoder, {batch}×128", lambda: session.run(feed)["output"], lambda: torch_network(placed, feed["ids"]))
+        compare(
+            f"Encoder, {batch}×128",
+            lambda: session.run(feed)["output"],
+            lambda: torch_network(placed, feed["ids"]),
+        )
 
     at(1)
     at(8)
@@ -117,7 +139,9 @@ def encoder() -> None:
 
 def decoder() -> None:
     weights = make_weights(50257, 768, 12)
-    refs = [[tenon.Ref(np.zeros((1, HEADS, 0, 64), "f"), growing=[2]) for _ in "kv"] for _ in range(12)]
+    refs = [
+        [tenon.Ref(np.zeros((1, HEADS, 0, 64), "f"), growing=[2]) for _ in "kv"] for _ in range(12)
+    ]
     types = {"ids": "i64[1, length]", "places": "i64[length]"}
     model = tenon.trace(lambda *given: tenon_network(weights, *given, refs), types, backend="cuda")
     placed, caches = on_gpu(weights), torch.zeros(12, 2, 1, HEADS, 1024, 64, device="cuda")
@@ -129,7 +153,9 @@ def decoder() -> None:
         mark, token, count = session.checkpoint(), prompt[:, :1], 16
 
         def ours() -> Any:
-            logits = [session.run({"ids": token, "places": np.array([context + i])}) for i in range(count)]
+            logits = [
+                session.run({"ids": token, "places": np.array([context + i])}) for i in range(count)
+            ]
             session.rollback(mark)
             return logits[-1]["output"]
 

@@ -17,24 +17,29 @@ using Sgemm = void(const char*, const char*, const int*, const int*, const int*,
 
 void run(const Gemm& call) {
   static Sgemm* const sgemm = ffi::Library::open("libblas.so.3").find<Sgemm>("sgemm_");
-  const int m = call.m, n = call.n, k = call.k, lda = call.a.leading, ldb = call.b.leading, ldc = call.c.leading;
+  const int m = call.m, n = call.n, k = call.k, lda = call.a.leading, ldb = call.b.leading,
+            ldc = call.c.leading;
   ASSERT_GE(lda, call.a.transposed ? k : m);
   ASSERT_GE(ldb, call.b.transposed ? n : k);
   const float one = 1, zero = 0;
   for (int64_t i = 0; i < call.count; ++i) {
     const auto at = [i](const Gemm::Matrix& x) {
-      return static_cast<float*>(x.address.buffer) + x.address.offset / sizeof(float) + i * x.stride;
+      return static_cast<float*>(x.address.buffer) + x.address.offset / sizeof(float) +
+             i * x.stride;
     };
-    sgemm(call.a.transposed ? "T" : "N", call.b.transposed ? "T" : "N", &m, &n, &k, &one, at(call.a),
-          &lda, at(call.b), &ldb, &zero, at(call.c), &ldc, 1, 1);
+    sgemm(call.a.transposed ? "T" : "N", call.b.transposed ? "T" : "N", &m, &n, &k, &one,
+          at(call.a), &lda, at(call.b), &ldb, &zero, at(call.c), &ldc, 1, 1);
   }
 }
 
 TEST(Gemm, EveryLayoutOfABatchedProductMapsToColumnMajorCalls) {
   std::mt19937 random(0);
-  const auto pick = [&](int least, int most) -> int64_t { return least + random() % (most - least + 1); };
+  const auto pick = [&](int least, int most) -> int64_t {
+    return least + random() % (most - least + 1);
+  };
   // Transposed or not, with or without gaps. Returns the elements that it spans.
-  const auto lay_out = [&](int64_t rows, int64_t columns, int64_t& row_stride, int64_t& column_stride) {
+  const auto lay_out = [&](int64_t rows, int64_t columns, int64_t& row_stride,
+                           int64_t& column_stride) {
     const bool is_transposed = pick(0, 1);
     row_stride = is_transposed ? 1 : columns + pick(0, 1);
     column_stride = is_transposed ? rows + pick(0, 1) : 1;
@@ -51,7 +56,8 @@ TEST(Gemm, EveryLayoutOfABatchedProductMapsToColumnMajorCalls) {
       b_span *= axis->b_stride ? axis->size : 1;
       matrices *= axis->size;
     }
-    std::vector<float> a(a_span), b(b_span), result(matrices * product.m * product.n, NAN), expected;
+    std::vector<float> a(a_span), b(b_span), result(matrices * product.m * product.n, NAN),
+        expected;
     for (float& x : a) x = pick(-5, 5);
     for (float& x : b) x = pick(-5, 5);
 
@@ -69,8 +75,13 @@ TEST(Gemm, EveryLayoutOfABatchedProductMapsToColumnMajorCalls) {
       }
     }
     std::vector<Gemm> calls;
-    append_gemms(product, {.operand_dtype = ffi::float32, .result_dtype = ffi::float32,
-                           .a = {{a.data()}}, .b = {{b.data()}}, .c = {{result.data()}}}, calls);
+    append_gemms(product,
+                 {.operand_dtype = ffi::float32,
+                  .result_dtype = ffi::float32,
+                  .a = {{a.data()}},
+                  .b = {{b.data()}},
+                  .c = {{result.data()}}},
+                 calls);
     for (const Gemm& call : calls) run(call);
     ASSERT_EQ(result, expected) << "trial " << trial;
   }

@@ -4,15 +4,21 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import tenon
 from huggingface_hub import hf_hub_download
 
-import tenon
 from tests.models.comparison import Peer, sentences
 from tests.models.tiny_decoder import step, tiny_decoder
 
 
 def placement(*arguments):
-    command = [Path(tenon.__file__).parent / "bin/tenon", "explain", "--show", "placement", *arguments]
+    command = [
+        Path(tenon.__file__).parent / "bin/tenon",
+        "explain",
+        "--show",
+        "placement",
+        *arguments,
+    ]
     lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
     return [line.partition(":")[0] for line in lines[1:] if line]
 

@@ -1,6 +1,9 @@
 load("//tools/build:rules.bzl", "tenon_pytest")
 
-exports_files(["comparison.py", "tiny_decoder.py"])
+exports_files([
+    "comparison.py",
+    "tiny_decoder.py",
+])
 
 tenon_pytest(
     name = "published_test",

@@ -45,4 +45,8 @@ def tiny_decoder(noise: float = 0) -> bytes:
 
 def step(tokens: list[int], start: int) -> dict[str, Any]:
     end = start + len(tokens)
-    return {"input_ids": [tokens], "position_ids": [list(range(start, end))], "attention_mask": [[1] * end]}
+    return {
+        "input_ids": [tokens],
+        "position_ids": [list(range(start, end))],
+        "attention_mask": [[1] * end],
+    }

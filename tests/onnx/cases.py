@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
-
 import tenon.onnx_backend
+from onnx import numpy_helper
 
 STANDARD = Path(onnx.__file__).parent / "backend/test/data"
 
@@ -31,7 +30,11 @@ def _read(folder: Path, stem: str, ports: Any) -> list[Any]:
 def data_sets(folder: Path, model: onnx.ModelProto) -> Iterator[tuple[Path, list[Any], list[Any]]]:
     """Each set's folder, inputs and expected outputs."""
     for each in sorted(folder.glob("test_data_set_*")):
-        yield each, _read(each, "input", model.graph.input), _read(each, "output", model.graph.output)
+        yield (
+            each,
+            _read(each, "input", model.graph.input),
+            _read(each, "output", model.graph.output),
+        )
 
 
 def tolerances(folder: Path, atol: float = 1e-7) -> dict[str, float]:

@@ -49,7 +49,11 @@ def one_node(op, inputs, outputs=1, opset=22, free=(), **attributes):
             )
         ],
         [helper.make_empty_tensor_value_info(name) for name in results if name],
-        [numpy_helper.from_array(np.asarray(x), name) for x, name in zip(inputs[1:], names[1:], strict=True) if name],
+        [
+            numpy_helper.from_array(np.asarray(x), name)
+            for x, name in zip(inputs[1:], names[1:], strict=True)
+            if name
+        ],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), {"x0": inputs[0]}

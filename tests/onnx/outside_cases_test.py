@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 import pytest
-
 import tenon
+
 from tests.onnx.cases import check
 
 FOLDER = os.environ.get("TENON_SHARED")

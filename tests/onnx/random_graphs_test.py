@@ -5,9 +5,8 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
-
 import tenon
+from onnx import helper, numpy_helper
 
 
 class Graph:
@@ -22,7 +21,9 @@ class Graph:
         return self.random.choice([1, 2, 3, 7, 16, 17, 33])
 
     def constant(self, value, dtype=np.float32):
-        self.initializers.append(numpy_helper.from_array(np.asarray(value, dtype), f"c{len(self.initializers)}"))
+        self.initializers.append(
+            numpy_helper.from_array(np.asarray(value, dtype), f"c{len(self.initializers)}")
+        )
         return self.initializers[-1].name
 
     def integers(self, *values):
@@ -38,9 +39,20 @@ class Graph:
     def like(self, x):
         """Something that broadcasts to x, often one of the values at which a rewrite is tempting."""
         rows, columns = self.shapes[x]
-        others = [name for name, shape in self.shapes.items() if shape[0] in (1, rows) and shape[1] in (1, columns)]
+        others = [
+            name
+            for name, shape in self.shapes.items()
+            if shape[0] in (1, rows) and shape[1] in (1, columns)
+        ]
         special = self.random.choice([0, 1, -1, 2, 0.5])
-        return self.random.choice([self.random.choice(others), self.weights(columns), self.weights(rows, 1), self.constant(special)])
+        return self.random.choice(
+            [
+                self.random.choice(others),
+                self.weights(columns),
+                self.weights(rows, 1),
+                self.constant(special),
+            ]
+        )
 
     def grow(self):
         x = self.random.choice(list(self.shapes)[-3:])
@@ -49,11 +61,18 @@ class Graph:
 
 
 def unary(g, x, *shape):
-    return g.op(g.random.choice(["Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Erf", "Identity", "Gelu", "Softmax"]), x), shape
+    return g.op(
+        g.random.choice(
+            ["Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Erf", "Identity", "Gelu", "Softmax"]
+        ),
+        x,
+    ), shape
 
 
 def binary(g, x, *shape):
-    return g.op(g.random.choice(["Add", "Sub", "Mul", "Max", "Min"]), *g.random.sample([x, g.like(x)], 2)), shape
+    return g.op(
+        g.random.choice(["Add", "Sub", "Mul", "Max", "Min"]), *g.random.sample([x, g.like(x)], 2)
+    ), shape
 
 
 def product(g, x, rows, columns):
@@ -67,7 +86,9 @@ def transpose(g, x, rows, columns):
 
 def reshape(g, x, rows, columns):
     batch = g.op("Shape", x, end=1)
-    return g.op("Reshape", x, g.op("Concat", batch, g.integers(columns, rows), axis=0), allowzero=1), (columns, rows)
+    return g.op(
+        "Reshape", x, g.op("Concat", batch, g.integers(columns, rows), axis=0), allowzero=1
+    ), (columns, rows)
 
 
 def cut(g, x, rows, columns):
@@ -77,17 +98,25 @@ def cut(g, x, rows, columns):
 
 
 def join(g, x, rows, columns):
-    return g.op("Concat", x, g.op("Gather", x, g.integers(-1, 0), axis=1), axis=1), (rows + 2, columns)
+    return g.op("Concat", x, g.op("Gather", x, g.integers(-1, 0), axis=1), axis=1), (
+        rows + 2,
+        columns,
+    )
 
 
 def reduce(g, x, rows, columns):
-    return g.op(g.random.choice(["ReduceMean", "ReduceMax", "ReduceMin"]), x, g.integers(1)), (1, columns)
+    return g.op(g.random.choice(["ReduceMean", "ReduceMax", "ReduceMin"]), x, g.integers(1)), (
+        1,
+        columns,
+    )
 
 
 def window(g, x, rows, columns):
     padded = g.op("Pad", x, g.integers(0, 0, 1, 0, 0, 2), g.constant(g.random.choice([0, 0, -1])))
     kind = g.random.choice(["MaxPool", "AveragePool", "Conv"])
-    filters = [g.constant(g.numbers.normal(0, (3 * rows) ** -0.5, (rows, rows, 3)))] * (kind == "Conv")
+    filters = [g.constant(g.numbers.normal(0, (3 * rows) ** -0.5, (rows, rows, 3)))] * (
+        kind == "Conv"
+    )
     more = g.random.choice([0, 1])
     result = g.op(kind, padded, *filters, kernel_shape=[3], pads=[more, more], strides=[2])
     return result, (rows, columns // 2 + more + 1)
@@ -95,7 +124,9 @@ def window(g, x, rows, columns):
 
 def batch_norm(g, x, rows, columns):
     spread = g.constant(g.numbers.uniform(0.5, 2, rows))
-    return g.op("BatchNormalization", x, g.weights(rows), g.weights(rows), g.weights(rows), spread), (rows, columns)
+    return g.op(
+        "BatchNormalization", x, g.weights(rows), g.weights(rows), g.weights(rows), spread
+    ), (rows, columns)
 
 
 def spelled_softmax(g, x, *shape):
@@ -114,15 +145,26 @@ def spelled_norm(g, x, *shape):
 
 
 def spelled_gelu(g, x, *shape):
-    gate = g.op("Add", g.op("Erf", g.op("Div", x, g.constant(g.random.choice([2**0.5, 1.4])))), g.constant(1))
+    gate = g.op(
+        "Add",
+        g.op("Erf", g.op("Div", x, g.constant(g.random.choice([2**0.5, 1.4])))),
+        g.constant(1),
+    )
     return g.op("Mul", g.op("Mul", x, gate), g.constant(0.5)), shape
 
 
 def attention(g, x, rows, columns):
-    scores = g.op("Mul", g.op("MatMul", g.op("Tanh", x), transpose(g, x, rows, columns)[0]), g.constant(0.25))
+    scores = g.op(
+        "Mul", g.op("MatMul", g.op("Tanh", x), transpose(g, x, rows, columns)[0]), g.constant(0.25)
+    )
     visible = g.constant(np.tri(rows, k=g.random.choice([0, 0, 1, -1])), bool)
-    masked = g.op("Where", visible, scores, g.constant(g.random.choice([-1e4, np.finfo("f").min, 0])))
-    return g.op("MatMul", g.op("Softmax", masked, axis=g.random.choice([2, 2, 1])), x), (rows, columns)
+    masked = g.op(
+        "Where", visible, scores, g.constant(g.random.choice([-1e4, np.finfo("f").min, 0]))
+    )
+    return g.op("MatMul", g.op("Softmax", masked, axis=g.random.choice([2, 2, 1])), x), (
+        rows,
+        columns,
+    )
 
 
 def through_integers(g, x, *shape):
@@ -142,10 +184,14 @@ def test_optimising_changes_no_answer_and_inference_foretells_each_shape(seed):
     for _ in range(8):
         graph.grow()
     names = {list(graph.shapes)[-1], *graph.random.sample(list(graph.shapes), 2)}
-    inputs = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", *graph.shapes["x"]])]
+    inputs = [
+        helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", *graph.shapes["x"]])
+    ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in sorted(names)]
     proto = helper.make_graph(graph.nodes, "random", inputs, outputs, graph.initializers)
-    contents = helper.make_model(proto, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString()
+    contents = helper.make_model(
+        proto, opset_imports=[helper.make_opsetid("", 21)]
+    ).SerializeToString()
     fast = tenon.load_from_memory(contents, backend="cpu").session()
     plain = tenon.load_from_memory(contents, backend="reference", optimise=False).session()
     for batch in (3, 0, 1):

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-
 import tenon
+
 from tests.onnx.cases import STANDARD, assert_similar, check, data_sets, known_failures, tolerances
 
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
-CASES = {f"{suite}/{case.name}": case for suite in SUITES for case in sorted((STANDARD / suite).iterdir())}
+CASES = {
+    f"{suite}/{case.name}": case
+    for suite in SUITES
+    for case in sorted((STANDARD / suite).iterdir())
+}
 KNOWN = known_failures()
 
 
@@ -40,16 +44,27 @@ def is_plain(folder):
 PASSING = [name for name in CASES if name not in KNOWN]
 
 
-@pytest.mark.parametrize("name", [x for x in PASSING if x.startswith("node/") and is_plain(CASES[x])])
+@pytest.mark.parametrize(
+    "name", [x for x in PASSING if x.startswith("node/") and is_plain(CASES[x])]
+)
 def test_case_passes_through_the_command_line(name, tmp_path):
     folder, path = CASES[name], tmp_path / "out.npz"
     model = onnx.load(folder / "model.onnx")
     for data, _, expected in data_sets(folder, model):
         inputs = [f"-i{file}" for file in data.glob("input_*.pb")]
-        command = [Path(tenon.__file__).parent / "bin/tenon", "run", folder / "model.onnx", *inputs, "-o", path]
+        command = [
+            Path(tenon.__file__).parent / "bin/tenon",
+            "run",
+            folder / "model.onnx",
+            *inputs,
+            "-o",
+            path,
+        ]
         subprocess.run(command, check=True)
         with np.load(path) as written:
-            assert_similar([written[port.name] for port in model.graph.output], expected, **tolerances(folder))
+            assert_similar(
+                [written[port.name] for port in model.graph.output], expected, **tolerances(folder)
+            )
 
 
 @pytest.mark.parametrize("name", PASSING)

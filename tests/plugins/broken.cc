@@ -18,7 +18,8 @@ void maximum(const plugins::KernelCall& call) {
     if (has("ignores_broadcasts")) return x.values<float>()[position % x.size()];
     int64_t offset = 0;
     for (size_t back = 1; back <= x.rank(); position /= result.shape().end()[-back++]) {
-      offset += position % result.shape().end()[-back] % x.shape().end()[-back] * x.strides().end()[-back];
+      offset += position % result.shape().end()[-back] % x.shape().end()[-back] *
+                x.strides().end()[-back];
     }
     return x.values<float>()[offset];
   };
@@ -42,5 +43,6 @@ void maximum(const plugins::KernelCall& call) {
 
 const TenonPlugin* tenon_plugin(const TenonHost* host) {
   return plugins::plugin_of(
-      host, {.name = "broken", .kernels = {{has("claims_nothing") ? "none" : "max", maximum, {ffi::float32}}}});
+      host, {.name = "broken",
+             .kernels = {{has("claims_nothing") ? "none" : "max", maximum, {ffi::float32}}}});
 }

@@ -48,7 +48,7 @@ def tenon_test(name, srcs = None, deps = [], copts = [], data = [], env = {}, pl
         **kwargs
     )
 
-def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], **kwargs):
+def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], tags = [], **kwargs):
     """Runs pytest on `srcs`, by default `<name>.py`. Modules in `data` import by their path."""
     srcs = srcs or [name + ".py"]
     native.sh_test(
@@ -58,6 +58,8 @@ def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], **kwargs
                ["$(rootpath {})".format(src) for src in srcs],
         data = srcs + data + plugins,
         env = _plugin_path(plugins),
+        # Downloads go to the user's own cache, which a sandbox cannot write.
+        tags = tags + (["no-sandbox"] if "download" in tags else []),
         **kwargs
     )
 

@@ -5,9 +5,9 @@
 
 namespace tenon::cpu {
 
-// Each adds to every lane of `sum` the four products of its bytes in a and b.
+// Each adds to every lane of `sum` the four products of its bytes in a and b, in kParts steps.
 struct WideningDot {
-  static constexpr int kRows = 4;
+  static constexpr int kRows = 5, kParts = 2;
   using Halves [[gnu::vector_size(sizeof(Packet))]] = int16_t;
 
   TENON_INLINE static Words pairs(Words a, Halves b) {
@@ -20,16 +20,22 @@ struct WideningDot {
 #endif
   }
 
-  // The instruction that multiplies bytes directly saturates its sums at 16 bits.
+  // The instruction that multiplies bytes directly saturates its sums at 16 bits. So the even bytes
+  // and then the odd are widened to that.
+  TENON_INLINE static Words part(Words b, int which) {
+    return Words(which == 0 ? Halves(b) << 8 >> 8 : Halves(b) >> 8);
+  }
   TENON_INLINE static void add(Words& sum, Words a, Words b) {
-    sum += pairs(a & 0xff00ff, Halves(b) << 8 >> 8) + pairs(a >> 8 & 0xff00ff, Halves(b) >> 8);
+    sum += pairs(a, Halves(b));
+    asm("" : "+v"(sum));  // Or g++ gathers the products first, and runs out of registers.
   }
 };
 
 #if defined(__AVX512F__)
 // In assembly, so that the rest of the library still runs on AVX-512 without VNNI.
 struct VnniDot {
-  static constexpr int kRows = kTileRows;
+  static constexpr int kRows = kTileRows, kParts = 1;
+  TENON_INLINE static Words part(Words b, int) { return b; }
   TENON_INLINE static void add(Words& sum, Words a, Words b) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   }
@@ -49,18 +55,23 @@ template <class Dot, int kRows>
     }
   }
   const int64_t words = job.words;
-  const auto* const a = reinterpret_cast<const int32_t*>(job.a) + row * words;
+  const int64_t a_pitch = words * Dot::kParts;
+  const auto* a = reinterpret_cast<const int32_t*>(job.a) + row * a_pitch;
   const int32_t* b = job.b;
   for (int64_t k = 0; k < words; ++k, b += kPanel, ahead += step) {
     __builtin_prefetch(ahead, 0, 2);
-    Words weights[kPanelVectors];
     TENON_UNROLL
-    for (int v = 0; v < kPanelVectors; ++v) weights[v] = load_words(b + v * kLanes);
-    TENON_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const Words x = Words{} + a[i * words + k];
+    for (int part = 0; part < Dot::kParts; ++part, ++a) {
+      Words weights[kPanelVectors];
       TENON_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) Dot::add(sums[i][v], x, weights[v]);
+      for (int v = 0; v < kPanelVectors; ++v)
+        weights[v] = Dot::part(load_words(b + v * kLanes), part);
+      TENON_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Words x = Words{} + a[i * a_pitch];
+        TENON_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) Dot::add(sums[i][v], x, weights[v]);
+      }
     }
   }
   auto* const c = reinterpret_cast<float*>(job.c);
@@ -90,9 +101,11 @@ void multiply_bytes_with(const BytePanelProduct& job) {
   }
 }
 
+inline bool widens_bytes() { return kLanes < 16 || !__builtin_cpu_supports("avx512vnni"); }
+
 inline void multiply_bytes(const BytePanelProduct& job) {
 #if defined(__AVX512F__)
-  if (__builtin_cpu_supports("avx512vnni")) return multiply_bytes_with<VnniDot>(job);
+  if (!widens_bytes()) return multiply_bytes_with<VnniDot>(job);
 #endif
   multiply_bytes_with<WideningDot>(job);
 }

@@ -29,6 +29,7 @@ const tenon::cpu::Kernels* tenon_cpu_kernels() {
       .widen = widen,
       .multiply_narrow = multiply_narrow,
       .multiply_bytes = multiply_bytes,
+      .widens_bytes = widens_bytes,
   };
   return &kKernels;
 }

@@ -123,6 +123,8 @@ struct Kernels {
   void (*widen)(NarrowFormat format, const void* panel, int64_t depth, float* to);
   void (*multiply_narrow)(NarrowFormat format, const PanelProduct& job);
   void (*multiply_bytes)(const BytePanelProduct& job);
+  // Whether that wants each word of `a` as two: its even bytes and then its odd, in 16 bits each.
+  bool (*widens_bytes)();
 };
 
 }  // namespace tenon::cpu

@@ -15,6 +15,13 @@ TENON_INLINE Packet load_lanes(const T* from, int64_t count) {
     const __m128i bytes = _mm_maskz_loadu_epi8(lane_mask(count), from);
     return Packet(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
 #else
+#if defined(__AVX2__)
+    if (count == kLanes) {
+      const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
+      return Packet(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes)
+                                        : _mm256_cvtepu8_epi32(bytes));
+    }
+#endif
     Words lanes{};
     for (int lane = 0; lane < count; ++lane) lanes[lane] = from[lane];
     return Packet(lanes);
@@ -30,10 +37,24 @@ TENON_INLINE void store_lanes(T* to, Packet x, int64_t count) {
 #if defined(__AVX512F__)
     _mm_mask_storeu_epi8(to, lane_mask(count), _mm512_cvtepi32_epi8(__m512i(x)));
 #else
+#if defined(__AVX2__)
+    if (count == kLanes) {
+      const __m256i lowest = _mm256_shuffle_epi8(__m256i(x), _mm256_set1_epi32(0x0c080400));
+      const __m128i bytes =
+          _mm_unpacklo_epi32(_mm256_castsi256_si128(lowest), _mm256_extracti128_si256(lowest, 1));
+      return _mm_storel_epi64(reinterpret_cast<__m128i*>(to), bytes);
+    }
+#endif
     for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(Words(x)[lane]);
 #endif
   }
 }
+
+// Vectors that share one turn of a loop, since a turn costs as much as an addition.
+struct Burst {
+  static constexpr int kSize = 4;
+  Packet vectors[kSize];
+};
 
 // One row of an operand. Whether it repeats one element is a branch that never changes in a row.
 template <class T>
@@ -53,20 +74,35 @@ class RowReader {
     return repeats_ ? repeated_ : load_lanes(data_ + at, count);
   }
 
+  TENON_INLINE Burst operator()(int64_t at) const {
+    if (repeats_) return {repeated_, repeated_, repeated_, repeated_};
+    const auto nth = [&](int i) { return load_lanes(data_ + at + i * kLanes, kLanes); };
+    return {nth(0), nth(1), nth(2), nth(3)};
+  }
+
  private:
   const T* data_;
   bool repeats_;
   Packet repeated_;
 };
 
-template <auto kFunction, class Result, class... Operands, size_t... kIndex>
+template <auto kFunction, bool kIsCheap, class Result, class... Operands, size_t... kIndex>
 TENON_INLINE void map_rows(const Lines* lines, int64_t rows, int64_t columns,
                            std::index_sequence<kIndex...>) {
   for (int64_t row = 0; row < rows; ++row) {
     auto* const result = reinterpret_cast<Result*>(lines[0].data + row * lines[0].row);
     [&](const auto... read) {
-      for_each_vector(columns, [&](int64_t at, int64_t count) {
-        store_lanes(result + at, kFunction(read(at, count)...), count);
+      int64_t at = 0;
+      for (; kIsCheap && at + Burst::kSize * kLanes <= columns; at += Burst::kSize * kLanes) {
+        [&](const auto... burst) {
+          TENON_UNROLL
+          for (int i = 0; i < Burst::kSize; ++i) {
+            store_lanes(result + at + i * kLanes, kFunction(burst.vectors[i]...), kLanes);
+          }
+        }(read(at)...);
+      }
+      for_each_vector(columns - at, [&](int64_t rest, int64_t count) {
+        store_lanes(result + at + rest, kFunction(read(at + rest, count)...), count);
       });
     }(RowReader<Operands>(lines[kIndex + 1], row)...);
   }
@@ -74,8 +110,14 @@ TENON_INLINE void map_rows(const Lines* lines, int64_t rows, int64_t columns,
 
 template <auto kFunction, class Result, class... Operands>
 [[gnu::flatten]] void map(const Lines* lines, int64_t rows, int64_t columns) {
-  map_rows<kFunction, Result, Operands...>(lines, rows, columns,
-                                           std::index_sequence_for<Operands...>());
+  map_rows<kFunction, true, Result, Operands...>(lines, rows, columns,
+                                                 std::index_sequence_for<Operands...>());
+}
+
+// Unrolling these would gain nothing, and double the time to compile.
+template <auto kFunction>
+[[gnu::flatten]] void costly_map(const Lines* lines, int64_t rows, int64_t columns) {
+  map_rows<kFunction, false, float, float>(lines, rows, columns, std::index_sequence<0>());
 }
 
 namespace lanewise {
@@ -143,8 +185,13 @@ Packet to_integer(Packet x) {
 }  // namespace lanewise
 
 template <auto kFunction>
-constexpr Map unary(const char* op, int cost = 1) {
-  return {op, Element::kFloat32, Element::kFloat32, map<kFunction, float, float>, cost};
+constexpr Map unary(const char* op) {
+  return {op, Element::kFloat32, Element::kFloat32, map<kFunction, float, float>};
+}
+
+template <auto kFunction>
+constexpr Map costly(const char* op, int cost) {
+  return {op, Element::kFloat32, Element::kFloat32, costly_map<kFunction>, cost};
 }
 
 template <auto kFunction>
@@ -164,22 +211,22 @@ inline constexpr Map kMaps[] = {
     unary<lanewise::floor>("floor"),
     unary<lanewise::ceil>("ceil"),
     unary<lanewise::round>("round"),
-    unary<lanewise::sqrt>("sqrt", 4),
-    unary<lanewise::exp>("exp", 6),
-    unary<lanewise::expm1>("expm1", 16),
-    unary<lanewise::log>("log", 8),
-    unary<lanewise::log1p>("log1p", 12),
-    unary<lanewise::sin>("sin", 8),
-    unary<lanewise::cos>("cos", 8),
-    unary<lanewise::tanh>("tanh", 6),
-    unary<lanewise::erf>("erf", 6),
+    costly<lanewise::sqrt>("sqrt", 4),
+    costly<lanewise::exp>("exp", 6),
+    costly<lanewise::expm1>("expm1", 16),
+    costly<lanewise::log>("log", 8),
+    costly<lanewise::log1p>("log1p", 12),
+    costly<lanewise::sin>("sin", 8),
+    costly<lanewise::cos>("cos", 8),
+    costly<lanewise::tanh>("tanh", 6),
+    costly<lanewise::erf>("erf", 6),
     unary<lanewise::square>("square"),
     unary<lanewise::cube>("cube"),
     unary<lanewise::relu>("relu"),
-    unary<lanewise::sigmoid>("sigmoid", 6),
-    unary<lanewise::silu>("silu", 6),
-    unary<lanewise::gelu>("gelu", 6),
-    unary<lanewise::gelu_tanh>("gelu_tanh", 8),
+    costly<lanewise::sigmoid>("sigmoid", 6),
+    costly<lanewise::silu>("silu", 6),
+    costly<lanewise::gelu>("gelu", 6),
+    costly<lanewise::gelu_tanh>("gelu_tanh", 8),
     binary<lanewise::add>("add"),
     binary<lanewise::sub>("sub"),
     binary<lanewise::mul>("mul"),

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/ops/lists.h"
+#include "formats/onnx/node_order.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 #include "formats/onnx/scope.h"
@@ -128,21 +129,24 @@ class Loop {
   Values counted() {
     const Dim length = max(as_sizes(select(starts(), limit(), scalar_like(limit(), 0)))[0], 0);
     const size_t count = initial_.size();
+    const AttributeProto* graph = node_.find_attribute("body");
+    const bool is_numbered = graph && std::ranges::any_of(graph->graphs, uses_first_input);
     bool is_built = false;
     const auto body = [&](const Values& given) {
       is_built = false;
-      Values results = step(given[count], part_of(given, 0, count));
+      Values results =
+          step(is_numbered ? given[count] : size(builder_, 0), part_of(given, 0, count));
       if (known_scalar(results[0]) != 1) throw IsNotCounted();
       results.erase(results.begin());
-      results.insert(results.begin() + count, given[count] + 1);
+      if (is_numbered) results.insert(results.begin() + count, given[count] + 1);
       is_built = true;
       return results;
     };
     try {
       Values initial = initial_;
-      initial.push_back(size(builder_, 0));
+      if (is_numbered) initial.push_back(size(builder_, 0));
       Values results = scan(builder_, length, initial, {}, false, body);
-      results.erase(results.begin() + count);
+      if (is_numbered) results.erase(results.begin() + count);
       return results;
     } catch (const Error&) {
       if (is_built) throw IsNotCounted();  // The shape of a slice is known only inside the body.

@@ -22,7 +22,8 @@ Value softplus(Value x) { return maximum(x, scalar_like(x, 0)) + log1p(exp(-abs(
 
 Value cast(Value x, DType dtype, bool saturate) {
   // The standard leaves this undefined out of range, and its own tests wrap.
-  if (is_integer(dtype) && dtype.bits < 8 && is_floating(x.dtype())) x = convert(x, abstract::int32);
+  if (is_integer(dtype) && dtype.bits < 8 && is_floating(x.dtype()))
+    x = convert(x, abstract::int32);
   const std::optional<double> limit = saturation_limit(dtype);
   if (!limit || !saturate) return convert(x, dtype);
   const Value wide = is_floating(x.dtype()) ? widened(x) : convert(x, abstract::float32);

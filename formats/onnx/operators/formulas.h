@@ -1,8 +1,8 @@
 // Lowerings that several families share.
 #pragma once
 
-#include "compiler/ops/rules.h"
 #include "compiler/ops/numpy.h"
+#include "compiler/ops/rules.h"
 #include "formats/onnx/node.h"
 
 namespace tenon::formats::onnx {
@@ -51,7 +51,6 @@ Value softplus(Value x);
 
 // ONNX's Cast. With `saturate`, what is too large for an 8-bit float becomes its largest value.
 Value cast(Value x, DType dtype, bool saturate = true);
-
 
 // The sizes of the axes from `first` up to `last`.
 Shape axes_of(Value x, int64_t first, int64_t last);

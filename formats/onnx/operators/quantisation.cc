@@ -163,7 +163,8 @@ Value middle_levels(Value scales, int64_t bits) {
   Builder& builder = *scales.builder;
   if (!scales.constant()) return full(builder, scales.shape(), 1 << (bits - 1), scales.dtype());
   const std::vector<float> levels(scales.constant()->size(), 1 << (bits - 1));
-  const auto constant = compiler::Constant::copy_of(abstract::float32, scales.constant()->shape, levels.data());
+  const auto constant =
+      compiler::Constant::copy_of(abstract::float32, scales.constant()->shape, levels.data());
   return convert(builder.constant(constant), scales.dtype());
 }
 

@@ -127,9 +127,14 @@ def tile(x: Any, reps: Any) -> Any:
 def pad(x: Any, pad_width: Any, constant_values: Any = 0) -> Any:
     x = asarray(x)
     widths = pad_width if isinstance(pad_width, list | tuple) else [pad_width]
-    pairs = [_indices.sizes(each) for each in (widths if isinstance(widths[0], list | tuple) else [widths])]
+    pairs = [
+        _indices.sizes(each)
+        for each in (widths if isinstance(widths[0], list | tuple) else [widths])
+    ]
     pairs = pairs * x.ndim if len(pairs) == 1 else pairs
-    return private.pad(x, [pair[0] for pair in pairs], [pair[-1] for pair in pairs], constant_values)
+    return private.pad(
+        x, [pair[0] for pair in pairs], [pair[-1] for pair in pairs], constant_values
+    )
 
 
 @operation

@@ -31,7 +31,9 @@ def asarray(values: Any, dtype: Any = None) -> Any:
     if isinstance(values, Ref):
         values = values[...]
     if not context.tracer or not _is_traced(values):
-        host = Tensor(values if dtype is None else np.asarray(values, dtype_named(dtype_name(dtype))))
+        host = Tensor(
+            values if dtype is None else np.asarray(values, dtype_named(dtype_name(dtype)))
+        )
         return private.astype(host, host.dtype.name) if context.tracer else host
     if isinstance(values, list | tuple):
         rows = [operand(each) if dtype is None else asarray(each, dtype) for each in values]

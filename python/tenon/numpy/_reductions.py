@@ -20,7 +20,9 @@ def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _reduction(name: str) -> Callable[..., Any]:
-    def function(x: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None) -> Any:
+    def function(
+        x: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None
+    ) -> Any:
         axes = None if axis is None else _indices.axes(axis)
         result = getattr(private, name)(asarray(x, dtype), axes, bool(keepdims))
         return result if dtype is None else astype(result, dtype)
@@ -29,7 +31,9 @@ def _reduction(name: str) -> Callable[..., Any]:
 
 
 def _along(name: str) -> Callable[..., Any]:
-    def function(x: Any, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Any:
+    def function(
+        x: Any, axis: int | None = None, *, keepdims: bool = False, out: None = None
+    ) -> Any:
         result = getattr(private, name)(ravel(x) if axis is None else operand(x), int(axis or 0))
         if not keepdims:
             return result
@@ -83,8 +87,12 @@ def matmul(a: Any, b: Any) -> Any:
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = asarray(a), asarray(b)
     given = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
-    left, right = ([i % x.ndim for i in _indices.axes(side)] for x, side in zip((a, b), given, strict=True))
-    rows, columns = ([i for i in range(x.ndim) if i not in side] for x, side in ((a, left), (b, right)))
+    left, right = (
+        [i % x.ndim for i in _indices.axes(side)] for x, side in zip((a, b), given, strict=True)
+    )
+    rows, columns = (
+        [i for i in range(x.ndim) if i not in side] for x, side in ((a, left), (b, right))
+    )
 
     def matrix(x: Any, first: list[int], second: list[int]) -> Any:
         shape = [math.prod(x.shape[i] for i in side) for side in (first, second)]

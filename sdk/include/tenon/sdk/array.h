@@ -25,8 +25,7 @@ class Array {
  public:
   Array() = default;
   template <class T>
-  requires std::is_arithmetic_v<T> Array(T number)
-      : contents_(static_cast<Literal<T>>(number)) {}
+  requires std::is_arithmetic_v<T> Array(T number) : contents_(static_cast<Literal<T>>(number)) {}
   Array(const Dim& size) : contents_(size) {}
   Array(const Tensor& tensor);
 
@@ -83,7 +82,8 @@ struct Index {
   std::variant<Dim, Slice, Ellipsis, NewAxis, Array> choice;
 };
 
-// The number that a size has in this call. `jit` then compiles again for a call in which it differs.
+// The number that a size has in this call. `jit` then compiles again for a call in which it
+// differs.
 int64_t value_of(const Dim& size);
 
 // An integer scalar as a size, which the program reads when it runs.

@@ -64,7 +64,8 @@ void describe(const Tree& tree, std::string& structure, std::vector<JitCache::Ar
 template <class Function>
 class Jit {
  public:
-  Jit(Function function, Options options) : function_(std::move(function)), cache_(std::move(options)) {}
+  Jit(Function function, Options options)
+      : function_(std::move(function)), cache_(std::move(options)) {}
 
   // Takes trees of Tensors, Refs and numbers, and returns a tree of Tensors.
   template <class... Arguments>

@@ -33,7 +33,7 @@ struct StatePairs {
 struct Options {
   std::string backend;            // "name" or "name:device". Empty takes the best one found.
   int threads = 0;                // 0 is one for each core.
-  std::string precision = "f32";  // "f32", "bf16" or "int8", for products with weights.
+  std::string precision = "f32";  // Or "bf16", "int8", and on a GPU "tf32" or "f16".
   StatePairs state;
   std::optional<uint64_t> seed;           // For random operators that have none of their own.
   std::vector<std::string> plugin_paths;  // Files or folders, tried before TENON_PLUGIN_PATH.

@@ -82,7 +82,8 @@ using Body = std::function<Arrays(const Arrays&)>;
 template <class Function, class Arguments>
 class Flattened {
  public:
-  Flattened(const Function& function, Arguments like) : function_(function), like_(std::move(like)) {}
+  Flattened(const Function& function, Arguments like)
+      : function_(function), like_(std::move(like)) {}
 
   Body body() {
     return [this](const Arrays& leaves) {

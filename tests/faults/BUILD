@@ -1,0 +1,21 @@
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+
+tenon_library(
+    name = "readers",
+    testonly = True,
+    srcs = ["fuzzer.cc"],
+    deps = [
+        "//formats/tensors:preview",
+        "//sdk:internal",
+    ],
+    alwayslink = True,
+)
+
+# It needs --config=fuzz. sanitize.sh runs it.
+tenon_binary(
+    name = "fuzzer",
+    testonly = True,
+    linkopts = ["-fsanitize=fuzzer"],
+    tags = ["manual"],
+    deps = [":readers"],
+)

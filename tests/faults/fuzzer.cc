@@ -1,0 +1,53 @@
+// Feeds libFuzzer's bytes to the reader that $READER names. An error is the right answer to most.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+
+#include "formats/onnx/tensor_file.h"
+#include "formats/tensors/preview.h"
+#include "formats/tensors/tensors.h"
+#include "sdk/src/compilation.h"
+#include "sdk/src/errors.h"
+#include "tenon/tenon.h"
+
+namespace {
+
+using namespace tenon;
+
+std::string as_file(std::string_view bytes) {
+  static const std::string path = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+// Both kinds of program: the reader goes by the contents.
+void read_program(std::string_view bytes) {
+  static const internal::Pipeline pipeline({});
+  pipeline.compile(pipeline.read(internal::Source::copy_of(bytes, std::nullopt)));
+}
+
+void read_tensors(std::string_view bytes) {
+  if (bytes.starts_with('\x08')) formats::preview(formats::read_onnx_tensor(bytes).tensor);
+  for (const auto& [name, tensor] : formats::read_tensors(as_file(bytes))) formats::preview(tensor);
+}
+
+void read_state(std::string_view bytes) {
+  static const Model model = load("tests/compat/program.tn", {.timeout = 1});
+  model.session(as_file(bytes)).run({{"x", Tensor({1.f}, {1})}});
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  static const std::string reader = std::getenv("READER");
+  const auto read = reader == "tensors" ? read_tensors
+                    : reader == "state" ? read_state
+                                        : read_program;
+  try {
+    internal::translated([&] { read({data, size}); });
+  } catch (const Error&) {
+  }
+  return 0;
+}

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# `sanitize.sh fuzz [SECONDS]` fuzzes each reader under ASan and UBSan, for ten minutes by default.
+# `sanitize.sh threads` runs sessions on many threads under TSan.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+# shellcheck source=tools/setup.sh
+source tools/setup.sh
+install_build_tools
+install_test_tools
+
+fuzz() {
+  local corpus=$tenon_cache/corpus
+  install_debian_packages libclang-rt-dev
+  tools/bazel build --config=fuzz //tests/faults:fuzzer //backends/reference:tenon_reference
+  "$TENON_TOOLCHAIN/bin/python" tests/faults/seeds.py "$corpus"
+  TENON_PLUGIN_PATH=$(realpath bazel-bin/backends/reference/libtenon_reference.so)
+  export TENON_PLUGIN_PATH ASAN_OPTIONS=allocator_may_return_null=1
+  printf '%s\n' onnx text tensors state | xargs -P "$(nproc)" -I{} env READER={} \
+    "$(realpath bazel-bin/tests/faults/fuzzer)" "$corpus/{}" -max_total_time="$1" -max_len=4096 \
+    -timeout=30 -rss_limit_mb=6000 -malloc_limit_mb=1000000 -artifact_prefix="$corpus/{}-" \
+    -verbosity=0 -print_final_stats=1
+}
+
+case ${1:-} in
+  fuzz) fuzz "${2:-600}" ;;
+  threads) tools/bazel test --config=tsan //runtime/tests:runtime_test --test_filter='*Threads*reference' ;;
+  *) echo "usage: sanitize.sh fuzz [SECONDS] | threads" >&2 && exit 2 ;;
+esac

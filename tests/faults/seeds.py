@@ -1,0 +1,34 @@
+"""`seeds.py FOLDER` writes a folder of first inputs for each of the fuzzer's readers."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+
+folders = {name: Path(sys.argv[1], name) for name in ("onnx", "text", "tensors", "state")}
+for folder in folders.values():
+    folder.mkdir(parents=True, exist_ok=True)
+
+for model in Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"):
+    if model.stat().st_size < 3000:
+        shutil.copy(model, folders["onnx"] / model.parent.name)
+
+for program in (*Path("tests/compat").glob("*.tn"), *Path("examples").glob("*.tn")):
+    shutil.copy(program, folders["text"])
+(folders["text"] / "manual").write_text(
+    re.findall(r"```tn\n(.*?)```", Path("docs/language.md").read_text(), re.S)[0]
+)
+
+values = np.arange(6, dtype=">f4").reshape(2, 3).T
+np.save(folders["tensors"] / "a.npy", values)
+np.savez(folders["tensors"] / "b.npz", values, b=values > 2)
+np.savez_compressed(folders["tensors"] / "c.npz", a=values)
+safetensors.numpy.save_file({"a": np.arange(4)}, folders["tensors"] / "d.safetensors", {"k": "v"})
+onnx.save_tensor(onnx.numpy_helper.from_array(np.arange(4), "a"), folders["tensors"] / "e.pb")
+(folders["tensors"] / "f.json").write_text('{"a": [[1, 2.5], [NaN, -Infinity]], "b": true}')
+
+shutil.copy("tests/compat/state.safetensors", folders["state"])
