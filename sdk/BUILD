@@ -67,6 +67,7 @@ tenon_library(
     name = "shared",
     srcs = [":libtenon.so"],
     visibility = [
+        "//docs:__pkg__",
         "//examples:__subpackages__",
         "//tests:__subpackages__",
     ],

@@ -24,11 +24,12 @@ void multiply(const gpu::Gemm& gemm, cl_command_queue queue) {
                               run * gemm.m * gemm.n * sizeof zero, 0, nullptr, nullptr),
           "clEnqueueFillBuffer");
   }
+  const int64_t c_stride = c.stride ? c.stride : 1;  // It refuses zero, even for one matrix.
   const clblast::StatusCode status = clblast::GemmStridedBatched<Real>(
       clblast::Layout::kColMajor, order(a), order(b), gemm.m, gemm.n, gemm.k, 1,
       memory(a.address.buffer), a.address.offset / sizeof(Real), a.leading, a.stride,
       memory(b.address.buffer), b.address.offset / sizeof(Real), b.leading, b.stride, 0,
-      memory(c.address.buffer), c.address.offset / sizeof(Real), c.leading, c.stride, gemm.count,
+      memory(c.address.buffer), c.address.offset / sizeof(Real), c.leading, c_stride, gemm.count,
       &queue);
   check(static_cast<cl_int>(status), "CLBlast's GemmStridedBatched");
 }

@@ -10,11 +10,13 @@ tenon_library(
             "operators/*.h",
         ],
         exclude = [
+            "einsum.h",
             "import.h",
             "tensor_file.h",
         ],
     ),
     hdrs = [
+        "einsum.h",
         "import.h",
         "tensor_file.h",
     ],

@@ -42,7 +42,6 @@ class Slots:
             object.__delattr__(self._owner, name)
 
 
-@functools.cache
 def slot_names(cls: type) -> list[str]:
     members = (item for base in cls.__mro__ for item in vars(base).items())
     return [
@@ -154,7 +153,8 @@ def blank(cls: type) -> Any:
 
 
 def proxy_of(tracer: "Tracer", original: Any, variable: str) -> Any:
-    cls, attributes, slots = type(original), None, None
+    cls: Any = type(original)
+    attributes = slots = None
     if hasattr(original, "__dict__"):
         attributes = tracer.admit(vars(original), f"{variable}.__dict__")
     if slot_names(cls):

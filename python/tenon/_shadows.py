@@ -113,12 +113,15 @@ class Shadows:
         self._globals: dict[int, Globals] = {}
         self._cells: list[Cell] = []
 
+    def _all(self) -> list[Globals | Cell]:
+        return [*self._globals.values(), *self._cells]
+
     def sweep(self) -> None:
-        for shadow in (*self._globals.values(), *self._cells):
+        for shadow in self._all():
             shadow.sweep()
 
     def refresh(self) -> None:
-        for shadow in (*self._globals.values(), *self._cells):
+        for shadow in self._all():
             shadow.refresh()
 
     def owns(self, cell: types.CellType) -> bool:

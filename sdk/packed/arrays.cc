@@ -45,6 +45,7 @@ void add_functions(Table& table) {
   add_all<Array(Text)>(table, {{"axis_index", axis_index}, {"axis_size", axis_size}});
   table.emplace_back("axis_sum", axis_sum);
   table.emplace_back("arange", arange);
+  table.emplace_back("einsum", einsum);
   table.emplace_back("layer_norm", layer_norm);
   table.emplace_back("pad", pad);
   table.emplace_back("take_along_axis", take_along_axis);

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/directives.h"
 #include "compiler/ops/ops.h"
+#include "formats/onnx/einsum.h"
 #include "sdk/tracing/promotion.h"
 #include "tenon/sdk/functions.h"
 
@@ -24,6 +25,13 @@ Axes every_axis(int64_t rank) {
   Axes axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
+}
+
+compiler::Values in_one_dtype(Trace& trace, const Arrays& arrays) {
+  const abstract::DType dtype = internal::strong(internal::promoted(arrays));
+  compiler::Values values;
+  for (const Array& x : arrays) values.push_back(trace.value(x, dtype));
+  return values;
 }
 
 Array as_real(const Array& x) { return abstract::is_floating(x.dtype()) ? x : astype(x, float32); }
@@ -128,11 +136,13 @@ Array broadcast_to(const Array& x, const Shape& shape) {
 }
 
 Array concatenate(const Arrays& arrays, int64_t axis) {
+  return traced(
+      [&](Trace& trace) { return trace.array(concat(in_one_dtype(trace, arrays), axis)); });
+}
+
+Array einsum(const std::string& equation, const Arrays& operands) {
   return traced([&](Trace& trace) {
-    const abstract::DType dtype = internal::strong(internal::promoted(arrays));
-    compiler::Values operands;
-    for (const Array& x : arrays) operands.push_back(trace.value(x, dtype));
-    return trace.array(concat(operands, axis));
+    return trace.array(formats::onnx::einsum(equation, in_one_dtype(trace, operands)));
   });
 }
 

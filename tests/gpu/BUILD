@@ -13,8 +13,8 @@ tenon_plugin(
     ],
 )
 
-# PoCL takes half a second to build a kernel, so these try one case of each kind of kernel.
-QUICK = [name + "/f32/1" for name in [
+# PoCL takes half a second to build a kernel, so these try two cases of each kind of kernel.
+QUICK = [name + "/f32/" + number for number in "13".elems() for name in [
     "argmax",
     "argsort",
     "attention",
@@ -27,6 +27,7 @@ QUICK = [name + "/f32/1" for name in [
     "fused_norm",
     "fused_reduction",
     "gather",
+    "matmul",
     "pad",
     "pool",
     "scatter",
@@ -37,18 +38,24 @@ QUICK = [name + "/f32/1" for name in [
     "div/i32/1",
 ]
 
+# PoCL keeps what it has compiled in the user's cache, which a sandbox cannot write.
+TAGS = [
+    "no-sandbox",
+    "slow",
+]
+
 tenon_conformance_test(
     name = "opencl_test",
     only = QUICK,
     plugin = "//backends/opencl:tenon_opencl",
-    tags = ["slow"],
+    tags = TAGS,
 )
 
 tenon_conformance_test(
     name = "nvrtc_test",
     only = QUICK,
     plugin = ":twin",
-    tags = ["slow"],
+    tags = TAGS,
 )
 
 tenon_test(

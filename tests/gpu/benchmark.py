@@ -143,7 +143,9 @@ def decoder() -> None:
         [tenon.Ref(np.zeros((1, HEADS, 0, 64), "f"), growing=[2]) for _ in "kv"] for _ in range(12)
     ]
     types = {"ids": "i64[1, length]", "places": "i64[length]"}
-    model = tenon.trace(lambda *given: tenon_network(weights, *given, refs), types, backend="cuda")
+    model = tenon.trace(
+        lambda ids, at: tenon_network(weights, ids, at, refs), types, backend="cuda"
+    )
     placed, caches = on_gpu(weights), torch.zeros(12, 2, 1, HEADS, 1024, 64, device="cuda")
 
     def at(context: int) -> None:

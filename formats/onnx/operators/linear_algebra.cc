@@ -1,5 +1,5 @@
 #include "compiler/ops/control.h"
-#include "formats/onnx/operators/einsum.h"
+#include "formats/onnx/einsum.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 

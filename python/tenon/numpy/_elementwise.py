@@ -115,3 +115,18 @@ def logical_or(a: Any, b: Any) -> Any:
 @operation
 def logical_xor(a: Any, b: Any) -> Any:
     return astype(a, bool) ^ astype(b, bool)
+
+
+@operation
+def arcsin(x: Any) -> Any:
+    return arctan2(x, sqrt(subtract(1, x) * add(1, x)))
+
+
+@operation
+def arccos(x: Any) -> Any:
+    return arctan2(sqrt(subtract(1, x) * add(1, x)), x)
+
+
+@operation
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return equal(a, b) | (isfinite(b) & (abs(subtract(a, b)) <= atol + rtol * abs(b)))

@@ -159,3 +159,29 @@ def triu(x: Any, k: int = 0) -> Any:
 @operation
 def flatnonzero(x: Any) -> Any:
     return private.flatnonzero(operand(x))
+
+
+@operation
+def hstack(arrays: Any) -> Any:
+    parts = [ravel(x) if asarray(x).ndim == 0 else asarray(x) for x in arrays]
+    return concatenate(parts, min(parts[0].ndim - 1, 1))
+
+
+@operation
+def vstack(arrays: Any) -> Any:
+    return concatenate([reshape(x, (1, -1)) if asarray(x).ndim < 2 else x for x in arrays])
+
+
+@operation
+def diag(x: Any) -> Any:
+    """A matrix's main diagonal, or the matrix that has a vector there."""
+    x = asarray(x)
+    if x.ndim != 1:
+        return diagonal(x)
+    positions = arange(x.shape[0])
+    return where(positions[:, None] == positions, x, zeros_like(x))
+
+
+@operation
+def diff(x: Any, *, axis: int = -1) -> Any:
+    return _at(asarray(x), axis, slice(1, None)) - _at(asarray(x), axis, slice(None, -1))

@@ -9,7 +9,7 @@ from tenon._context import operation
 from tenon._native import private
 from tenon._operators import operand
 from tenon.numpy._elementwise import multiply, sqrt, square
-from tenon.numpy._layout import expand_dims, ravel, reshape, take_along_axis, transpose
+from tenon.numpy._layout import diagonal, expand_dims, ravel, reshape, take_along_axis, transpose
 from tenon.numpy._making import asarray, astype
 
 
@@ -113,3 +113,18 @@ def dot(a: Any, b: Any) -> Any:
 @operation
 def outer(a: Any, b: Any) -> Any:
     return ravel(a)[:, None] * ravel(b)
+
+
+@operation
+def einsum(equation: str, *operands: Any) -> Any:
+    return private.einsum(equation, [operand(each) for each in operands])
+
+
+@operation
+def trace(x: Any) -> Any:
+    return sum(diagonal(x), -1)
+
+
+@operation
+def count_nonzero(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return sum(astype(x, bool), axis, keepdims=keepdims)

@@ -93,6 +93,7 @@ Array flatnonzero(const Array& x);
 // ---- Networks ----
 
 Array matmul(const Array& a, const Array& b);
+Array einsum(const std::string& equation, const Arrays& operands);
 Array relu(const Array& x);
 Array sigmoid(const Array& x);
 Array silu(const Array& x);

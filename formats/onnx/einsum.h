@@ -1,10 +1,10 @@
 #pragma once
 
-#include "formats/onnx/node.h"
+#include "compiler/ir/builder.h"
 
 namespace tenon::formats::onnx {
 
 // NumPy's einsum, as matrix products from left to right.
-Value einsum(std::string equation, const Values& operands);
+compiler::Value einsum(std::string equation, const compiler::Values& operands);
 
 }  // namespace tenon::formats::onnx

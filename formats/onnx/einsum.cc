@@ -1,4 +1,4 @@
-#include "formats/onnx/operators/einsum.h"
+#include "formats/onnx/einsum.h"
 
 #include <algorithm>
 
