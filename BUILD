@@ -18,6 +18,7 @@ install_tree(
         "//backends/opencl:where_it_builds": "lib/tenon/plugins/",
         "//backends/reference:tenon_reference": "lib/tenon/plugins/",
         "//cli:tenon": "bin/",
+        "//tools/build:offline_rules.bzl": "share/tenon/",
         "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
         "@dlpack//:headers": "include/",
         "@fmt//:libraries": "lib/",

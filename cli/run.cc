@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "cli/display.h"
 #include "cli/input_arguments.h"
@@ -29,7 +30,23 @@ void flatten(const std::string& name, ffi::ValueView value,
   }
 }
 
+void check_destinations(const Arguments& arguments) {
+  if (arguments.output.empty()) return;
+  for (const char* other : {".npy", ".json", ".pb", ".safetensors"}) {
+    if (arguments.output.ends_with(other)) {
+      throw UsageError(fmt::format("--output writes a .npz file, not {}", other));
+    }
+  }
+  const auto place = [](const std::string& path) {
+    return std::filesystem::absolute(path).lexically_normal();
+  };
+  if (!arguments.save_state.empty() && place(arguments.output) == place(arguments.save_state)) {
+    throw UsageError("--output and --save-state name the same file");
+  }
+}
+
 int run(const Arguments& arguments) {
+  check_destinations(arguments);
   const Model model = arguments.model.load();
   Session session =
       arguments.load_state.empty() ? model.session() : model.session(arguments.load_state);

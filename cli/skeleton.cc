@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In these, {0} is the backend's name and {1} the folder of Tenon's headers, in quotes.
+// In these, {0} is the backend's name and {1} where Tenon is installed, in quotes.
 constexpr std::pair<const char*, const char*> kFiles[] = {
     {"backend.cc",
      R"(// A Tenon backend. tenon/plugins/vocabulary.h lists the operations that it can take on.
@@ -63,13 +63,18 @@ target_link_libraries({0} PRIVATE tenon::plugins)
     build_file_content = """
 cc_library(
     name = "kit",
-    hdrs = glob(["tenon/**", "dlpack/**"]),
-    includes = ["."],
+    hdrs = glob(["include/tenon/**", "include/dlpack/**"]),
+    includes = ["include"],
     visibility = ["//visibility:public"],
 )
 """,
 )
+
+# Takes Bazel's own rule sets from Debian's packages. Without these two lines, Bazel downloads them.
+load("@tenon//:share/tenon/offline_rules.bzl", "offline_rules")
+offline_rules()
 )"},
+    {".bazelrc", "common --noenable_bzlmod --enable_workspace\n"},
 };
 
 // The name goes into source files and commands, so it keeps only what is plain in all of them.
@@ -95,7 +100,7 @@ std::string shell_word(const std::string& text) {
 
 void write_skeleton(const std::string& given) {
   const fs::path folder = fs::absolute(given).lexically_normal();
-  const fs::path headers = fs::canonical("/proc/self/exe").parent_path().parent_path() / "include";
+  const fs::path prefix = fs::canonical("/proc/self/exe").parent_path().parent_path();
   const std::string name = name_after(folder);
   for (const auto& [file, text] : kFiles) {
     if (fs::exists(folder / file)) {
@@ -106,14 +111,14 @@ void write_skeleton(const std::string& given) {
   fs::create_directories(folder);
   for (const auto& [file, text] : kFiles) {
     formats::write_file(folder / file,
-                        fmt::format(fmt::runtime(text), name, json_string(headers.string())));
+                        fmt::format(fmt::runtime(text), name, json_string(prefix.string())));
   }
   fmt::print(
       "Wrote the backend \"{0}\". To build, check and use it:\n"
       "  g++ -std=c++20 -O2 -shared -fPIC -I {1} {2} -o {3}\n"
       "  tenon plugins check {3}\n"
       "  tenon run MODEL --plugin-path {3} --backend {0}\n",
-      name, printable(shell_word(headers)), printable(shell_word(folder / "backend.cc")),
+      name, printable(shell_word(prefix / "include")), printable(shell_word(folder / "backend.cc")),
       printable(shell_word(folder / ("lib" + name + ".so"))));
 }
 

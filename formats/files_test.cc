@@ -25,7 +25,7 @@ TEST_F(Files, ThatCannotBeMappedAreNamedWithTheCause) {
 }
 
 TEST_F(Files, StayMappedWhenReplacedOrWhenTheirPagesAreDropped) {
-  const std::string original(100000, 'a'), elsewhere = original;
+  const std::string original(100000, 'a'), elsewhere(100000, 'a');
   const auto file = MappedFile::open(file_with(original));
   file_with("new");
   file->drop_pages(file->bytes().substr(10));

@@ -132,10 +132,11 @@ const Blas::Recipe& Blas::recipe(const Gemm& gemm) {
   if (const auto found = recipes_.find(key); found != recipes_.end()) return *found->second;
 
   if (!workspace_) workspace_ = context_.allocate(kWorkspaceBytes);
-  auto made = std::make_unique<Recipe>(make_operation(gemm, float32_math_),
-                                       make_layout(gemm.a, operands, gemm.m, gemm.k, gemm.count),
-                                       make_layout(gemm.b, operands, gemm.k, gemm.n, gemm.count),
-                                       make_layout(gemm.c, result, gemm.m, gemm.n, gemm.count));
+  auto made =
+      std::make_unique<Recipe>(Recipe{make_operation(gemm, float32_math_),
+                                      make_layout(gemm.a, operands, gemm.m, gemm.k, gemm.count),
+                                      make_layout(gemm.b, operands, gemm.k, gemm.n, gemm.count),
+                                      make_layout(gemm.c, result, gemm.m, gemm.n, gemm.count)});
   cublasLtMatmulHeuristicResult_t best{};
   int count = 0;
   lt().cublasLtMatmulAlgoGetHeuristic(context_.blas(), made->operation.get(), made->a.get(),

@@ -25,7 +25,7 @@ class Backend {
   plugins::Region compile(const plugins::Graph& graph);
 
   std::unique_ptr<Stream> create_queue() {
-    return std::make_unique<Stream>(device_->create_queue());
+    return std::make_unique<Stream>(Stream{device_->create_queue()});
   }
   static void wait(Stream& stream);
 

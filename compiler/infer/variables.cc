@@ -77,6 +77,14 @@ Interpreter::LocalVariables::~LocalVariables() {
 void Interpreter::assign(const Expression& statement) {
   const Expression& target = statement[0];
   Term value = evaluate(statement[1]);
+  const auto held = frame_->variables.find(target.text);
+  if (target.is(Syntax::kName) && held != frame_->variables.end() &&
+      held->second.is<abstract::Ref>() && is_number(value.known)) {
+    fail(
+        "{0} is a ref, and this would leave its contents as they are\n  write {0}[...] {1} to "
+        "change them",
+        target.text, statement.text);
+  }
   if (statement.text == "=") return bind(target, value);
   if (target.is(Syntax::kChain)) return write_ref(target, value, true);
   bind(target, guarded(statement.place, [&] {

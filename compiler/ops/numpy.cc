@@ -14,8 +14,13 @@ Value needs_correction(Value remainder, Value b) {
 }  // namespace
 
 Value floor_divide(Value a, Value b) {
-  if (is_floating(a.dtype())) return floor(a / b);
-  return a / b - convert(needs_correction(rem(a, b), b), a.dtype());
+  const Value remainder = rem(a, b),
+              correction = convert(needs_correction(remainder, b), a.dtype());
+  if (!is_floating(a.dtype())) return a / b - correction;
+  // floor(a / b) is one too large when the quotient rounds up to a whole number, as 1 / 0.1 does.
+  const Value quotient =
+      select(equal(b, scalar_like(b, 0)), a / b, (a - remainder) / b - correction);
+  return round(quotient);
 }
 
 Value modulo(Value a, Value b) {

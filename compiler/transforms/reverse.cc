@@ -4,7 +4,6 @@
 // Branches, loop bodies and composites are computed again on the way back. A scan keeps only what
 // it carries into each iteration.
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "compiler/ir/captures.h"
@@ -43,7 +42,8 @@ Values transpose_region(Builder& builder, const Block& block, Value cotangent) {
     if (!results.empty()) known.map(node.results[0], results[0]);
   }
   Cotangents cotangents{{block.results[0], cotangent}};
-  for (const Node& node : std::views::reverse(block.nodes)) {
+  for (auto next = block.nodes.rbegin(); next != block.nodes.rend(); ++next) {
+    const Node& node = *next;
     if (!is_linear.any(node.results) || !cotangents[node.results[0]]) continue;
     const Values operands = known.values(node.operands);
     const Application call{builder, *node.op, operands, node.attributes};
@@ -146,7 +146,8 @@ class Reverse {
   void backward(const Block& block, const Values& seeds) {
     for (size_t i = 0; i < seeds.size(); ++i) add(block.results[i], seeds[i]);
     const std::string outer_label = builder_.set_label({});
-    for (const Node& node : std::views::reverse(block.nodes)) {
+    for (auto next = block.nodes.rbegin(); next != block.nodes.rend(); ++next) {
+      const Node& node = *next;
       Values given;
       for (const ValueId result : node.results) given.push_back(cotangents_[result]);
       if (std::ranges::count(given, Value()) == std::ssize(given)) continue;
@@ -251,7 +252,7 @@ class Reverse {
     const Values initial = dense_cotangents(is_active_.among(loop.results.carried));
     Values sequences = joined(histories_.at(&node), rewriter_.values(loop.operands.slices));
     const size_t inputs = sequences.size();
-    std::ranges::copy_if(given | std::views::drop(carried), std::back_inserter(sequences),
+    std::ranges::copy_if(given.begin() + carried, given.end(), std::back_inserter(sequences),
                          [](Value each) { return !!each; });
     const auto body = [&](const Values& all) {
       const auto first = all.begin() + initial.size();

@@ -189,7 +189,7 @@ HostObject seen_through(Journal& journal, Host& host, HostObject& object) {
 
 // Fails the commit at each of its stores in turn, until it has no more.
 void commit_despite_failures(Journal& journal, Host& host, const std::vector<HostObject>& objects) {
-  const std::vector<HostObject> before = objects;
+  const std::vector<HostObject> before(objects.begin(), objects.end());
   for (int store = 0;; ++store) {
     host.stores_until_failure = store;
     try {

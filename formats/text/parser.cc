@@ -132,8 +132,15 @@ class Parser {
 
   Expression statements() {
     Expression block = node(Syntax::kBlock, token_.place);
+    std::optional<Place> minus;
     while (token_.kind != Kind::kEnd && !at("}")) {
       if (accept(";")) continue;
+      if (minus) {
+        lexer_.fail_at(
+            *minus,
+            "this line's value is not used\n  to go on from the line above, end that with the -");
+      }
+      if (at("-")) minus = token_.place;
       Expression each = statement();
       if (const Place place = each.place; accept_on_line("as")) {
         if (token_.kind != Kind::kText) expected("a label in quotes");

@@ -85,14 +85,14 @@ class _View:
     """Lends a tensor's bits to NumPy, which keeps this alive."""
 
     def __init__(self, tensor: Tensor) -> None:
-        name, shape, strides, address, is_read_only = _bridge.layout(tensor)
+        name, shape, strides, address, _ = _bridge.layout(tensor)
         self.tensor, self.dtype = tensor, dtype_named(name)
         self.__array_interface__ = {
             "version": 3,
             "typestr": f"<u{self.dtype.itemsize}",
             "shape": tuple(shape),
             "strides": tuple(stride * self.dtype.itemsize for stride in strides),
-            "data": (address or 1, is_read_only),  # NumPy refuses null, even for no elements.
+            "data": (address or 1, True),  # Read-only. NumPy refuses null, even for no elements.
         }
 
 
@@ -138,7 +138,14 @@ class Array(Operators, _bridge.Object):
         )
 
     def __repr__(self) -> str:
-        return f"Array({self.dtype}{list(self.shape)})" if context.tracer else "Array(leaked)"
+        if not context.tracer:
+            return "Array(leaked)"
+        return f"Array({self.dtype}[{', '.join(map(private.size_text, self.shape))}])"
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self.copy()
+
+    __copy__ = __deepcopy__
 
 
 class Ref(Operators, _bridge.Object):
@@ -223,6 +230,10 @@ class Ref(Operators, _bridge.Object):
     def __repr__(self) -> str:
         return f"Ref({self[...]!r})"
 
+    def __deepcopy__(self, memo: Any = None) -> "Ref":
+        return Ref(self[...], name=self.name, growing=private.ref_growing(self))
+
+    __copy__ = __deepcopy__
     __array_priority__ = 1
     __hash__ = object.__hash__
 

@@ -1,5 +1,6 @@
 """Whether this thread is tracing, and where in the user's code it is."""
 
+import contextlib
 import functools
 import linecache
 import os
@@ -9,6 +10,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from tenon._errors import TraceError
 from tenon._native import private
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from tenon._tracer import Tracer
 
 PACKAGE = os.path.dirname(__file__) + os.sep
+
+_NOT_THE_USERS = (PACKAGE, "<frozen", contextlib.__file__, os.path.dirname(np.__file__) + os.sep)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,9 +34,9 @@ context = _Context()
 
 
 def user_place() -> tuple[str, int]:
-    """The file and the line of the innermost frame outside this package."""
+    """The file and the line of the user's innermost frame."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith((PACKAGE, "<frozen")):
+    while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno) if frame else ("?", 0)
 

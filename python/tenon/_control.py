@@ -1,5 +1,6 @@
 """Control flow that depends on tensors."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ Function = Callable[..., Any]
 
 
 class _TraceAgain(BaseException):
-    """The second branch changed something that the first has not returned."""
+    """A body has shown that the construct must return or carry something else."""
 
 
 def _tracer() -> Tracer:
@@ -63,12 +64,7 @@ def _traced_cond(predicate: Any, then: Function, otherwise: Function, operands: 
         )
         return leaves[1]
 
-    while True:
-        try:
-            merged = private.cond(predicate, first, second)
-            break
-        except _TraceAgain:
-            pass
+    merged = _settled(lambda: private.cond(predicate, first, second))
 
     def is_shared(a: Any, b: Any) -> bool:
         """Then it keeps its Python type. An Array may belong to the only branch that was traced."""
@@ -85,20 +81,52 @@ def _pure(construct: str, function: Function, *arguments: Any) -> Any:
         return function(*arguments)
 
 
+class _Carried(Tree):
+    """A loop's value. A Python number in it takes the float dtype that the body gives it."""
+
+    def __init__(self, initial: Any) -> None:
+        super().__init__(initial)
+        self._dtypes: dict[int, str] = {}
+
+    def first_leaves(self) -> list[Any]:
+        return [
+            private.astype(leaf, self._dtypes[i]) if i in self._dtypes else leaf
+            for i, leaf in enumerate(self.leaves)
+        ]
+
+    def next_leaves(self, before: list[Any], value: Any) -> list[Any]:
+        after = self.leaves_of(value, "the body changes the carried value")
+        for i, (start, old, new) in enumerate(zip(self.leaves, before, after, strict=False)):
+            is_real = isinstance(new, Array) and "float" in new.dtype.name
+            if (
+                isinstance(start, int | float)
+                and is_real
+                and new.dtype != old.dtype
+                and i not in self._dtypes
+            ):
+                self._dtypes[i] = new.dtype.name
+                raise _TraceAgain
+        return after
+
+
+def _settled(record: Function) -> Any:
+    while True:
+        with contextlib.suppress(_TraceAgain):
+            return record()
+
+
 @operation
 def while_loop(condition: Function, body: Function, initial: Any) -> Any:
     """`while condition(value): value = body(value)`, from `initial`. Returns the last value."""
-    form = Tree(initial)
+    form = _Carried(initial)
 
     def test(leaves: list[Any]) -> list[Any]:
         return [_pure("while_loop", condition, form.rebuild(leaves))]
 
     def step(leaves: list[Any]) -> list[Any]:
-        return form.leaves_of(
-            _pure("while_loop", body, form.rebuild(leaves)), "the body changes the carried value"
-        )
+        return form.next_leaves(leaves, _pure("while_loop", body, form.rebuild(leaves)))
 
-    return form.rebuild(private.while_loop(test, step, form.leaves))
+    return form.rebuild(_settled(lambda: private.while_loop(test, step, form.first_leaves())))
 
 
 @operation
@@ -109,7 +137,7 @@ def scan(
 
     Returns the last carried value and the stacked y's.
     """
-    carried, over = Tree(initial), Tree(sequences)
+    carried, over = _Carried(initial), Tree(sequences)
     count = len(carried.leaves)
     stacked: list[Tree] = []
 
@@ -121,10 +149,10 @@ def scan(
                 "return the carried value, and a slice or None",
             )
         stacked[:] = [Tree(result[1])]
-        return (
-            carried.leaves_of(result[0], "the body changes the carried value") + stacked[0].leaves
-        )
+        return carried.next_leaves(leaves, result[0]) + stacked[0].leaves
 
     length = None if length is None else _indices.size(length)
-    results = private.scan(step, carried.leaves, over.leaves, length, reverse)
+    results = _settled(
+        lambda: private.scan(step, carried.first_leaves(), over.leaves, length, reverse)
+    )
     return carried.rebuild(results), stacked[0].rebuild(results[count:])

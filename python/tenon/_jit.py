@@ -8,6 +8,7 @@ from typing import Any, overload
 
 from tenon._context import context, refusal
 from tenon._native import private
+from tenon._onlooker import guarding_globals
 from tenon._replay import Replay
 from tenon._script import MISS
 from tenon._tracer import Tracer, Wrapper
@@ -51,7 +52,8 @@ class Jit(Wrapper):
         if result is MISS:
             raise refusal(
                 "something that the function read was changed while it was traced",
-                "reach what changes only through the arguments, the closure or the globals",
+                "change it in the function itself, not in a constructor, a method of a new object "
+                "or a decorated helper",
             )
         return result
 
@@ -77,14 +79,20 @@ class Jit(Wrapper):
                     key: tracer.admit(kwargs[key], f"kwargs[{script.constant(key)}]")
                     for key in kwargs
                 }
-                returned.append(replay.variable(function(*tracer.admit(args, "args"), **named)))
+                with guarding_globals(tracer):
+                    result = function(*tracer.admit(args, "args"), **named)
+                returned.append(replay.variable(result))
                 for container in tracer.changed():
                     replay.commit(container)
                 tracer.guard_distinctness()
                 return replay.outputs, []
 
-        run = private.record_function(pipeline_for(self._options), record)
+        run = self._compile(record)
         return script.finish(run, returned[0])
+
+    def _compile(self, record: Callable[[], Any]) -> Callable[..., Any]:
+        run: Callable[..., Any] = private.record_function(pipeline_for(self._options), record)
+        return run
 
 
 @overload

@@ -118,6 +118,11 @@ class Session:
         """A session with a copy of the state, and no checkpoints."""
         return Session(self.model, public.fork(self._handle))
 
+    def __deepcopy__(self, memo: Any = None) -> "Session":
+        return self.fork()
+
+    __copy__ = __deepcopy__
+
     def reset(self) -> None:
         """Goes back to the state of a new session."""
         public.reset(self._handle)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenon import _bridge
 from tenon._context import context, leak
+from tenon._errors import TraceError
 from tenon._native import private
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ _LOOKS: dict[str, Callable[..., Any]] = {
     "repr": repr,
     "format": format,
     "round": round,
-    "divmod": divmod,
+    "divmod": lambda a, b: divmod(a, looked(b)),
+    "rdivmod": lambda a, b: divmod(b, a),
     "trunc": math.trunc,
     "floor": math.floor,
     "ceil": math.ceil,
@@ -57,6 +59,11 @@ class Symbolic:
     def combine(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
         """`function` of plain numbers and Symbolics, of which this is one."""
         raise NotImplementedError
+
+    def __deepcopy__(self, memo: Any = None) -> "Symbolic":
+        return self
+
+    __copy__ = __deepcopy__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -146,7 +153,10 @@ class Size(Symbolic, _bridge.Object):
         return private.value_of(self)
 
     def __repr__(self) -> str:
-        return str(private.size_text(self))
+        try:
+            return repr(self.look())
+        except TraceError:
+            return str(private.size_text(self))
 
     def combine(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
         name = function.__name__

@@ -120,10 +120,20 @@ def _forwarder(name: str) -> Any:
     return lambda self, *args, **kwargs: _get(self, name)(*args, **kwargs)
 
 
+def _copy(self: Any) -> Any:
+    link = _link(self)
+    made = blank(link.cls)
+    for name in [*slot_names(link.cls), *(link.attributes or ())]:
+        if name in link.store_for(name):
+            object.__setattr__(made, name, link.store_for(name)[name])
+    return made
+
+
 @functools.cache
 def _proxy_class(cls: type) -> type:
     """A subclass, so that isinstance, super() and the class's operators all work."""
     members: dict[str, Any] = {"__slots__": ("_tenon_link",), "__hash__": cls.__hash__}
+    members["__copy__"] = _copy
     for base in reversed(cls.__mro__):
         for name, member in vars(base).items():
             is_special = (

@@ -95,6 +95,12 @@ class Operators:
             )
         return getattr(self, f"__{name}__")(other)
 
+    def __round__(self, decimals: int = 0) -> Any:
+        return self.round(decimals)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
     __neg__, __pos__ = _forward("negative"), _forward("positive")
     __abs__, __invert__ = _forward("abs"), _forward("invert")
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")
@@ -141,3 +147,4 @@ class Operators:
     mean, min, prod, ravel = map(_forward, ["mean", "min", "prod", "ravel"])
     round, squeeze, std, sum = map(_forward, ["round", "squeeze", "std", "sum"])
     diagonal, flatten, swapaxes, var = map(_forward, ["diagonal", "ravel", "swapaxes", "var"])
+    repeat, take = map(_forward, ["repeat", "take"])

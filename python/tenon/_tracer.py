@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import io
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -199,6 +200,8 @@ class Tracer:
             raise refusal(
                 f"changes to a {cls.__name__} cannot be followed", "use a plain dict, list or tuple"
             )
+        if issubclass(cls, Iterator) and not issubclass(cls, io.IOBase):
+            raise refusal("an iterator would move on only once", "pass its next item, or a list")
         is_own_module = cls is types.ModuleType and self.ownership.owns_module(value.__name__)
         return self._object if is_own_module or self.ownership.owns_class(cls) else None
 

@@ -10,6 +10,7 @@ from tenon._arrays import Ref
 from tenon._context import context, operation, refusal
 from tenon._jit import Jit
 from tenon._native import private
+from tenon._pullbacks import vjp_at_once
 from tenon._tracer import Tracer, Wrapper
 from tenon._trees import Tree
 
@@ -71,12 +72,9 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> 
 
 
 def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
-    """`function(*primals)`, and a function from its cotangent to a tuple of those of the primals.
-
-    Outside `jit`, each call of the second runs `function` again, side effects included.
-    """
+    """`function(*primals)`, and a function from its cotangent to a tuple of the primals' ones."""
     if context.tracer is None:
-        return _call(function, primals), functools.partial(_pull_back, function, primals)
+        return vjp_at_once(vjp, function, primals)
     flat = _Flattened(function, primals)
     results, pullback = private.vjp(flat, flat.leaves)
 
@@ -86,16 +84,6 @@ def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
         )
 
     return flat.result.rebuild(results), back
-
-
-@operation
-def _call(function: Function, primals: Any) -> Any:
-    return vjp(function, *primals)[0]
-
-
-@operation
-def _pull_back(function: Function, primals: Any, cotangent: Any) -> Any:
-    return vjp(function, *primals)[1](cotangent)
 
 
 def _differentiated(
@@ -146,11 +134,16 @@ def vmap(
     axis_name: str = "",
     axis_size: Any = None,
 ) -> Function:
-    """A function that maps `function` over an axis. In `in_axes`, None marks what is not mapped."""
+    """A function that maps `function` over an axis. In `in_axes`, None marks what is not mapped.
+
+    Arrays that are passed by keyword are mapped over their first axis.
+    """
 
     def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        flat = _Flattened(functools.partial(function, **kwargs), args)
-        spread = flat.arguments.spread(in_axes, "in_axes differs from the arguments")
+        flat = _Flattened(lambda args, kwargs: function(*args, **kwargs), (args, kwargs))
+        spread = Tree(args, has_refs=True).spread(in_axes, "in_axes differs from the arguments")
+        named = flat.arguments.leaves[len(spread) :]
+        spread += [0 if getattr(leaf, "shape", ()) else None for leaf in named]
         axes = [None if axis is None else int(axis) for axis in spread]
         fixed = flat.arguments.leaves
 

@@ -1,5 +1,6 @@
 """tenon.numpy against NumPy, at once and under jit."""
 
+import copy
 import pickle
 
 import ml_dtypes
@@ -130,3 +131,31 @@ def test_every_layout_and_dtype_comes_back_the_same(dtype):
     back = np.asarray(pickle.loads(pickle.dumps(tenon.Tensor(source))))
     assert back.dtype.name == source.dtype.name
     np.testing.assert_array_equal(back.astype(float), source.astype(float))
+
+
+def test_an_integer_that_does_not_fit_is_compared_by_value_and_never_wraps():
+    small = tnp.asarray([200], "uint8")
+    assert [bool(small < 256), bool(small > 300), bool(small == -56)] == [True, False, False]
+    assert tenon.jit(lambda x: (x < x.shape[0]).all())(np.full(256, 5, np.uint8))
+    assert (small + 1).tolist() == [201]
+    for attempt in (lambda: small + 256, lambda: tenon.Ref(small).add(300)):
+        with pytest.raises(tenon.Error, match="256|300"):
+            attempt()
+
+
+def test_results_that_must_be_exact():
+    a, b = np.array([1, -1, 7.5, 1, 0]), np.array([0.1, 0.1, -2, np.inf, 3])
+    assert tnp.floor_divide(a, b).tolist() == (a // b).tolist()
+    whole = np.array([123456789, 25, 35, -25, -26])
+    assert tnp.round(whole, -1).tolist() == whole.round(-1).tolist()
+    assert tnp.log2(np.float32(2) ** np.arange(-30, 30, dtype="f")).tolist() == list(range(-30, 30))
+    assert tnp.log10([1e3, 1e5, 0]).tolist() == [3, 5, -np.inf]
+
+
+def test_a_view_cannot_change_a_tensor_nor_a_copy_a_ref():
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(tnp.ones(3))[0] = 0
+    ref = tenon.Ref([1.0], growing=[0])
+    twin = copy.deepcopy(ref)
+    twin.append([2.0])
+    assert (ref[...].tolist(), twin[...].tolist()) == ([1], [1, 2])

@@ -1,6 +1,7 @@
 """Changes to Python's own objects under jit."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import random
@@ -250,3 +251,50 @@ def test_random_mutations_match_plain_python_and_a_failed_call_changes_nothing(s
         else:
             result = compiled(ours, x)
         assert picture((ours, result), {}) == picture((theirs, expected), {})
+
+
+class Scaler:
+    def __call__(self, x):
+        return x * SCALE
+
+
+@contextlib.contextmanager
+def counting():
+    global CALLS
+    CALLS += 1
+    yield
+
+
+def test_globals_of_functions_that_no_proxy_sees_are_never_stale(monkeypatch):
+    function = tenon.jit(lambda x: Scaler()(x))
+    assert function(X).tolist() == [2, 4]
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    assert function(X).tolist() == [3, 6]
+
+    monkeypatch.setitem(globals(), "CALLS", 0)
+    with pytest.raises(tenon.TraceError, match="decorated helper"):
+        tenon.jit(lambda x: counting()(scaled)(x))(X)
+
+
+def test_an_iterator_is_refused():
+    with pytest.raises(tenon.TraceError, match="iterator"):
+        tenon.jit(lambda x, steps: x * next(steps))(X, iter([1, 2]))
+
+
+def test_text_has_the_sizes_and_copies_work():
+    log, settings = [], types.SimpleNamespace(k=7)
+
+    @tenon.jit
+    def step(x):
+        log.append(f"{x.shape} {divmod(copy.copy(settings).k, x.shape[0])}")
+        return copy.deepcopy({"x": x})
+
+    assert step(X)["x"].tolist() == [1, 2]
+    step(np.ones(3))
+    assert log == ["(2,) (3, 1)", "(3,) (2, 1)"]
+
+
+def test_a_refusal_in_a_loop_names_the_users_line():
+    seen = []
+    with pytest.raises(tenon.TraceError, match="side_effects_test"):
+        tenon.scan(lambda total, x: (total, seen.append(x)), 0.0, X)

@@ -138,3 +138,35 @@ def test_tuned_weights_write_back_to_a_file_that_onnx_runtime_loads(tmp_path):
     np.testing.assert_allclose(tuned, y, atol=1e-4)
     with pytest.raises(tenon.ModelError, match='matches "v"'):
         tenon.load(tmp_path / "tuned.onnx", trainable=["v"])
+
+
+def test_a_pullback_outside_jit_belongs_to_the_one_run_of_its_function():
+    random, count, weight = np.random.default_rng(0), tenon.Ref(0.0), np.float32([1, 2, 3, 4, 5, 6])
+
+    def noisy(x):
+        count.add(1)
+        return {"y": x * (random.random(6) > 0.5) * weight * count[...]}
+
+    result, back = tenon.vjp(noisy, np.ones(6, np.float32))
+    weight[:] = 0
+    assert 0 < np.count_nonzero(result["y"]) < 6
+    for _ in range(2):
+        assert_close(back({"y": 1.0})[0], result["y"])
+    assert_close(tenon.vmap(back)({"y": tnp.eye(6)})[0], np.diag(result["y"]))
+    assert float(count) == 1
+
+
+def test_logaddexp_has_its_second_derivative_at_a_tie():
+    assert_close(tenon.grad(tenon.grad(lambda x: tnp.logaddexp(x, 0.0)))(0.0), 0.25)
+
+
+def test_vmap_maps_keyword_arrays():
+    scaled = tenon.vmap(lambda x, by, plus: x * by + plus)
+    assert_close(scaled(X, by=X[:, 0], plus=1), X * X[:, :1] + 1)
+
+
+def test_a_carried_number_takes_the_dtype_that_the_body_gives_it():
+    total, _ = tenon.scan(lambda total, x: (total + x, None), 0, X[0])
+    assert total.dtype == np.float64
+    assert_close(total, X[0].sum())
+    assert_close(tenon.while_loop(lambda x: x < 3, lambda x: x + X[0, 0] ** 0, 0), 3)

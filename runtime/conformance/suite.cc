@@ -88,12 +88,12 @@ void try_family(const Options& options, const Subject& subject, const Family& fa
     for (const auto& [dtype, count] : plan) {
       const std::string stem = fmt::format("{}/{}", family.name, abstract::name(dtype)),
                         name = fmt::format("{}/{}", stem, number);
+      const bool is_planned = number < count;
       // A dtype that is asked for by name gets every case.
       const auto allows = [&](const std::string& filter) {
-        return filter == name || filter == stem || (filter == family.name && number < count);
+        return filter == name || filter == stem || (filter == family.name && is_planned);
       };
-      if (options.only.empty() ? number >= count : std::ranges::none_of(options.only, allows))
-        continue;
+      if (options.only.empty() ? !is_planned : std::ranges::none_of(options.only, allows)) continue;
       ledger.name = name;
       ledger.enter("in a shape rule");
       Draft draft(subject.environment, name, dtype, number);

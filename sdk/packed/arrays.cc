@@ -1,6 +1,7 @@
 // Functions of arrays, sizes and refs, under the names that Python gives them.
 #include "sdk/packed/conversions.h"
 #include "sdk/src/errors.h"
+#include "sdk/tracing/trace.h"
 
 namespace tenon::packed {
 namespace {
@@ -87,6 +88,8 @@ void add_refs(Table& table) {
                                 : Ref(initial.as<Array>(), options);
   });
   table.emplace_back("ref_name", [](R ref) { return ref.name(); });
+  table.emplace_back("ref_growing",
+                     [](R ref) { return internal::Trace::impl_of(ref).options.growing; });
   table.emplace_back("ref_read", [](R ref) { return ref.read(); });
   table.emplace_back("ref_get", [](R ref, I indices) { return ref.get(indices); });
   add_all<void(R, I, X)>(table, {{"ref_set", [](R ref, I indices, X x) { ref.set(indices, x); }},

@@ -70,6 +70,19 @@ void add_recording(Table& table) {
         },
         "TraceError");
   });
+  // Also gives a function that records the same program in another trace.
+  table.emplace_back("record_to_repeat", [](const Pipeline& pipeline, F function) {
+    return internal::translated(
+        [&] {
+          const internal::Recording recording = record(pipeline, function);
+          const Function repeat("repeat", [recording](All given) {
+            return traced([&](Trace& trace) { return trace.repeat(recording, given); });
+          });
+          return std::pair(runner_of(std::make_shared<const Compiled>(pipeline, recording)),
+                           repeat);
+        },
+        "TraceError");
+  });
   table.emplace_back("record_model", [](const Pipeline& pipeline, F function) {
     return internal::translated([&] { return model_of(pipeline, record(pipeline, function)); },
                                 "TraceError");

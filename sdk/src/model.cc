@@ -117,6 +117,10 @@ const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 const std::vector<Port>& Model::state() const { return impl_->state; }
 
 void Model::save(const std::string& path) const {
+  if (path.ends_with(".onnx")) {
+    internal::fail("ValueError", "save writes .tn text, not ONNX: {}\n  save_onnx writes ONNX",
+                   path);
+  }
   translated([&] { formats::write_text(path, impl_->fixed().program); });
 }
 

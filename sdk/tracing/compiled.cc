@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/tensors/convert.h"
 #include "tenon/abstract/queries.h"
 
 namespace tenon::internal {
@@ -114,6 +115,9 @@ std::vector<Value> Compiled::run(std::span<const Argument> arguments) const {
           slot.captured ? *slot.captured : Trace::impl_of(*arguments[*slot.argument].ref);
       runner->refs.push_back(*ref.stored);
     } else if (const ffi::ValueView given = arguments[*slot.argument].value; slot.is_number) {
+      for (const DType narrow : slot.must_fit) {
+        formats::cast(Tensor({given.as<int64_t>()}, {}), narrow, "the number");  // Or throws.
+      }
       runner->numbers[i] = given.raw().as;
       runner->scalars[i] = {&runner->numbers[i], ffi::cpu, 0, dtype_of_number(given)};
       runner->inputs.push_back(tenon_tensor_view(&runner->scalars[i]));

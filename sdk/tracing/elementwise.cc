@@ -37,6 +37,17 @@ Array binary(Operand (*op)(Operand, Operand), const Array& a, const Array& b,
   });
 }
 
+// A number is compared with integers by its value, even if their dtype cannot hold it.
+Array compared(Operand (*op)(Operand, Operand), const Array& a, const Array& b) {
+  return traced([&](Trace& trace) {
+    abstract::DType dtype = promoted({a, b}).dtype;
+    const bool has_number = Trace::type_of(a).is_weak || Trace::type_of(b).is_weak;
+    if (has_number && is_integer(dtype) && dtype != abstract::uint64) dtype = abstract::int64;
+    const Operand left = trace.value(a, dtype);
+    return trace.array(op(left, trace.value(b, dtype)));
+  });
+}
+
 Array real(Operand (*op)(Operand), const Array& x) { return unary(op, x, Domain::kReal); }
 
 Array rounded(Operand (*op)(Operand), const Array& x) {
@@ -65,11 +76,11 @@ Array operator|(const Array& a, const Array& b) { return binary(ops::operator|, 
 Array operator^(const Array& a, const Array& b) { return binary(ops::operator^, a, b); }
 Array operator<<(const Array& a, const Array& b) { return binary(ops::shift_left, a, b); }
 Array operator>>(const Array& a, const Array& b) { return binary(ops::shift_right, a, b); }
-Array operator<(const Array& a, const Array& b) { return binary(ops::less, a, b); }
-Array operator<=(const Array& a, const Array& b) { return binary(ops::less_equal, a, b); }
+Array operator<(const Array& a, const Array& b) { return compared(ops::less, a, b); }
+Array operator<=(const Array& a, const Array& b) { return compared(ops::less_equal, a, b); }
 Array operator>(const Array& a, const Array& b) { return b < a; }
 Array operator>=(const Array& a, const Array& b) { return b <= a; }
-Array equal(const Array& a, const Array& b) { return binary(ops::equal, a, b); }
+Array equal(const Array& a, const Array& b) { return compared(ops::equal, a, b); }
 Array not_equal(const Array& a, const Array& b) { return ~equal(a, b); }
 
 Array abs(const Array& x) { return unary(ops::abs, x); }

@@ -13,7 +13,6 @@
 namespace tenon {
 namespace {
 
-using internal::fail;
 using internal::Trace;
 
 compiler::Value argument_for(Trace& trace, const compiler::Input& input, const compiler::Type& type,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/ops/ops.h"
+#include "compiler/ops/refs.h"
 #include "compiler/passes/rewriter.h"
 #include "formats/tensors/convert.h"
 
@@ -178,7 +179,13 @@ compiler::Value Trace::value(const Array& x, abstract::DType dtype) {
     return convert(size(builder_, *whole), dtype);
   }
   if (const auto* dim = std::get_if<Dim>(&x.contents_)) return convert(size(builder_, *dim), dtype);
-  return type_of(x).dtype == dtype ? recorded(x) : convert(recorded(x), dtype);
+  const compiler::Value given = recorded(x);
+  if (given.dtype() == dtype) return given;
+  if (type_of(x).is_weak && given.dtype() == abstract::int64 && is_integer(dtype)) {
+    const auto slot = std::ranges::find(slot_values_, given.id, &compiler::Value::id);
+    if (slot != slot_values_.end()) slots_[slot - slot_values_.begin()].must_fit.push_back(dtype);
+  }
+  return convert(given, dtype);
 }
 
 compiler::Value Trace::value_like(const Array& x, abstract::DType dtype) {
@@ -211,6 +218,23 @@ Arrays Trace::arrays(const compiler::Values& values) const {
   Arrays all;
   for (const compiler::Value& each : values) all.push_back(array(each));
   return all;
+}
+
+Arrays Trace::repeat(const Recording& recording, const Arrays& arguments) {
+  compiler::Values inputs;
+  for (const Slot& slot : recording.slots) {
+    const Array given =
+        slot.argument ? arguments.at(*slot.argument) : Array(slot.captured->stored->read());
+    const auto* ref = slot.type.get_if<abstract::Ref>();
+    const auto& type = (ref ? ref->contents : slot.type).as<abstract::Tensor>();
+    compiler::Integers growing;
+    for (size_t axis = 0; axis < type.shape().size(); ++axis) {
+      if (type.shape()[axis].is_unknown()) growing.push_back(axis);
+    }
+    const compiler::Value contents = value(given, type.dtype());
+    inputs.push_back(ref ? ref_new(contents, growing) : contents);
+  }
+  return arrays(inline_program(builder_, recording.program, inputs));
 }
 
 compiler::Builder::Body Trace::body(const detail::Body& function) {

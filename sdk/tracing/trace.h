@@ -23,7 +23,8 @@ struct Slot {
   std::optional<size_t> argument;  // Its position in the call.
   // A ref that the function reached by itself. With an argument too, the two must be the same.
   std::shared_ptr<const Ref::Impl> captured;
-  bool is_number = false;  // The call passes a plain number for it.
+  bool is_number = false;            // The call passes a plain number for it.
+  std::vector<DType> must_fit = {};  // The integer types to which the program converts the number.
 };
 
 // The function has looked at this size, and seen this value.
@@ -62,6 +63,8 @@ class Trace {
 
   int64_t value_of(const Dim& size);
   Recording finish(const Arrays& results, std::vector<compiler::Output> outputs = {});
+  // Records another trace's program here, on new refs: the argument for a ref is its contents.
+  Arrays repeat(const Recording& recording, const Arrays& arguments);
 
   // ---- Between the SDK's values and the compiler's ----
 

@@ -24,7 +24,10 @@ struct Loops {
 #pragma GCC unroll 12
       for (Vector& sum : sums) {
         sum += factor * sum;
+#ifndef __clang__  // It checks the width before this is inlined into a function with wider
+                   // registers.
         asm volatile("" : "+x"(sum), "+x"(factor));
+#endif
       }
     }
     return 2.0 * kChains * kTurns * kBytes / sizeof(float);

@@ -93,6 +93,11 @@ def test_bad_usage_has_status_two(arguments):
     assert "help" in tenon(*arguments, status=2)
 
 
+@pytest.mark.parametrize("flags", [["-o", "out.npy"], ["-o", "same", "--save-state", "./same"]])
+def test_a_destination_that_would_mislead_is_refused(folder, flags):
+    assert "--output" in tenon("run", MODEL, "-i", SEVEN, *flags, status=2)
+
+
 def test_weights_in_other_files_are_read_through_links_but_not_from_outside_the_folder(folder):
     (folder / "blobs").mkdir()
     (folder / "snapshots/main").mkdir(parents=True)

@@ -55,6 +55,8 @@ def test_a_program_means_what_it_says_and_survives_printing(body, expected, tmp_
         ("x + ", r"expected a value"),
         ("y", r"3:1.*y"),
         ("ref(x)", "escape"),
+        ("r = ref(x)\n r = r[...] + 1\n x", "r is a ref"),
+        ("y = x\n - 1\n y", "4:2.*not used"),
         ("r = ref(x)\n freeze(r)\n r[0]", "frozen|freez"),
         ("fn copy_to(a, b) { a[...] = b[...] }\n r = ref(x)\n copy_to(r, r)", "twice"),
         ("shape(ref((x, x)))", "holds no tensor"),

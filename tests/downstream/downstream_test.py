@@ -137,7 +137,8 @@ def test_cmake_runs_minilm_from_cxx_and_from_c(prefix, minilm, tmp_path):
 
 
 def test_a_new_backend_builds_with_cmake_and_with_bazel(prefix, workspace):
-    (workspace / "WORKSPACE").unlink()
+    for name in ("WORKSPACE", ".bazelrc"):
+        (workspace / name).unlink()
     run(prefix / "bin/tenon", "plugins", "new", workspace)
     cmake(workspace, workspace / "by_cmake", prefix)
     bazel("build", "//:all", cwd=workspace)

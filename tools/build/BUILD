@@ -1,4 +1,5 @@
 exports_files([
+    "offline_rules.bzl",
     "plugin.lds",
     "python.sh",
 ])

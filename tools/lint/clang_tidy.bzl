@@ -6,7 +6,7 @@ def _flags(target, ctx):
     flags += ["-I" + folder for folder in context.includes.to_list()]
     flags += ["-iquote" + folder for folder in context.quote_includes.to_list()]
     flags += ["-isystem" + folder for folder in context.system_includes.to_list()]
-    return flags + [flag for flag in ctx.rule.attr.copts if flag.startswith(("-m", "-D"))] + ["-w"]
+    return flags + [flag for flag in ctx.rule.attr.copts if flag.startswith(("-m", "-D", "-I"))] + ["-w"]
 
 def _clang_tidy(target, ctx):
     if CcInfo not in target or target.label.workspace_name or not hasattr(ctx.rule.attr, "copts"):

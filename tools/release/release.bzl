@@ -124,7 +124,7 @@ def _installed(name, libraries, bounds, system_libraries):
         targets.append(" ".join([target] + ["tenon::" + other for other in linked] + system_libraries.get(target, [])))
 
     templates = {"config.cmake": _tool("config.cmake.in"), "config-version.cmake": _tool("config-version.cmake.in")}
-    fill = "s/@NAME@/{}/; s/@VERSION@/$$version/; s/@NEEDS@/{}/; s/@TARGETS@/{}/".format(name, ";".join(bounds), ";".join(targets))
+    fill = "s/@NAME@/{}/g; s/@VERSION@/$$version/g; s/@NEEDS@/{}/; s/@TARGETS@/{}/".format(name, ";".join(bounds), ";".join(targets))
     for suffix, template in templates.items():
         file = "tenon_{}-{}".format(name, suffix)
         native.genrule(

@@ -31,7 +31,8 @@ Value merge_heads(Value x) {
 Value rotate_pairs(Value x, Value cosines, Value sines, bool interleaved) {
   require_rank(x, 4, "the input");
   require_rank(cosines, 3, "the cosines of the positions");
-  const Dim pairs = cosines.dim(2), step = interleaved ? 2 : 1;
+  const Dim& pairs = cosines.dim(2);
+  const Dim step = interleaved ? 2 : 1;
   const Value c = unsqueeze(widened(cosines), {1}), s = unsqueeze(widened(sines), {1});
   const Value a = slice_axis(widened(x), 3, 0, pairs, step);
   const Value b = slice_axis(widened(x), 3, interleaved ? 1 : pairs, pairs, step);

@@ -109,7 +109,8 @@ Dim block_size(const Node& node) {
 
 Value depth_to_space(const Node& node) {
   const Value x = node[0];
-  const Dim block = block_size(node), batch = x.dim(0), height = x.dim(2), width = x.dim(3);
+  const Dim block = block_size(node);
+  const Dim &batch = x.dim(0), &height = x.dim(2), &width = x.dim(3);
   const Dim channels = floor_div(x.dim(1), block * block);
   const Value blocks = node.choice("mode", {"DCR", "CRD"}) == "DCR"
                            ? transpose(reshape(x, {batch, block, block, channels, height, width}),

@@ -45,7 +45,7 @@ Values eliminate(const Values& given) {
 
 Value determinant(Value x, const Node& node) {
   require_least_rank(x, 2, "the input");
-  const Dim n = x.dim(-1);
+  const Dim& n = x.dim(-1);
   node.builder.require(x.dim(-2), Relation::kEqual, n, "the matrices must be square");
   const Shape batch = axes_of(x, 0, x.rank() - 2);
   if (n == 0) return full(node.builder, batch, 1, x.dtype());

@@ -7,7 +7,7 @@ from typing import Any
 from tenon._context import operation
 from tenon._native import private
 from tenon._operators import operand
-from tenon.numpy._making import astype
+from tenon.numpy._making import asarray, astype
 
 
 def native(name: str) -> Callable[..., Any]:
@@ -42,6 +42,13 @@ def positive(x: Any) -> Any:
 
 @operation
 def round(x: Any, decimals: int = 0) -> Any:
+    x = asarray(x)
+    if x.dtype.kind in "iu" and decimals < 0:
+        unit = 10 ** -int(decimals)
+        units, rest = divmod(x, unit)
+        return (units + ((rest > unit // 2) | ((rest == unit // 2) & (units % 2 == 1)))) * unit
+    if x.dtype.kind in "iub":
+        return positive(x)
     return rint(x) if decimals == 0 else rint(multiply(x, 10.0**decimals)) / 10.0**decimals
 
 
@@ -50,20 +57,29 @@ def square(x: Any) -> Any:
     return multiply(x, x)
 
 
+def _logarithm(x: Any, base: int) -> Any:
+    """Exact at the powers of the base."""
+    near = log(x) / math.log(base)
+    is_exact = isfinite(near) & equal(power(base, rint(near)), x)
+    return near + private.stop_gradient(where(is_exact, rint(near) - near, 0))
+
+
 @operation
 def log2(x: Any) -> Any:
-    return log(x) / math.log(2)
+    return _logarithm(x, 2)
 
 
 @operation
 def log10(x: Any) -> Any:
-    return log(x) / math.log(10)
+    return _logarithm(x, 10)
 
 
 @operation
 def logaddexp(a: Any, b: Any) -> Any:
-    gap = where(equal(a, b), 0, subtract(a, b))  # Two infinities have no difference.
-    return maximum(a, b) + log1p(exp(-abs(gap)))
+    is_first = greater_equal(a, b)  # Unlike maximum and abs, this keeps all derivatives at a tie.
+    larger, smaller = where(is_first, a, b), where(is_first, b, a)
+    gap = where(equal(a, b) & ~isfinite(a), 0, smaller - larger)
+    return larger + log1p(exp(gap))
 
 
 @operation
