@@ -9,20 +9,20 @@
 #include "tenon/abstract/kinds.h"
 
 // Applies X to every struct that describes a kind.
-#define TENON_ABSTRACT_KINDS(X)                                                                \
-  X(Nothing)                                                                                   \
-  X(Anything)                                                                                  \
-  X(Scalar)                                                                                    \
-  X(Text)                                                                                      \
-  X(Type)                                                                                      \
-  X(Tensor)                                                                                    \
-  X(Tuple)                                                                                     \
-  X(List)                                                                                      \
-  X(Dict)                                                                                      \
-  X(Object)                                                                                    \
-  X(Slice)                                                                                     \
-  X(Keyword) X(None) X(Unassigned) X(Ellipsis) X(Fault) X(RefKey) X(Ref) X(Tagged) X(Function) \
-      X(FunctionSet)
+#define TENON_ABSTRACT_KINDS(X) \
+  X(Nothing)                    \
+  X(Anything)                   \
+  X(Scalar)                     \
+  X(Text)                       \
+  X(Type)                       \
+  X(Tensor)                     \
+  X(Tuple)                      \
+  X(List)                       \
+  X(Dict)                       \
+  X(Object)                     \
+  X(Slice)                      \
+  X(Keyword)                    \
+  X(None) X(Unassigned) X(Ellipsis) X(Fault) X(RefKey) X(Ref) X(Tagged) X(Function) X(FunctionSet)
 
 namespace tenon::abstract::internal {
 
