@@ -20,6 +20,5 @@ tenon_test(
 )
 
 release(
-    name = "abstract",
     libraries = {"abstract": ":abstract"},
 )

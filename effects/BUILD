@@ -20,7 +20,6 @@ tenon_test(
 )
 
 release(
-    name = "effects",
     libraries = {"effects": ":effects"},
     needs = {"abstract": ">=0.1.0 <0.2.0"},
 )

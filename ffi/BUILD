@@ -38,7 +38,6 @@ filegroup(
 )
 
 release(
-    name = "ffi",
     libraries = {
         "ffi": ":ffi",
         "ffi_native": ":native",

@@ -57,7 +57,6 @@ tenon_test(
 )
 
 release(
-    name = "plugins",
     libraries = {"plugins": ":plugins"},
     needs = {"ffi": ">=0.1.0 <0.2.0"},
 )

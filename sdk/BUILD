@@ -2,7 +2,7 @@ load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary", "tenon_library", 
 load("//tools/install:install.bzl", "install_files")
 load("//tools/release:release.bzl", "version")
 
-version(name = "sdk")
+version()
 
 tenon_library(
     name = "sdk",

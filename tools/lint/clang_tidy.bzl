@@ -16,7 +16,7 @@ def _clang_tidy(target, ctx):
         if source.extension not in ("c", "cc") or not source.is_source:
             continue
         report = ctx.actions.declare_file("_tidy/{}/{}.ok".format(target.label.name, source.short_path))
-        standard = "-std=c11" if source.extension == "c" else "-std=c++20"
+        standard = "-std=gnu11" if source.extension == "c" else "-std=c++20"
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [target[CcInfo].compilation_context.headers]),
             outputs = [report],

@@ -8,22 +8,22 @@ _PUBLIC = ["//visibility:public"]
 def _tool(name):
     return Label("//tools/release:" + name)
 
-def release(name, libraries, needs = {}, system_libraries = {}, example_deps = None):
+def release(libraries, needs = {}, system_libraries = {}, example_deps = None):
     """Declares `:version`, `:archive`, `:readme_test` and `:installed` for this package.
 
     The package has a VERSION, a README.md and an include/ folder, and its main library depends on
     `:version`, which provides tenon/NAME/version.h and stops the build if a sibling is out of range.
 
     Args:
-      name: The package's name.
       libraries: {CMake target without `tenon::`: Bazel target}. The main one comes first, and the
         others link it.
       needs: {sibling: range}, such as {"abstract": ">=0.1.0 <0.2.0"}.
       system_libraries: {CMake target: what else it links}, such as {"ffi": ["dl"]}.
       example_deps: What the README's first C++ block links; by default the main library.
     """
+    name = native.package_name()
     bounds = [_bounds(sibling, text) for sibling, text in needs.items()]
-    version(name, needs)
+    version(needs)
     _source_archive(name, needs)
     _installed(name, libraries, bounds, system_libraries)
     readme_example(name = "readme", deps = example_deps or libraries.values()[:1])
@@ -59,13 +59,13 @@ def _bounds(sibling, text):
         fail('the range for {} must read like ">=0.1.0 <0.2.0", not "{}"'.format(sibling, text))
     return " ".join([sibling, parts[0][2:], parts[1][1:]])
 
-def version(name, needs = {}):
+def version(needs = {}):
     """Declares only `:version`, for a package that is not released alone.
 
     Args:
-      name: The package's name.
       needs: As for `release`.
     """
+    name = native.package_name()
     bounds = [_bounds(sibling, text) for sibling, text in needs.items()]
     header = "generated/include/tenon/{}/version.h".format(name)
     script = _tool("version_header.sh")
