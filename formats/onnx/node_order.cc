@@ -1,6 +1,7 @@
 #include "formats/onnx/node_order.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -43,8 +44,9 @@ bool uses_first_input(const GraphProto& graph) {
          std::ranges::count(graph.outputs, name, &ValueInfoProto::name);
 }
 
-std::set<std::string_view> used_by_one_branch(const GraphProto& graph) {
+std::map<std::string_view, std::string_view> used_by_one_branch(const GraphProto& graph) {
   std::unordered_map<std::string_view, int> branches;
+  std::map<std::string_view, std::string_view> users;
   for (const NodeProto& node : graph.nodes) {
     for (const std::string_view name : node.op_type == "If" ? node.inputs : names_used_by(node)) {
       branches[name] += 2;
@@ -52,14 +54,14 @@ std::set<std::string_view> used_by_one_branch(const GraphProto& graph) {
     for (const AttributeProto& attribute : node.attributes) {
       Names used;
       for (const GraphProto& branch : attribute.graphs) add_outer_names(branch, used);
-      for (const std::string_view name : std::set(used.begin(), used.end())) ++branches[name];
+      for (const std::string_view name : std::set(used.begin(), used.end())) {
+        ++branches[name];
+        users[name] = attribute.name;
+      }
     }
   }
-  std::set<std::string_view> names;
-  for (const auto& [name, count] : branches) {
-    if (count == 1) names.insert(name);
-  }
-  return names;
+  std::erase_if(users, [&](const auto& user) { return branches[user.first] != 1; });
+  return users;
 }
 
 // A cycle is left for the walk to report, as the use of a value that is not yet defined.

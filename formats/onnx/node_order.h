@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "formats/onnx/proto.h"
 
@@ -13,6 +13,7 @@ void sort_by_use(std::vector<NodeProto>& nodes);
 bool uses_first_input(const GraphProto& graph);
 
 // The names that a branch of an If uses, and that neither its other branch nor any other node does.
-std::set<std::string_view> used_by_one_branch(const GraphProto& graph);
+// Each comes with that branch's name.
+std::map<std::string_view, std::string_view> used_by_one_branch(const GraphProto& graph);
 
 }  // namespace tenon::formats::onnx

@@ -27,14 +27,14 @@ bool lacks_rank(const TypeProto& type) {
 // Sizes of one name are one symbol. A size without a name is called after its input and axis.
 //
 // A merged decoder's first step passes stand-ins, of any length, for what only its other branch
-// reads. So past its first axis, such an input shares names only with others like it.
-Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, bool is_for_branch) {
+// reads. So past its first axis, such an input shares names only with others of its branch.
+Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, std::string_view branch) {
   Shape shape = type.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].constant()) continue;
     const std::string_view name = input.type.shape ? (*input.type.shape)[axis].name : "";
     const bool is_named = std::ranges::count(kPlaceholders, name) == 0;
-    const char* suffix = is_for_branch && axis > 0 ? "_in_branch" : "";
+    const std::string suffix = branch.empty() || axis == 0 ? "" : fmt::format("_in_{}", branch);
     shape[axis] = Dim::symbol(is_named ? fmt::format("{}{}", name, suffix)
                                        : fmt::format("{}.{}", input.name, axis));
   }
@@ -119,9 +119,8 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
   Type type = declared_type(declared.type, rank.value_or(0));
   if (type.is<Tensor>()) {
     const std::optional<Integers> shape = entry_of(options_.shapes, name);
-    type = shape
-               ? type.as<Tensor>().with_shape(as_dims(*shape))
-               : with_symbols(type.as<Tensor>(), declared, for_one_branch_.contains(declared.name));
+    type = shape ? type.as<Tensor>().with_shape(as_dims(*shape))
+                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_[declared.name]);
   }
   if (fallback && !(type.is<Tensor>() && type.as<Tensor>().dtype() == fallback->dtype)) {
     fail("it is declared as {}, but its initializer holds {}", type.str(),

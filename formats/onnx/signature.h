@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "formats/onnx/node.h"
@@ -39,7 +40,7 @@ class Signature {
   const GraphProto& graph_;
   const OnnxOptions& options_;
   Builder& builder_;
-  std::set<std::string_view> for_one_branch_;
+  std::map<std::string_view, std::string_view> for_one_branch_;
   std::vector<Input> inputs_;
   Values parameters_, arguments_;
 };

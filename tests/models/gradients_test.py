@@ -23,6 +23,7 @@ def test_minilms_gradients_match():
     peer = transformers.AutoModel.from_pretrained(
         "sentence-transformers/all-MiniLM-L6-v2", add_pooling_layer=False
     )
+    peer.embeddings.word_embeddings.padding_idx = None  # Or PyTorch drops that row's gradient.
     hidden = peer(
         **{name: torch.from_numpy(each) for name, each in inputs.items()}
     ).last_hidden_state

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import tenon
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 RANDOM = np.random.default_rng(0)
 onnxruntime.set_default_logger_severity(3)
@@ -390,3 +390,13 @@ def test_draws_follow_the_seed_on_every_backend_and_repeat_after_a_rollback(load
     np.testing.assert_array_equal(draws(seed=1, backend="cpu"), draws(seed=1, backend="reference"))
     assert not np.array_equal(draws(seed=1), draws(seed=2))
     assert not np.array_equal(draws(), draws())
+
+
+def test_an_input_of_the_branch_not_taken_may_have_any_length():
+    text = """<ir_version: 10, opset_import: ["": 21]>
+    g (bool cached, float[b, n] fresh, float[b, n] past) => (float[b, n] y) {
+        y = If <then_branch = t () => (float[b, n] p) { p = Neg(past) },
+                else_branch = e () => (float[b, n] f) { f = Abs(fresh) }> (cached) }"""
+    session = tenon.load_from_memory(parser.parse_model(text).SerializeToString()).session()
+    inputs = {"cached": np.array(False), "fresh": [[-1, 2]], "past": np.zeros((1, 0), "f")}
+    assert session.run(inputs)["y"].tolist() == [[1, 2]]
