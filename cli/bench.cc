@@ -1,8 +1,8 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 
 #include "cli/input_arguments.h"
 #include "cli/model_arguments.h"
@@ -42,6 +42,16 @@ std::vector<double> time_runs(const Model& model, const Inputs& inputs, double s
   return times;
 }
 
+// Not from getrusage, which would count the parent process from before exec.
+double peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  double kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
+}
+
 int bench(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
   const Model model = arguments.model.load();
@@ -51,8 +61,7 @@ int bench(const Arguments& arguments) {
   const double first = times.front();
   times.erase(times.begin());
   std::ranges::sort(times);
-  rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
+  const double peak_mb = peak_resident_bytes() / 1e6;
   const char* layout =
       arguments.json
           ? R"({{"median_ms": {:.6g}, "min_ms": {:.6g}, "runs": {}, "first_ms": {:.6g}, )"
@@ -61,7 +70,7 @@ int bench(const Arguments& arguments) {
           : "median {:.4g} ms, least {:.4g} ms, of {} runs\n"
             "first run {:.4g} ms, load {:.4g} ms, peak memory {:.0f} MB\n";
   fmt::print(fmt::runtime(layout), times[times.size() / 2], times.front(), times.size(), first,
-             load, usage.ru_maxrss * 1024 / 1e6);
+             load, peak_mb);
   return 0;
 }
 

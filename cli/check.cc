@@ -42,10 +42,10 @@ int check(const ModelArguments& arguments) {
   list("input", model.inputs());
   list("output", model.outputs());
   list("state", model.state());
-  if (model.impl().compilation) {
-    list_effects(model.impl().compilation->program);
+  if (internal::impl_of(model).compilation) {
+    list_effects(internal::impl_of(model).compilation->program);
   } else {
-    fmt::print("not checked further: {}\n", printable(model.impl().why_deferred));
+    fmt::print("not checked further: {}\n", printable(internal::impl_of(model).why_deferred));
   }
   return 0;
 }

@@ -110,16 +110,17 @@ void run_profiled(Session& session, const Inputs& inputs) {
   for (int run = 0; run <= kProfiledRuns; ++run) {
     session.reset();
     session.run(inputs);
-    if (run == 0) session.impl().running->set_profiling(true);
+    if (run == 0) internal::impl_of(session).running->set_profiling(true);
   }
 }
 
 int explain(const Arguments& arguments) {
+  if (!arguments.picture.empty()) picture_format(arguments.picture);
   const Model model = arguments.model.load();
   Session session = model.session();
-  if (!session.impl().running) session.run(arguments.inputs.read_or_invent(model));
-  const std::shared_ptr<const runtime::Model> placed = session.impl().running->model();
-  if (arguments.shows("read")) print_program("as read", model.impl().fixed().program);
+  if (!internal::impl_of(session).running) session.run(arguments.inputs.read_or_invent(model));
+  const std::shared_ptr<const runtime::Model> placed = internal::impl_of(session).running->model();
+  if (arguments.shows("read")) print_program("as read", internal::impl_of(model).fixed().program);
   if (arguments.shows("optimised")) print_program("optimised", placed->program());
   if (arguments.shows("lowered")) print_program("lowered", placed->lowered());
   if (arguments.shows("placement")) print_placement(*placed);
@@ -130,8 +131,8 @@ int explain(const Arguments& arguments) {
   } catch (const Error& error) {
     throw error.within("memory and the profile need a run; choose its inputs with -i or --dim");
   }
-  if (arguments.shows("memory")) print_memory(session.impl().running->memory());
-  if (arguments.shows("profile")) print_profile(*session.impl().running);
+  if (arguments.shows("memory")) print_memory(internal::impl_of(session).running->memory());
+  if (arguments.shows("profile")) print_profile(*internal::impl_of(session).running);
   return 0;
 }
 

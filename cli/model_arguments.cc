@@ -10,11 +10,11 @@ Flags ModelArguments::flags() {
       {"--threads", &options_.threads, "The default is one for each core", "N"},
       {"--precision",
        &options_.precision,
-       "How weights are stored",
+       "Of the weights and arithmetic of products",
        "",
        {"f32", "bf16", "int8", "tf32", "f16"}},
       {"--state", &state_, "Keep these inputs as state; auto pairs a decoder's cache",
-       "auto|INPUT=OUTPUT"},
+       "auto|none|INPUT=OUTPUT"},
       {"--seed", &options_.seed, "For random operators", "N"},
       {"--plugin-path", &options_.plugin_paths, "Look for plugins here first", "PATH"},
       {"--backend-option", &settings_, "Pass a setting to the backends", "NAME=VALUE"},
@@ -28,6 +28,7 @@ Options ModelArguments::options() const {
   Options options = options_;
   std::vector<std::string> pairs = state_;
   options.state.automatic = std::erase(pairs, "auto") > 0;
+  std::erase(pairs, "none");
   options.state.names = split_pairs(pairs, "--state");
   options.backend_options = split_pairs(settings_, "--backend-option");
   options.memory_budget = memory_budget_.value_or(0);

@@ -13,7 +13,6 @@ class ModelArguments {
  public:
   Flags flags();
 
-  const std::string& path() const { return path_; }
   Options options() const;
   Model load() const { return tenon::load(path_, options()); }
 

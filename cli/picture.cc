@@ -104,9 +104,11 @@ class Drawing {
 };
 
 // A file in memory, which a child process inherits.
-class Scratch {
+class MemoryFile {
  public:
-  ~Scratch() { close(descriptor_); }
+  MemoryFile() = default;
+  MemoryFile(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
   int descriptor() const { return descriptor_; }
   std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
 
@@ -115,7 +117,7 @@ class Scratch {
 };
 
 void render(const std::string& source, const std::string& format, const std::string& path) {
-  const Scratch input, output;
+  const MemoryFile input, output;
   if (write(input.descriptor(), source.data(), source.size()) != std::ssize(source)) {
     internal::fail("OSError", "cannot pass the graph to Graphviz: {}", std::strerror(errno));
   }
@@ -127,20 +129,24 @@ void render(const std::string& source, const std::string& format, const std::str
                    std::strerror(error));
   }
   int status = 0;
-  waitpid(child, &status, 0);
-  if (status != 0) internal::fail("OSError", "Graphviz's dot could not draw the graph");
+  if (waitpid(child, &status, 0) != child || status != 0)
+    internal::fail("OSError", "Graphviz's dot could not draw the graph");
   formats::write_file(path, formats::MappedFile::open(output.path())->bytes());
 }
 
 }  // namespace
 
-void draw(const runtime::Model& model, const std::string& path) {
+std::string picture_format(const std::string& path) {
   const std::string suffix = std::filesystem::path(path).extension();
-  if (suffix == ".dot") return formats::write_file(path, Drawing(model).source());
-  if (suffix != ".svg" && suffix != ".png" && suffix != ".pdf") {
+  if (suffix != ".svg" && suffix != ".png" && suffix != ".pdf" && suffix != ".dot") {
     throw UsageError("--picture takes a .svg, .png, .pdf or .dot file");
   }
-  render(Drawing(model).source(), suffix.substr(1), path);
+  return suffix.substr(1);
+}
+
+void draw(const runtime::Model& model, const std::string& path) {
+  const std::string format = picture_format(path), source = Drawing(model).source();
+  format == "dot" ? formats::write_file(path, source) : render(source, format, path);
 }
 
 }  // namespace tenon::cli

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <climits>
+
 #include "cli/display.h"
 #include "cli/model_arguments.h"
 #include "cli/skeleton.h"
@@ -113,7 +115,9 @@ Command conformance_command() {
        {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
        {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}},
       [arguments] {
-        arguments->options.device = arguments->device.value_or(0);
+        if (arguments->options.part > arguments->options.parts)
+          throw UsageError("--part cannot exceed --of");
+        arguments->options.device = std::min<uint64_t>(arguments->device.value_or(0), INT_MAX);
         arguments->options.backend_options = split_pairs(arguments->settings, "--backend-option");
         return conformance::check(arguments->options) ? 0 : 1;
       }};

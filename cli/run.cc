@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "cli/display.h"
 #include "cli/input_arguments.h"
@@ -52,10 +53,10 @@ int run(const Arguments& arguments) {
       arguments.load_state.empty() ? model.session() : model.session(arguments.load_state);
   const Outputs outputs = session.run(arguments.inputs.read(model));
   std::vector<formats::NamedTensor> tensors;
+  std::set<std::string> seen;  // A model may list one output twice.
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = outputs.names()[i];
-    const bool is_repeat = std::ranges::count(tensors, name, &formats::NamedTensor::name);
-    if (!is_repeat) flatten(name, outputs.values()[i], tensors);
+    if (seen.insert(name).second) flatten(name, outputs.values()[i], tensors);
   }
   if (!arguments.output.empty()) formats::write_npz(arguments.output, tensors);
   // Last, so that a run whose outputs were lost can be repeated from the same state.

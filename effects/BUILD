@@ -21,5 +21,5 @@ tenon_test(
 
 release(
     libraries = {"effects": ":effects"},
-    needs = {"abstract": ">=0.1.0 <0.2.0"},
+    needs = {"abstract": ">=1.0.0 <2.0.0"},
 )

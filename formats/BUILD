@@ -19,6 +19,14 @@ tenon_library(
 )
 
 tenon_library(
+    name = "confined_path",
+    srcs = ["confined_path.cc"],
+    hdrs = ["confined_path.h"],
+    visibility = [":users"],
+    deps = ["//compiler/ir"],
+)
+
+tenon_library(
     name = "atomic_file",
     srcs = ["atomic_file.cc"],
     hdrs = ["atomic_file.h"],

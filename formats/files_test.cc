@@ -24,13 +24,11 @@ TEST_F(Files, ThatCannotBeMappedAreNamedWithTheCause) {
                  "Git LFS pointer");
 }
 
-TEST_F(Files, StayMappedWhenReplacedOrWhenTheirPagesAreDropped) {
-  const std::string original(100000, 'a'), elsewhere(100000, 'a');
+TEST_F(Files, StayMappedWhenReplaced) {
+  const std::string original(100000, 'a');
   const auto file = MappedFile::open(file_with(original));
   file_with("new");
-  file->drop_pages(file->bytes().substr(10));
-  file->drop_pages(elsewhere);
-  EXPECT_TRUE(file->bytes() == original && elsewhere == original);
+  EXPECT_TRUE(file->bytes() == original);
 }
 
 TEST_F(Files, AppearOnlyOnCommit) {

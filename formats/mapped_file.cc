@@ -46,7 +46,7 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   if (!S_ISREG(status.st_mode)) refuse(path, "it is a pipe or a device; save its data to a file");
   if (status.st_size == 0) refuse(path, "the file is empty");
 
-  std::shared_ptr<MappedFile> file(new MappedFile(path));
+  std::shared_ptr<MappedFile> file(new MappedFile);
   const void* address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor.number, 0);
   if (address == MAP_FAILED) refuse(path, last_system_error());
   file->bytes_ = {static_cast<const char*>(address), static_cast<size_t>(status.st_size)};
@@ -58,16 +58,6 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
-}
-
-void MappedFile::drop_pages(std::string_view part) const {
-  const auto base = reinterpret_cast<uintptr_t>(bytes_.data());
-  const auto start = reinterpret_cast<uintptr_t>(part.data());
-  if (start < base || start + part.size() > base + bytes_.size()) return;
-  const uintptr_t page = sysconf(_SC_PAGESIZE);
-  const uintptr_t first = (start + page - 1) / page * page;
-  const uintptr_t last = (start + part.size()) / page * page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
 }
 
 }  // namespace tenon::formats

@@ -18,17 +18,11 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  const std::string& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }
 
-  // Gives the pages that lie wholly within `part` back to the system. They stay readable, from the
-  // file. Does nothing if `part` is not a part of `bytes()`.
-  void drop_pages(std::string_view part) const;
-
  private:
-  explicit MappedFile(std::string path) : path_(std::move(path)) {}
+  MappedFile() = default;
 
-  std::string path_;
   std::string_view bytes_;
 };
 

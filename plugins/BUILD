@@ -58,5 +58,5 @@ tenon_test(
 
 release(
     libraries = {"plugins": ":plugins"},
-    needs = {"ffi": ">=0.1.0 <0.2.0"},
+    needs = {"ffi": ">=1.0.0 <2.0.0"},
 )

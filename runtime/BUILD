@@ -1,7 +1,6 @@
 load("//tools/build:rules.bzl", "tenon_library")
 
 package(default_visibility = [
-    "//formats:__subpackages__",
     "//runtime:__subpackages__",
     "//sdk:__subpackages__",
     "//tests:__subpackages__",
@@ -17,6 +16,7 @@ tenon_library(
         "environment.cc",
         "memory.cc",
         "offer.cc",
+        "queues.cc",
     ],
     hdrs = [
         "backend.h",
@@ -26,6 +26,7 @@ tenon_library(
         "launch.h",
         "memory.h",
         "offer.h",
+        "queues.h",
     ],
     deps = [
         "//compiler/ir",
@@ -54,11 +55,14 @@ tenon_library(
         "lists.cc",
         "lowering.cc",
         "lowering.h",
+        "machine.cc",
+        "machine.h",
         "model.cc",
         "placement.cc",
         "placement.h",
         "plan.cc",
         "plan.h",
+        "ref.cc",
         "refs.cc",
         "schedule.cc",
         "schedule.h",
@@ -67,6 +71,7 @@ tenon_library(
     ],
     hdrs = [
         "model.h",
+        "ref.h",
         "session.h",
     ],
     deps = [

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "compiler/ops/table.h"
-#include "runtime/frame.h"
+#include "runtime/machine.h"
 
 namespace tenon::runtime {
 namespace {

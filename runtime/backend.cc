@@ -22,7 +22,7 @@ Choice best_device(const plugins::Candidate& candidate) {
 
 Choice named_device(const plugins::Discovery& discovery, const std::string& name) {
   const size_t colon = name.find(':');
-  Choice choice = best_device(discovery.find(name.substr(0, colon)));
+  Choice choice = best_device(discovery.at(name.substr(0, colon)));
   if (colon == std::string::npos) return choice;
   const char* const end = name.data() + name.size();
   const std::from_chars_result parsed =

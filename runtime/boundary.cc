@@ -35,6 +35,13 @@ void borrow(Datum& to, ffi::TensorView from, std::vector<ffi::Tensor>& copies) {
   to.place(from.data(), 0, nullptr);
 }
 
+void copy_in(Cell& cell, ffi::TensorView contents, Queues& queues) {
+  std::vector<ffi::Tensor> copies;
+  Datum borrowed;
+  borrow(borrowed, contents, copies);
+  cell.assign(borrowed, queues);
+}
+
 ffi::Tensor copy_out(const Datum& from, Queues& queues) {
   return hand_over(queues.clone(from, nullptr));
 }
@@ -52,8 +59,9 @@ Boundary::Boundary(const Model& model, Machine& machine)
     for (const Dim& dim : parameter.tensor ? parameter.tensor->shape() : compiler::Shape()) {
       const std::optional<std::string> name = dim.as_symbol();
       parameter.symbols.push_back(name ? main.symbols.at(*name) : -1);
-      parameter.has_expression |= !name && !dim.constant() && !dim.is_unknown();
+      has_expression_ |= !name && !dim.constant() && !dim.is_unknown();
     }
+    has_expression_ |= !parameter.tensor;  // The items of a list bind no symbols.
     (ref ? state_ : arguments_).push_back(std::move(parameter));
   }
   bound_by_.resize(main.symbols.size());
@@ -87,13 +95,24 @@ void Boundary::match(const Parameter& parameter, const Datum& given) {
   }
 }
 
-void Boundary::match_expressions(const Parameter& parameter, const Datum& given) {
-  std::map<std::string, Dim> known;
+Boundary::Sizes Boundary::bound_sizes() const {
+  Sizes known;
   for (const auto& [name, symbol] : frame_.routine.symbols) {
     if (bound_by_[symbol]) known[name] = frame_.symbols[symbol];
   }
-  for (size_t axis = 0; axis < parameter.symbols.size(); ++axis) {
-    const Dim& size = parameter.tensor->shape()[axis];
+  return known;
+}
+
+void Boundary::match_expressions(const Parameter& parameter, const compiler::Type& type,
+                                 const Datum& given, Sizes& known) const {
+  if (const auto* list = type.get_if<abstract::List>()) {
+    for (const Datum& item : given.list()) match_expressions(parameter, list->element, item, known);
+    return;
+  }
+  for (size_t axis = 0; axis < given.shape().size(); ++axis) {
+    const Dim& size = type.as<abstract::Tensor>().shape()[axis];
+    // A name that only the items of lists have takes its value from the first.
+    if (const auto name = size.as_symbol()) known.emplace(*name, given.shape()[axis]);
     const std::optional<int64_t> wanted = size.substitute(known).constant();
     if (wanted && *wanted != given.shape()[axis])
       refuse(parameter, given.str(), fmt::format("\n  {} is {}", size.str(), *wanted));
@@ -110,7 +129,7 @@ Datum Boundary::take_item(const Parameter& parameter, const compiler::Type& type
     return Datum(std::move(items));
   }
   const auto* tensor = type.get_if<abstract::Tensor>();
-  if (!tensor || !given.is<ffi::TensorView>()) refuse(parameter, given.type().to_string());
+  if (!tensor || !given.is<ffi::TensorView>()) refuse(parameter, given.type().str());
   borrow(item, given.as<ffi::TensorView>(), copies_);
   if (!fits_constants(*tensor, item)) refuse(parameter, "one with " + item.str());
   return item;
@@ -161,6 +180,7 @@ void Boundary::take_inputs(ffi::ValueSpan inputs, const Cells& cells) {
     compiler::fail("the model takes {} inputs, but {} were given", arguments_.size(),
                    inputs.size());
   copies_.clear();
+  outputs_.clear();
   std::ranges::fill(bound_by_, nullptr);
   for (size_t i = 0; i < inputs.size(); ++i) take_input(arguments_[i], inputs[i]);
   for (size_t i = 0; i < cells.size(); ++i) {
@@ -173,12 +193,12 @@ void Boundary::take_inputs(ffi::ValueSpan inputs, const Cells& cells) {
     }
     frame_.values[state_[i].slot].cell = cells[i];
   }
-  for (size_t i = 0; i < cells.size(); ++i) {
-    if (state_[i].has_expression) match_expressions(state_[i], cells[i]->contents());
-  }
-  for (const Parameter& parameter : arguments_) {
-    if (parameter.has_expression) match_expressions(parameter, frame_.values[parameter.slot]);
-  }
+  if (!has_expression_) return;
+  Sizes known = bound_sizes();
+  for (size_t i = 0; i < cells.size(); ++i)
+    match_expressions(state_[i], state_[i].type, cells[i]->contents(), known);
+  for (const Parameter& parameter : arguments_)
+    match_expressions(parameter, parameter.type, frame_.values[parameter.slot], known);
 }
 
 void Boundary::start_fixed_state(const Cells& cells) {
@@ -208,20 +228,23 @@ ffi::Value Boundary::give(const Datum& value) {
   return is_free ? hand_over(value) : copy_out(value, machine_.queues);
 }
 
-void Boundary::give_outputs(std::span<ffi::Value> outputs) {
+void Boundary::gather_outputs() {
   const std::vector<compiler::Output>& declared = machine_.plan.lowered.program.outputs;
-  if (outputs.size() != declared.size())
-    compiler::fail("the model has {} outputs, not {}", declared.size(), outputs.size());
   if (!given_.empty()) given_.clear();
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  for (size_t i = 0; i < declared.size(); ++i) {
     const Datum& value = frame_.values[frame_.routine.body.results[i]];
     if (!declared[i].optional) {
-      outputs[i] = give(value);
+      outputs_.push_back(give(value));
     } else {
-      outputs[i] = value.length ? give(value.list()[0]) : ffi::Value();
+      outputs_.push_back(value.length ? give(value.list()[0]) : ffi::Value());
     }
   }
   copies_.clear();
+}
+
+void Boundary::give_outputs(std::span<ffi::Value> outputs) {
+  std::ranges::move(outputs_, outputs.begin());
+  outputs_.clear();
 }
 
 }  // namespace tenon::runtime

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "runtime/cell.h"
-#include "runtime/frame.h"
+#include "runtime/machine.h"
 
 namespace tenon::runtime {
 
@@ -14,6 +14,7 @@ using Cells = std::vector<std::shared_ptr<Cell>>;
 // borrows a copy instead, which is added to `copies`.
 void borrow(Datum& to, ffi::TensorView from, std::vector<ffi::Tensor>& copies);
 
+void copy_in(Cell& cell, ffi::TensorView contents, Queues& queues);
 // A dense copy on the host.
 ffi::Tensor copy_out(const Datum& from, Queues& queues);
 
@@ -24,6 +25,8 @@ class Boundary {
   // Checks the inputs and the state against the signature, and puts them in main's slots. State
   // that has not started starts here.
   void take_inputs(ffi::ValueSpan inputs, const Cells& cells);
+  // In two steps, since the caller's places may hold its inputs, and the run may still fail.
+  void gather_outputs();
   void give_outputs(std::span<ffi::Value> outputs);
 
   // Starts the state whose sizes depend on no input.
@@ -32,6 +35,8 @@ class Boundary {
   void check_state(const Cells& cells);
 
  private:
+  using Sizes = std::map<std::string, abstract::Dim>;
+
   struct Parameter {
     const compiler::Input& input;
     const compiler::Type& type;
@@ -39,14 +44,15 @@ class Boundary {
     Slot slot;
     bool is_state;
     std::vector<int> symbols;  // For each axis, the symbol that it is, or -1.
-    bool has_expression = false;
     std::optional<Datum> fallback;
   };
 
   void take_input(Parameter& parameter, ffi::ValueView given);
   Datum take_item(const Parameter& parameter, const compiler::Type& type, ffi::ValueView given);
   void match(const Parameter& parameter, const Datum& given);
-  void match_expressions(const Parameter& parameter, const Datum& given);
+  Sizes bound_sizes() const;
+  void match_expressions(const Parameter& parameter, const compiler::Type& type, const Datum& given,
+                         Sizes& known) const;
   void start(const Parameter& parameter, Cell& cell);
   [[noreturn]] void refuse(const Parameter& parameter, const std::string& given,
                            const std::string& detail = {}) const;
@@ -57,8 +63,10 @@ class Boundary {
   std::vector<Parameter> arguments_, state_;
   std::vector<const Parameter*> bound_by_;  // For each symbol.
   std::vector<ffi::Tensor> copies_;
+  std::vector<ffi::Value> outputs_;
   std::unordered_set<const void*> given_;  // The buffers that the caller already has.
   bool has_one_output_ = false;
+  bool has_expression_ = false;  // Some size is neither a constant nor a symbol that match() binds.
 };
 
 }  // namespace tenon::runtime

@@ -48,7 +48,8 @@ void Cell::clear() {
 
 void Cell::grow(int axis, int64_t length, Queues& queues) {
   Storage larger{.capacity = storage_.capacity};
-  larger.capacity[axis] = std::max(length, 2 * storage_.capacity[axis]);
+  const bool can_double = storage_.bytes <= queues.for_memory(memory_).headroom() / 2;
+  larger.capacity[axis] = std::max(length, can_double ? 2 * storage_.capacity[axis] : 0);
   Datum& moved = larger.contents = Datum(contents().dtype(), larger.capacity);
   larger.bytes = moved.bytes();
   moved.owner = queues.for_memory(memory_).make_buffer(larger.bytes);

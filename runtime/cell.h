@@ -1,7 +1,7 @@
 // The contents of a ref, and what it takes to undo each change to them.
 #pragma once
 
-#include "runtime/datum.h"
+#include "runtime/queues.h"
 
 namespace tenon::runtime {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "runtime/actions.h"
-#include "runtime/frame.h"
+#include "runtime/machine.h"
 
 namespace tenon::runtime {
 namespace {

@@ -67,8 +67,7 @@ Dim combined(int32_t how, const Dim& left, const Dim& right) {
       return min(left, right);
     case TENON_DIM_MAX:
       return max(left, right);
-    case TENON_DIM_UNKNOWN:
-      return Dim::unknown();
+
     default:
       fail("its shape rule combines sizes in an unknown way ({})", how);
   }

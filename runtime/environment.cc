@@ -46,8 +46,7 @@ Constant evaluate(const Backend& reference, std::string_view op,
 
 compiler::Environment make_environment(const plugins::Discovery& discovery) {
   compiler::Environment environment;
-  const auto reference =
-      std::make_shared<Backend>(discovery.find("reference"), 0, BackendOptions());
+  const auto reference = std::make_shared<Backend>(discovery.at("reference"), 0, BackendOptions());
   environment.evaluate = [reference](const auto&... arguments) {
     return evaluate(*reference, arguments...);
   };

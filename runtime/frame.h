@@ -1,11 +1,8 @@
 // Running a plan.
 #pragma once
 
-#include <deque>
-
-#include "runtime/launch.h"
+#include "runtime/datum.h"
 #include "runtime/plan.h"
-#include "runtime/session.h"
 
 namespace tenon::runtime {
 
@@ -45,41 +42,6 @@ struct Frame {
  private:
   const int64_t* enter(const Phase& phase);
   void lay_out(const Phase& phase, Sizes& sizes);
-};
-
-// All that one session needs to run a plan.
-struct Machine {
-  explicit Machine(const Model& model);
-  Machine(const Machine&) = delete;
-
-  void check_poll() const {
-    if (poll) poll();
-  }
-  // All but the state and the log.
-  MemoryReport memory() const;
-
-  const Plan& plan;
-  const Backends& backends;
-  const std::shared_ptr<Budget> budget = std::make_shared<Budget>();
-  Queues queues;
-  std::deque<Launch> launches;  // One for each backend.
-  std::function<void()> poll;
-  bool profiling = false;
-  std::vector<RegionProfile> profile;
-  compiler::Integers integers;  // For a step's own use.
-
-  // The region that is running.
-  Frame* running_frame = nullptr;
-  const Step* running_step = nullptr;
-
-  // For each function, a frame for each of its calls that have been under way at once.
-  struct Calls {
-    std::deque<Frame> frames;
-    size_t active = 0;
-  };
-  std::deque<Calls> calls;
-  int depth = 0;
-  std::optional<Frame> main;
 };
 
 }  // namespace tenon::runtime

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "runtime/actions.h"
-#include "runtime/frame.h"
+#include "runtime/machine.h"
 
 namespace tenon::runtime {
 namespace {

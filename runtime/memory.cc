@@ -61,8 +61,17 @@ void Queue::wait() {
   if (earlier.tag != TENON_NONE) throw ffi::Error::adopt(earlier);
 }
 
+size_t Queue::headroom() const {
+  if (!budget_ || budget_->limit == SIZE_MAX) return SIZE_MAX;
+  return budget_->limit - std::min<size_t>(budget_->limit, budget_->used);
+}
+
+size_t Queue::with_slack(size_t bytes) const {
+  return headroom() == SIZE_MAX ? std::max(bytes, bytes + bytes / 4) : bytes;
+}
+
 void* Queue::allocate(size_t bytes) {
-  if (budget_ && bytes > budget_->limit - std::min<size_t>(budget_->limit, budget_->used)) {
+  if (bytes > headroom()) {
     throw ffi::Error(
         "MemoryError",
         fmt::format("{} more bytes would exceed the memory budget of {}, of which {} are in use",
@@ -127,7 +136,7 @@ const Buffer& Pool::take(size_t bytes, Queue& queue) {
   }
   if (!vacant) vacant = &entries_[next_victim_++ % entries_.size()];
   // A value that has grown once is likely to grow again, as a decoder's mask does.
-  const size_t room = vacant->buffer && vacant->bytes < bytes ? bytes + bytes / 4 : bytes;
+  const size_t room = vacant->buffer && vacant->bytes < bytes ? queue.with_slack(bytes) : bytes;
   *vacant = {};
   *vacant = {queue.make_buffer(room), room};
   return vacant->buffer;
@@ -135,7 +144,7 @@ const Buffer& Pool::take(size_t bytes, Queue& queue) {
 
 void* Scratch::reserve(size_t bytes, Queue& queue) {
   if (!buffer_ || bytes > bytes_) {
-    const size_t room = buffer_ ? bytes + bytes / 4 : bytes;
+    const size_t room = buffer_ ? queue.with_slack(bytes) : bytes;
     *this = {};
     buffer_ = queue.make_buffer(room);
     bytes_ = room;

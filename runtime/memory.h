@@ -32,6 +32,11 @@ class Queue : public effects::Memory {
   // Counts what is allocated from now on.
   void charge(std::shared_ptr<Budget> budget) { budget_ = std::move(budget); }
 
+  // The bytes that the budget has left.
+  size_t headroom() const;
+  // With room to grow, unless there is a budget that the room would use up.
+  size_t with_slack(size_t bytes) const;
+
   // Aligned to 64 bytes or more. A device's buffer waits for the queue before it is released.
   Buffer make_buffer(size_t bytes);
   // Either side that is not this queue's memory is the host's.

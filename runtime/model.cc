@@ -8,9 +8,11 @@ Model::Model(compiler::Program program, const compiler::Environment& environment
     : program_(std::move(program)),
       backends_(std::move(backends)),
       plan_(make_plan(lower(program_, environment, backends_), backends_)) {
+  const effects::EffectSet effects = effects_of(program_);
   for (size_t i = 0; i < program_.inputs.size(); ++i) {
-    const bool is_state = program_.type(program_.main.parameters[i]).is<abstract::Ref>();
-    (is_state ? state_ : arguments_).push_back(i);
+    if (!program_.type(program_.main.parameters[i]).is<abstract::Ref>()) continue;
+    state_.push_back(i);
+    is_written_.push_back(effects.on(i).mutates());
   }
 }
 

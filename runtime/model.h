@@ -37,16 +37,18 @@ class Model {
   const std::vector<RegionReport>& regions() const;
   const Backends& backends() const { return backends_; }
 
-  // Positions in `program().inputs`: those that a caller passes, and those that are state.
-  const std::vector<size_t>& arguments() const { return arguments_; }
+  // The positions of the state in `program().inputs`.
   const std::vector<size_t>& state() const { return state_; }
+  // Whether a run may change this one of them.
+  bool writes_state(size_t index) const { return is_written_[index]; }
 
   const Plan& plan() const { return *plan_; }
 
  private:
   compiler::Program program_;
   Backends backends_;
-  std::vector<size_t> arguments_, state_;
+  std::vector<size_t> state_;
+  std::vector<bool> is_written_;
   std::unique_ptr<const Plan> plan_;
 };
 

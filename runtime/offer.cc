@@ -61,22 +61,22 @@ int32_t Offer::add_result(DType dtype, const Shape& shape, bool is_output) {
 }
 
 const TenonAttribute* Offer::add_attribute(const compiler::Attribute& attribute) {
-  TenonAttribute added{sizeof(TenonAttribute), attribute.name.c_str(), TENON_INTEGER, 1};
+  TenonAttribute added{sizeof(TenonAttribute), attribute.name.c_str(), TENON_ATTRIBUTE_INTEGER, 1};
   if (const auto* dim = std::get_if<Dim>(&attribute.value)) {
     added.integers = add_dims({*dim});
   } else if (const auto* dims = std::get_if<Shape>(&attribute.value)) {
-    added.kind = TENON_INTEGERS;
+    added.kind = TENON_ATTRIBUTE_INTEGERS;
     added.count = static_cast<int32_t>(dims->size());
     added.integers = add_dims(*dims);
   } else if (const auto* real = std::get_if<double>(&attribute.value)) {
-    added.kind = TENON_REAL;
+    added.kind = TENON_ATTRIBUTE_REAL;
     added.reals = real;
   } else if (const auto* reals = std::get_if<std::vector<double>>(&attribute.value)) {
-    added.kind = TENON_REALS;
+    added.kind = TENON_ATTRIBUTE_REALS;
     added.count = static_cast<int32_t>(reals->size());
     added.reals = reals->data();
   } else {
-    added.kind = TENON_TEXT;
+    added.kind = TENON_ATTRIBUTE_TEXT;
     added.count = 0;
     added.text = std::get<std::string>(attribute.value).c_str();
   }

@@ -9,6 +9,7 @@
 #include "runtime/actions.h"
 #include "runtime/arena.h"
 #include "runtime/offer.h"
+#include "runtime/queues.h"
 #include "runtime/schedule.h"
 
 namespace tenon::runtime {

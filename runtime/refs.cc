@@ -4,7 +4,7 @@
 #include "compiler/ops/table.h"
 #include "runtime/actions.h"
 #include "runtime/cell.h"
-#include "runtime/frame.h"
+#include "runtime/machine.h"
 
 namespace tenon::runtime {
 namespace {
@@ -41,8 +41,9 @@ void save_indexed(Frame& frame, const Step& step, const Datum& window, const int
     for (size_t k = 0; k < indices.size(); ++k) {
       const int64_t index = indices[k][i], size = window.shape()[axes[k]];
       if (index < -size || index >= size) {
-        compiler::fail("{}: index {} is out of range for an axis of size {}", describe(*step.node),
-                       index, size);
+        throw ffi::Error("IndexError",
+                         fmt::format("{}: index {} is out of range for an axis of size {}",
+                                     describe(*step.node), index, size));
       }
       part.tensor.byte_offset +=
           (index < 0 ? index + size : index) * window.strides()[axes[k]] * size_of(part.dtype());

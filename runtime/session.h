@@ -7,31 +7,11 @@
 #include <vector>
 
 #include "runtime/model.h"
+#include "runtime/ref.h"
 #include "tenon/effects/undo_log.h"
 #include "tenon/ffi/value.h"
 
 namespace tenon::runtime {
-
-class Cell;
-
-// A mutable tensor in host memory that belongs to no session. Copies are the same ref. One thread
-// uses it at a time.
-class Ref {
- public:
-  explicit Ref(ffi::TensorView initial);
-
-  compiler::DType dtype() const;
-  std::span<const int64_t> shape() const;
-  // Both copy.
-  ffi::Tensor read() const;
-  void write(ffi::TensorView contents) const;
-
-  const std::shared_ptr<Cell>& cell() const { return cell_; }
-  bool operator==(const Ref&) const = default;
-
- private:
-  std::shared_ptr<Cell> cell_;
-};
 
 // What a region has cost.
 struct RegionProfile {
@@ -49,8 +29,8 @@ struct MemoryReport {
   size_t total = 0;  // All that counts towards the budget.
 };
 
-// Every call that changes the state does so wholly or not at all, and can be rolled back. A call
-// that overlaps another on the same session fails. Failures are compiler::Error, ffi::Error,
+// Every call that changes the state does so wholly or not at all, and can be rolled back. Calls
+// must not overlap. Failures are compiler::Error, ffi::Error,
 // abstract::Error or effects::Error.
 class Session {
  public:
@@ -61,10 +41,11 @@ class Session {
 
   const std::shared_ptr<const Model>& model() const;
 
-  // `inputs` has one value for each of Model::arguments: a tensor on the host with any strides and
-  // exactly the declared dtype, an array for a list, or none for an absent optional or to use the
-  // fallback. They are only borrowed. `outputs` has room for each output; those alias nothing.
-  // `refs`, if given, has one for each of Model::state, and stands in for the session's own state.
+  // `inputs` has one value for each of the inputs that are not state: a tensor on the host with any
+  // strides and exactly the declared dtype, an array for a list, or none for an absent optional or
+  // to use the fallback. They are only borrowed. `outputs` has room for each output; those alias
+  // nothing. `refs`, if given, has one for each of Model::state, and stands in for the session's
+  // own state.
   void run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::span<const Ref> refs = {});
 
   effects::Mark checkpoint();
@@ -83,7 +64,8 @@ class Session {
   // Throws if a dtype, a rank or a size does not fit the model.
   void set_state(std::span<const ffi::Tensor> state);
 
-  // Called before each region and each turn of a loop. It stops the run by throwing.
+  // Called before each region and each turn of a loop, and at the end. It stops the run by
+  // throwing.
   void set_poll(std::function<void()> poll);
 
   // A call that would take the session past this many bytes fails instead. They cover all that it

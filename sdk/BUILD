@@ -95,5 +95,6 @@ install_files(
     deps = [":shared"],
 ) for name in [
     "faults_test",
+    "threads_test",
     "tracing_test",
 ]]

@@ -48,7 +48,7 @@ Value join_refs(const Ref& a, const Ref& b) {
 }
 
 bool is_dead(const Value& value) {
-  return value.is<Fault>() && value.as<Fault>().cause == Fault::Cause::dead_code;
+  return value.is<Fault>() && value.as<Fault>().cause == Fault::Cause::kDeadCode;
 }
 
 Value join_values(const Value& a, const Value& b, size_t max_functions) {

@@ -56,22 +56,22 @@ Value type_of(const Value& value) {
 
 bool is_constant(const Value& value) {
   switch (value.kind()) {
-    case Kind::nothing:
-    case Kind::anything:
-    case Kind::fault:
-    case Kind::ref:
-    case Kind::function_set:
+    case Kind::kNothing:
+    case Kind::kAnything:
+    case Kind::kFault:
+    case Kind::kRef:
+    case Kind::kFunctionSet:
       return false;
-    case Kind::tensor:
+    case Kind::kTensor:
       return has_constant_elements(value.as<Tensor>());
-    case Kind::scalar:
+    case Kind::kScalar:
       return std::holds_alternative<double>(value.as<Scalar>().constant) ||
              has_constant_elements(tensor_of(value));
-    case Kind::text:
+    case Kind::kText:
       return value.as<Text>().text.has_value();
-    case Kind::type:
+    case Kind::kType:
       return value.as<Type>().dtype.has_value();
-    case Kind::ref_key:
+    case Kind::kRefKey:
       return !value.as<RefKey>().key.empty();
     default:
       break;

@@ -19,7 +19,7 @@ Tensor::Tensor(Data data) : data_(std::make_shared<const Data>(std::move(data)))
 
 bool Tensor::can_track_elements() const {
   if (!is_integer(dtype()) && dtype() != boolean) return false;
-  constexpr int64_t too_many = max_elements + 1;
+  constexpr int64_t too_many = kMaxElements + 1;
   int64_t count = 1;
   for (const Dim& dim : shape()) {
     if (!dim.constant()) return false;

@@ -69,7 +69,7 @@ Value::Value(T description) {
     const Structure structure = structure_of(description);
     node.hash = mix(static_cast<size_t>(node.kind), std::hash<std::string>()(structure.label));
     for (const Value* child : structure.children) {
-      const bool is_ordered = node.kind != Kind::function_set;
+      const bool is_ordered = node.kind != Kind::kFunctionSet;
       node.hash = is_ordered ? mix(node.hash, child->hash()) : node.hash + child->hash();
       node.depth = std::max(node.depth, child->depth() + 1);
       node.parts += child->node_->parts;

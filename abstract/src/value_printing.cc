@@ -63,7 +63,7 @@ std::string text_of(const Object& x) { return x.tag + '{' + listed(x.attributes)
 std::string text_of(const Slice& x) { return "slice(" + listed({x.start, x.stop, x.step}) + ')'; }
 std::string text_of(const Keyword& x) { return x.name + '=' + x.value.str(); }
 std::string text_of(const Fault& x) {
-  return x.cause == Fault::Cause::dead_code ? "dead code" : "unresolvable polymorphism";
+  return x.cause == Fault::Cause::kDeadCode ? "dead code" : "unresolvable polymorphism";
 }
 std::string text_of(const RefKey& x) { return x.key.empty() ? "key" : "key " + x.key; }
 std::string text_of(const Ref& x) {
@@ -94,7 +94,7 @@ std::string_view name(Kind kind) {
       "nothing",  "anything", "scalar",  "text",  "type",    "tensor",   "tuple",
       "list",     "dict",     "object",  "slice", "keyword", "none",     "unassigned",
       "ellipsis", "fault",    "ref key", "ref",   "tagged",  "function", "function set"};
-  static_assert(std::size(names) == static_cast<size_t>(Kind::function_set) + 1);
+  static_assert(std::size(names) == static_cast<size_t>(Kind::kFunctionSet) + 1);
   return names[static_cast<size_t>(kind)];
 }
 

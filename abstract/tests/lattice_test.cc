@@ -13,7 +13,7 @@
 namespace tenon::abstract {
 namespace {
 
-constexpr int kKinds = static_cast<int>(Kind::function_set) + 1;
+constexpr int kKinds = static_cast<int>(Kind::kFunctionSet) + 1;
 
 // Values from one `outline` seed mostly share their kinds and differ in details, so that their
 // joins are seldom Anything.
@@ -55,47 +55,47 @@ class Generator {
     const std::vector<Value> some(inner.begin(), inner.begin() + (detail(3) ? 2 : detail(4)));
     const Scalar::Constant constants[] = {{}, dim(), true, 0.0, -0.0, std::nan("")};
     switch (kind) {
-      case Kind::nothing:
+      case Kind::kNothing:
         return Nothing{};
-      case Kind::anything:
+      case Kind::kAnything:
         return Anything{};
-      case Kind::scalar:
+      case Kind::kScalar:
         return Scalar{dtype(), constants[detail(6)], detail(2) == 0};
-      case Kind::text:
+      case Kind::kText:
         return detail(3) ? Text{word()} : Text{};
-      case Kind::type:
+      case Kind::kType:
         return detail(3) ? Type{dtype()} : Type{};
-      case Kind::tensor:
+      case Kind::kTensor:
         return tensor();
-      case Kind::tuple:
+      case Kind::kTuple:
         return Tuple{some};
-      case Kind::list:
+      case Kind::kList:
         return detail(3) ? List::of(some) : List{inner[0]};
-      case Kind::dict:
+      case Kind::kDict:
         return Dict{{{word(), inner[0]}, {"z", inner[1]}}};
-      case Kind::object:
+      case Kind::kObject:
         return Object{word(), {{"x", inner[0]}}, {{"m", function(inner)}}};
-      case Kind::slice:
+      case Kind::kSlice:
         return Slice{inner[0], inner[1], inner[2]};
-      case Kind::keyword:
+      case Kind::kKeyword:
         return Keyword{word(), inner[0]};
-      case Kind::none:
+      case Kind::kNone:
         return None{};
-      case Kind::unassigned:
+      case Kind::kUnassigned:
         return Unassigned{};
-      case Kind::ellipsis:
+      case Kind::kEllipsis:
         return Ellipsis{};
-      case Kind::fault:
+      case Kind::kFault:
         return Fault{static_cast<Fault::Cause>(detail(2))};
-      case Kind::ref_key:
+      case Kind::kRefKey:
         return RefKey{detail(3) ? word() : ""};
-      case Kind::ref:
+      case Kind::kRef:
         return Ref{detail(2) ? Tensor(float32, {dim()}) : inner[0], word()};
-      case Kind::tagged:
+      case Kind::kTagged:
         return Tagged{inner[0]};
-      case Kind::function:
+      case Kind::kFunction:
         return function(inner);
-      case Kind::function_set:
+      case Kind::kFunctionSet:
         return FunctionSet{{function(inner), function(inner)}};
     }
     return {};
@@ -178,7 +178,7 @@ TEST(Lattice, JoinKeepsWhatBothSidesShare) {
   EXPECT_EQ(join(Tensor(float32, {2, 3}), Tensor(float32, {2, 4})).str(), "f32[2, ?]");
   EXPECT_EQ(join(pair.with_elements({1, 2}), pair.with_elements({1, 3})).str(), "i64[2] = [1, ?]");
   EXPECT_EQ(join(List::of({pair}), List::of({pair, pair})).str(), "list<i64[2]>");
-  EXPECT_EQ(join(Fault{Fault::Cause::dead_code}, pair), Value(pair));
+  EXPECT_EQ(join(Fault{Fault::Cause::kDeadCode}, pair), Value(pair));
   EXPECT_EQ(join(None{}, pair), Value(Anything{}));
 }
 

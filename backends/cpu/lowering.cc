@@ -25,8 +25,8 @@ bool may_be_strided(const Graph& graph, int value) {
 
 const Operation* find_operation(std::string_view name) {
   for (const auto family :
-       {layout_operations, matmul_operations, normalisation_operations, attention_operations,
-        window_operations, indexing_operations, reduction_operations}) {
+       {layout_operations, matmul_operations, integer_operations, normalisation_operations,
+        attention_operations, window_operations, indexing_operations, reduction_operations}) {
     for (const Operation& operation : family()) {
       if (operation.name == name) return &operation;
     }

@@ -29,6 +29,7 @@ Operations indexing_operations();
 Operations reduction_operations();
 Operations normalisation_operations();
 Operations matmul_operations();
+Operations integer_operations();
 Operations window_operations();
 Operations attention_operations();
 

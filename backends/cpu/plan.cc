@@ -45,7 +45,8 @@ struct Plan::Program {
     for (const auto [buffer, index] : outputs)
       buffers[buffer] = static_cast<char*>(call.output(index).data());
     for (const auto& [buffer, data] : fixed) buffers[buffer] = data;
-    if (const int64_t bytes = frame(workspace_bytes))
+    if (const int64_t bytes =
+            checked_product(workspace_bytes.factor, variables[workspace_bytes.variable]))
       frame.scratch_start = static_cast<char*>(call.host_workspace(bytes));
     frame.scratch_pitch = frame(scratch_pitch);
     for (const auto& [buffer, offset] : temporaries)

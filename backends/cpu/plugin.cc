@@ -27,7 +27,7 @@ Precision precision_of(const plugins::Options& options) {
 
 class Backend {
  public:
-  static plugins::Description describe() { return {"cpu", "0.1.0"}; }
+  static plugins::Description describe() { return {"cpu", "1.0.0"}; }
 
   // One for each instruction set. Only the best is used without being named.
   static std::vector<plugins::Device> devices() {

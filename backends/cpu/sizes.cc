@@ -5,6 +5,19 @@
 
 namespace tenon::cpu {
 
+namespace {
+
+int64_t checked_sum(int64_t a, int64_t b) {
+  if (__builtin_add_overflow(a, b, &a)) refuse_overflow();
+  return a;
+}
+
+}  // namespace
+
+void refuse_overflow() {
+  throw ffi::Error("MemoryError", "the size of a tensor overflows 63 bits");
+}
+
 Sizes::Sizes() : variables_{{{Rule::kOne}, 1}} {}
 
 Size Sizes::define(Formula formula, double guess) {
@@ -57,7 +70,7 @@ Size Sizes::product(std::span<const Size> sizes) {
 
 Size Sizes::sum(Size a, Size b) {
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  if (a.variable == b.variable) return {a.factor + b.factor, a.variable};
+  if (a.variable == b.variable) return {checked_sum(a.factor, b.factor), a.variable};
   return define({Rule::kSum, std::min(a, b), std::max(a, b)}, guess(a) + guess(b));
 }
 
@@ -69,7 +82,7 @@ Size Sizes::max(Size a, Size b) {
 
 Size Sizes::round_up(Size size, int64_t multiple) {
   if (size.factor % multiple == 0) return size;
-  if (size.is_constant()) return (size.factor + multiple - 1) / multiple * multiple;
+  if (size.is_constant()) return checked_sum(size.factor, multiple - 1) / multiple * multiple;
   return define({Rule::kRoundUp, size, multiple}, guess(size));
 }
 
@@ -81,8 +94,8 @@ void Sizes::evaluate(const plugins::Call& call, int64_t* values) const {
   values[0] = 1;
   for (size_t i = 1; i < variables_.size(); ++i) {
     const Formula& formula = variables_[i].formula;
-    const int64_t a = formula.a.factor * values[formula.a.variable],
-                  b = formula.b.factor * values[formula.b.variable];
+    const int64_t a = checked_product(formula.a.factor, values[formula.a.variable]),
+                  b = checked_product(formula.b.factor, values[formula.b.variable]);
     switch (formula.rule) {
       case Rule::kOne:
         break;
@@ -93,16 +106,16 @@ void Sizes::evaluate(const plugins::Call& call, int64_t* values) const {
         values[i] = call.input(static_cast<int>(a)).dl_tensor().strides[b];
         break;
       case Rule::kProduct:
-        values[i] = a * b;
+        values[i] = checked_product(a, b);
         break;
       case Rule::kSum:
-        values[i] = a + b;
+        values[i] = checked_sum(a, b);
         break;
       case Rule::kMax:
         values[i] = std::max(a, b);
         break;
       case Rule::kRoundUp:
-        values[i] = (a + b - 1) / b * b;
+        values[i] = checked_sum(a, b - 1) / b * b;
         break;
       case Rule::kAdvances:
         values[i] = a != 1;

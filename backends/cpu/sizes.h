@@ -12,6 +12,13 @@
 
 namespace tenon::cpu {
 
+// The host has checked only a region's inputs and outputs, not what lies between them.
+[[noreturn]] void refuse_overflow();
+inline int64_t checked_product(int64_t a, int64_t b) {
+  if (__builtin_mul_overflow(a, b, &a)) refuse_overflow();
+  return a;
+}
+
 // A multiple of a variable. Variable 0 is always 1. Sizes that compare equal are equal at every
 // call.
 struct Size {
@@ -19,8 +26,8 @@ struct Size {
   constexpr Size(int64_t times, int of) : factor(times), variable(times == 0 ? 0 : of) {}
 
   bool is_constant() const { return variable == 0; }
-  friend constexpr Size operator*(Size size, int64_t times) {
-    return {size.factor * times, size.variable};
+  friend Size operator*(Size size, int64_t times) {
+    return {checked_product(size.factor, times), size.variable};
   }
   friend auto operator<=>(const Size&, const Size&) = default;
 

@@ -41,7 +41,7 @@ void Launcher::add(CUfunction kernel, int64_t groups, std::span<const uint64_t> 
   pending_.words.insert(pending_.words.end(), arguments.begin(), arguments.end());
 }
 
-// A product that fails does so here, and takes with it none of the copies that the undo log needs.
+// A product for which cuBLAS has no algorithm fails here, where its label is known.
 void Launcher::add(const gpu::Gemm& gemm) {
   blas_.prepare(gemm);
   pending_.launches.push_back({});
@@ -55,28 +55,45 @@ void** Launcher::arguments(Batch& batch, const Launch& launch) {
   return pointers_.data();
 }
 
-void Launcher::launch_each(Batch& batch, std::vector<CUgraphNode>* nodes) {
+void Launcher::launch_kernel(Batch& batch, const Launch& launch) {
   // Lets a kernel start before the one before it has finished: see BEGIN in compiler.cc.
   CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   overlap.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{launch.groups,
+                              1,
+                              1,
+                              gpu::kGroupSize,
+                              1,
+                              1,
+                              0,
+                              stream_.get(),
+                              &overlap,
+                              context_.architecture() >= 90};
+  driver().cuLaunchKernelEx(&config, launch.kernel, arguments(batch, launch), nullptr);
+}
+
+// Goes on after a failure, since the rollback that follows needs the copies to the undo log.
+void Launcher::launch_each(Batch& batch) {
+  std::exception_ptr first;
+  auto gemm = batch.gemms.begin();
+  for (const Launch& launch : batch.launches) {
+    try {
+      launch.kernel ? launch_kernel(batch, launch) : blas_.multiply(*gemm++, stream_.get());
+    } catch (const ffi::Error&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+void Launcher::capture_each(Batch& batch, std::vector<CUgraphNode>& nodes) {
   auto gemm = batch.gemms.begin();
   for (const Launch& launch : batch.launches) {
     if (!launch.kernel) {
       blas_.multiply(*gemm++, stream_.get());
       continue;
     }
-    const CUlaunchConfig config{launch.groups,
-                                1,
-                                1,
-                                gpu::kGroupSize,
-                                1,
-                                1,
-                                0,
-                                stream_.get(),
-                                &overlap,
-                                context_.architecture() >= 90};
-    driver().cuLaunchKernelEx(&config, launch.kernel, arguments(batch, launch), nullptr);
-    if (!nodes) continue;
+    launch_kernel(batch, launch);
     // What the next launch would depend on is the node of this one.
     CUstreamCaptureStatus status;
     const CUgraphNode* latest = nullptr;
@@ -85,7 +102,7 @@ void Launcher::launch_each(Batch& batch, std::vector<CUgraphNode>* nodes) {
     driver().cuStreamGetCaptureInfo_v3(stream_.get(), &status, nullptr, nullptr, &latest, &edges,
                                        &count);
     if (count != 1) throw ffi::Error("RuntimeError", "a captured launch is not one node");
-    nodes->push_back(latest[0]);
+    nodes.push_back(latest[0]);
   }
 }
 
@@ -95,7 +112,7 @@ void Launcher::record(Recording& recording) {
   CUgraph graph = nullptr;
   driver().cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED);
   try {
-    launch_each(recording.batch, &recording.nodes);
+    capture_each(recording.batch, recording.nodes);
   } catch (...) {
     driver().cuStreamEndCapture.unchecked(stream_.get(), &graph);
     recording.graph.reset(graph);
@@ -135,14 +152,14 @@ void Launcher::patch(Recording& recording) {
 }
 
 void Launcher::send() {
-  if (pending_.launches.size() < kMinRecorded) return launch_each(pending_, nullptr);
+  if (pending_.launches.size() < kMinRecorded) return launch_each(pending_);
   const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
     return std::ranges::equal(recording.batch.launches, pending_.launches, {}, &Launch::kernel,
                               &Launch::kernel) &&
            recording.batch.gemms == pending_.gemms;
   });
   if (found == recordings_.end()) {
-    launch_each(pending_, nullptr);
+    launch_each(pending_);
     if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
     recordings_.push_front({pending_});
     return;
@@ -155,7 +172,7 @@ void Launcher::send() {
     plugins::log_message(TENON_LOG_DEBUG,
                          "cuda: running without a graph: " + std::string(error.what()));
     recordings_.pop_front();
-    return launch_each(pending_, nullptr);
+    return launch_each(pending_);
   }
   driver().cuGraphLaunch(found->executable.get(), stream_.get());
 }

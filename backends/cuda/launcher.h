@@ -45,7 +45,9 @@ class Launcher {
   };
 
   void** arguments(Batch& batch, const Launch& launch);
-  void launch_each(Batch& batch, std::vector<CUgraphNode>* nodes);
+  void launch_kernel(Batch& batch, const Launch& launch);
+  void launch_each(Batch& batch);
+  void capture_each(Batch& batch, std::vector<CUgraphNode>& nodes);
   void send();
   void record(Recording& recording);
   void patch(Recording& recording);

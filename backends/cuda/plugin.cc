@@ -58,7 +58,7 @@ class Device : public gpu::Device {
 };
 
 struct Backend : gpu::Backend {
-  static plugins::Description describe() { return {"cuda", "0.1.0"}; }
+  static plugins::Description describe() { return {"cuda", "1.0.0"}; }
 
   static std::vector<plugins::Device> devices() {
     int count = 0;

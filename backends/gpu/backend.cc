@@ -116,7 +116,7 @@ class Region {
     for (const int i : step.sizes) words.push_back(stream.sizes[i]);
     stream.commands.order.push_back(step.kernel);
     stream.commands.dispatches.push_back({step.kernel, stream.sizes[step.groups], first,
-                                          uint32_t(step.buffers.size()),
+
                                           uint32_t(words.size() - first)});
   }
 

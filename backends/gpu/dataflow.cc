@@ -72,7 +72,7 @@ class Lowering {
     if (product(taps) != 1 || !is_all(node, "strides", 1) || !is_all(node, "low", 0) ||
         !is_all(node, "high", 0)) {
       std::vector<plugins::Attribute> attributes = node.attributes;
-      attributes.push_back({.name = "combine", .kind = TENON_TEXT, .text = "add"});
+      attributes.push_back({.name = "combine", .kind = TENON_ATTRIBUTE_TEXT, .text = "add"});
       columns = windows(node, taps, attributes);
     }
     const int left = add("reshape", {node.operands[1]}, {groups, features, depth});
@@ -159,7 +159,7 @@ Node make_node(std::string op, std::vector<int> operands, int result,
 }
 
 plugins::Attribute integers_attribute(std::string name, std::span<const int64_t> values) {
-  return {std::move(name), TENON_INTEGERS, {values.begin(), values.end()}};
+  return {std::move(name), TENON_ATTRIBUTE_INTEGERS, {values.begin(), values.end()}};
 }
 
 void lower(Dataflow& flow) { Lowering(flow).run(); }

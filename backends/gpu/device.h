@@ -25,7 +25,7 @@ struct Abilities {
 struct Dispatch {
   int kernel;
   int64_t groups;
-  uint32_t first_word, buffer_count, word_count;
+  uint32_t first_word, word_count;
 };
 
 // The work of one call of a region.

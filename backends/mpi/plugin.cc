@@ -1,6 +1,6 @@
 // The named axis "mpi", whose instances are the processes that mpirun has started.
 //
-// Every rank runs the same program, so all reach its sums in the same order.
+// Every rank runs the same program on one thread, so all reach its sums in the same order.
 #define OMPI_SKIP_MPICXX
 #define MPICH_SKIP_MPICXX
 #include <mpi.h>
@@ -58,7 +58,10 @@ MPI_Datatype type_of(ffi::DType dtype) {
 
 void sum(const KernelCall& call) {
   const ffi::TensorView x = call.operand(0), total = call.result();
-  const std::lock_guard lock(turn);
+  const std::unique_lock lock(turn, std::try_to_lock);
+  if (!lock)
+    throw ffi::Error("RuntimeError",
+                     "two threads use \"mpi\" at once, so the ranks could pair their sums wrongly");
   for (int64_t done = 0; done < x.size(); done += INT_MAX) {
     const size_t offset = done * size_of(x.dtype());
     check(MPI_Allreduce(
@@ -84,7 +87,7 @@ const TenonPlugin* tenon_plugin(const TenonHost* host) {
   return plugins::plugin_of(
       host,
       {.name = "mpi",
-       .version = "0.1.0",
+       .version = "1.0.0",
        .score = 2,
        .kernels = {{"mpi.AxisSum", mpi::sum, {ffi::float32, ffi::float64, ffi::int32, ffi::int64}},
                    {"mpi.AxisIndex", mpi::position}},

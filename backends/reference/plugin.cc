@@ -15,7 +15,7 @@ const char* decline(const plugins::Graph& graph, const plugins::Node& node) {
 }
 
 plugins::KernelTable table() {
-  plugins::KernelTable table{.name = "reference", .version = "0.1.0", .score = 1};
+  plugins::KernelTable table{.name = "reference", .version = "1.0.0", .score = 1};
   for (const Kernel& kernel : all_kernels()) {
     table.kernels.push_back({kernel.op, kernel.run, {}, decline, plugins::kAllOperands});
   }

@@ -52,7 +52,13 @@ class Window {
     const size_t from_end = extent_.size() - spatial;
     const size_t output_axis = outputs.rank() - from_end, input_axis = inputs.rank() - from_end;
     const int64_t stride = strides_[spatial];
-    for (tap.push_back(0); tap.back() < extent_[spatial]; ++tap.back()) {
+    // Taps beyond these meet only padding.
+    const int64_t reach = (outputs.shape[output_axis] - 1) * stride;
+    const int64_t end_tap =
+        std::min(extent_[spatial],
+                 steps_to_reach(low_[spatial] + inputs.shape[input_axis], dilations_[spatial]));
+    for (tap.push_back(steps_to_reach(low_[spatial] - reach, dilations_[spatial]));
+         tap.back() < end_tap; ++tap.back()) {
       // Output i reads input i * stride + shift.
       const int64_t shift = tap.back() * dilations_[spatial] - low_[spatial];
       const int64_t first = steps_to_reach(-shift, stride);

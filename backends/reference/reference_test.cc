@@ -66,7 +66,7 @@ class OneNode {
   }
 
   static const TenonPlugin& plugin() {
-    static const TenonPlugin found = plugins::discover().find("reference").plugin;
+    static const TenonPlugin found = plugins::discover().at("reference").plugin;
     return found;
   }
 
@@ -113,7 +113,9 @@ class OneNode {
   void add_attribute(const Attribute& from) {
     const std::string_view name = from.name;
     const bool single = name == "axis" || name == "groups" || name == "descending";
-    const int kind = from.text ? TENON_TEXT : single ? TENON_INTEGER : TENON_INTEGERS;
+    const int kind = from.text ? TENON_ATTRIBUTE_TEXT
+                     : single  ? TENON_ATTRIBUTE_INTEGER
+                               : TENON_ATTRIBUTE_INTEGERS;
     kept_attributes_.push_back({sizeof(TenonAttribute), from.name, kind, int(from.integers.size()),
                                 dims(from.integers), nullptr, from.text});
     attributes_.push_back(&kept_attributes_.back());

@@ -53,7 +53,7 @@ Type Interpreter::declared_type(const Expression& type) {
   }
   if (type.text == "ref") {
     const Type ref = abstract::Ref{declared_type(type[0])};
-    abstract::shape_of(ref);
+    abstract::shape_of(ref);  // Throws unless it holds a tensor.
     return ref;
   }
   Shape shape;

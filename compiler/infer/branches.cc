@@ -163,7 +163,7 @@ Term Interpreter::branch(const Term& condition, const std::function<Term()>& the
     } catch (const Diverges&) {
     }
   }
-  // A pass in which a call diverges is thrown away, so only its types matter.
+  // A pass in which a call diverges is thrown away, so its nodes never run.
   if (!sides[0].result && !sides[1].result) throw Diverges();
   if (!sides[0].result || !sides[1].result) {
     const Side& returned = sides[0].result ? sides[0] : sides[1];

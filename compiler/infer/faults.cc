@@ -34,6 +34,8 @@ void Interpreter::report(Place place, std::string message) {
                            ? fmt::format("\"{}\": ", label)
                            : fmt::format(" \"{}\"", label));
 
+  const std::pair key(place, message.substr(0, message.find('\n')));
+  if (faults_.contains(key)) return;
   std::string chain;
   for (size_t shown = 0; shown < calls_.size(); ++shown) {
     if (shown == kMostCallsShown) {
@@ -45,8 +47,7 @@ void Interpreter::report(Place place, std::string message) {
     chain += fmt::format("\n  in {}, called at {}", name.empty() ? "a function" : name,
                          source.locate(site.place));
   }
-  faults_.emplace(std::pair(place, message.substr(0, message.find('\n'))),
-                  source.describe(place, message + chain));
+  faults_.emplace(key, source.describe(place, message + chain));
   if (faults_.size() >= kMostFaults) throw Stop();
 }
 

@@ -159,7 +159,7 @@ class Interpreter {
   void set_variable(const std::string& name, Term value);
   void assign(const Expression& statement);
   void bind(const Expression& pattern, const Term& value);
-  void write_ref(const Expression& target, const Term& value, bool accumulates);
+  void write_ref(const Expression& target, const Term& value, const std::string& infix);
   // As a dict, the variables that exist now and that a branch or a loop assigns.
   Term variables_changed_by(const Expression& statement);
   Term current_values(const Term& variables);

@@ -88,7 +88,7 @@ void Interpreter::declare_inputs(const Expression& main) {
   for (const Expression& parameter : main[0].parts) {
     if (!without_default(parameter).is(Syntax::kTyped)) continue;
     for_each_new_size(without_default(parameter)[1], [&](const std::string& name) {
-      set_variable(name, integer_term(Dim::symbol(name)));
+      set_variable(name, integer_term(builder().reserve_symbol(name)));
     });
   }
   for (const Expression& parameter : main[0].parts) {

@@ -39,7 +39,7 @@ enum class Syntax {
   kMethod,  // The arguments after the first. The function's name.
   kIndex,   // The subscripts.
 
-  kAssign,    // A pattern and its value, or a parameter and its default. "=" or "+=".
+  kAssign,    // A pattern and its value, or a parameter and its default. "=", "+=" or such.
   kWhile,     // The condition and a block.
   kFor,       // A pattern, what it runs over, and a block.
   kLabelled,  // A statement. The label of its operations.

@@ -41,7 +41,10 @@ Term filled(const Invocation& call, const Term& value, const Term* dtype) {
 Term counted(const Invocation& call) {
   const Dim start = call.given(1) ? to_size(call[0]) : 0;
   const Dim stop = to_size(call.given(1) ? call[1] : call[0]);
-  const Value positions = iota(call.builder, max(stop - start, 0));
+  const int64_t step = call.given(2) ? to_integer(call[2]) : 1;
+  if (step == 0) fail("the step of a range cannot be zero");
+  Value positions = iota(call.builder, max(-floor_div(start - stop, step), 0));
+  if (step != 1) positions = positions * size(call.builder, step);
   return term_of(start == 0 ? positions : positions + size(call.builder, start));
 }
 
@@ -175,10 +178,14 @@ constexpr Builtin kTensorBuiltins[] = {
      [](const Invocation& call) { return filled(call, real_term(1), call.given(1)); }},
     {"full", "shape value dtype?",
      [](const Invocation& call) { return filled(call, call[1], call.given(2)); }},
-    {"range", "start stop?", counted},
+    {"range", "start stop? step?", counted},
     {"constant", "x name", named_constant},
     {"weight", "file key dtype? name?", loaded_weight},
 
+    {"where", "condition a b",
+     [](const Invocation& call) {
+       return call_operation(call.interpreter, kSelect, {call[0], call[1], call[2]});
+     }},
     {"sum", "x axis? keepdims?", reduced<reduce_sum>},
     {"mean", "x axis? keepdims?", reduced<reduce_mean>},
     {"max", "values*", extreme<kMax, abstract::max>},

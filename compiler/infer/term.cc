@@ -66,7 +66,7 @@ Term term_of(Value value) { return {value.type(), {value}}; }
 Term integer_term(const Dim& value) { return {Scalar{abstract::int64, value, true}}; }
 Term real_term(double value) { return {Scalar{abstract::float32, value, true}}; }
 Term bool_term(bool value) { return {Scalar{abstract::boolean, value, true}}; }
-Term fault_term() { return {abstract::Fault{abstract::Fault::Cause::dead_code}}; }
+Term fault_term() { return {abstract::Fault{abstract::Fault::Cause::kDeadCode}}; }
 
 Term primitive_term(std::string name) {
   return {abstract::Function{abstract::Primitive{std::move(name)}}};

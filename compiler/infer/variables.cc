@@ -5,6 +5,7 @@
 #include "compiler/infer/conversions.h"
 #include "compiler/infer/interpreter.h"
 #include "compiler/infer/operators.h"
+#include "compiler/ops/ops.h"
 #include "compiler/ops/refs.h"
 
 namespace tenon::compiler {
@@ -86,11 +87,12 @@ void Interpreter::assign(const Expression& statement) {
         target.text, statement.text);
   }
   if (statement.text == "=") return bind(target, value);
-  if (target.is(Syntax::kChain)) return write_ref(target, value, true);
+  const std::string infix = statement.text.substr(0, 1);
+  if (target.is(Syntax::kChain)) return write_ref(target, value, infix);
   bind(target, guarded(statement.place, [&] {
          const Term old = evaluate(target);
          move_to(statement.place);
-         return apply_infix(builder(), "+", old, value);
+         return apply_infix(builder(), infix, old, value);
        }));
 }
 
@@ -118,11 +120,11 @@ void Interpreter::bind(const Expression& pattern, const Term& value) {
     });
     for (size_t i = 0; i < count; ++i) bind(pattern[i], items[i]);
   } else {
-    write_ref(pattern, value, false);
+    write_ref(pattern, value, "");
   }
 }
 
-void Interpreter::write_ref(const Expression& target, const Term& value, bool accumulates) {
+void Interpreter::write_ref(const Expression& target, const Term& value, const std::string& infix) {
   const Expression& step = target.parts.back();
   guarded(step.place, [&] {
     const Term holder = evaluate_chain(target, target.parts.size() - 1);
@@ -132,8 +134,13 @@ void Interpreter::write_ref(const Expression& target, const Term& value, bool ac
     }
     const Value ref = to_ref(holder);
     move_to(step.place);
-    const Value written = to_tensor_like(builder(), value, contents(ref).dtype());
-    (accumulates ? ref_add : ref_set)(ref, written, to_subscripts(builder(), positions));
+    const Subscripts part = to_subscripts(builder(), positions);
+    const Term changed = infix == "*" || infix == "/"
+                             ? apply_infix(builder(), infix, term_of(ref_get(ref, part)), value)
+                             : value;
+    const Value written = to_tensor_like(builder(), changed, contents(ref).dtype());
+    (infix == "+" || infix == "-" ? ref_add : ref_set)(ref, infix == "-" ? -written : written,
+                                                       part);
     note_write(ref);
     return Term();
   });

@@ -1,9 +1,17 @@
 load("//tools/build:rules.bzl", "tenon_library")
 
+PRIVATE = [
+    "builder_state.h",
+    "dead_code.h",
+]
+
 tenon_library(
     name = "ir",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["*.cc"]) + PRIVATE,
+    hdrs = glob(
+        ["*.h"],
+        exclude = PRIVATE,
+    ),
     visibility = ["//compiler:users"],
     deps = [
         "//abstract",

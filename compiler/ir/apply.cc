@@ -9,18 +9,6 @@
 namespace tenon::compiler {
 namespace {
 
-size_t hash_of(const Node& node) {
-  size_t hash = std::hash<const void*>()(node.op);
-  const auto mix = [&](size_t part) { hash = (hash ^ part) * 0x9e3779b97f4a7c15 + (hash >> 29); };
-  std::ranges::for_each(node.operands, mix);
-  Attributes::for_each_dim(node.attributes, [&](const Dim& dim) { mix(dim.hash()); });
-  return hash;
-}
-
-std::string place_of(std::string_view op, const std::string& label) {
-  return label.empty() ? std::string(op) : fmt::format("{} \"{}\"", op, label);
-}
-
 // A line for each operand that says what it is and where it came from.
 std::string describe_operands(const Application& call) {
   std::string lines;
@@ -38,7 +26,8 @@ std::string describe_operands(const Application& call) {
   return lines;
 }
 
-std::optional<Value> shortcut(const Application& call, const Type& type, bool in_main) {
+std::optional<Value> shortcut(const Application& call, const Type& type, bool in_main,
+                              bool may_be_large) {
   const Operation& op = call.op;
   const auto* tensor = type.get_if<abstract::Tensor>();
   if (op.simplify && call.builder.environment().optimise) {
@@ -52,7 +41,8 @@ std::optional<Value> shortcut(const Application& call, const Type& type, bool in
         Constant::of_integers(tensor->dtype(), *constants_of(tensor->shape()), *values));
   }
   try {
-    if (const std::optional<Value> folded = fold_constant(call, *tensor)) return folded;
+    if (const std::optional<Value> folded = fold_constant(call, *tensor, may_be_large))
+      return folded;
     if (const std::optional<Shape> elements = fold_elements(call, *tensor)) {
       return call.builder.apply(kSizes, {},
                                 {{"values", *elements},
@@ -66,25 +56,18 @@ std::optional<Value> shortcut(const Application& call, const Type& type, bool in
   return std::nullopt;
 }
 
-// Whether the relation is proved to hold, or proved not to.
-std::optional<bool> decide(const Dim& left, Relation relation, const Dim& right) {
-  if (relation == Relation::kLessEqual) {
-    if (proves_less_equal(left, right)) return true;
-    if (proves_less_equal(right, left) && proves_different(left, right)) return false;
-    return std::nullopt;
-  }
-  const bool stretches = relation == Relation::kBroadcasts;
-  if (proves_equal(left, right) || (stretches && left == 1)) return true;
-  if (proves_different(left, right) && (!stretches || proves_different(left, 1))) return false;
-  return std::nullopt;
-}
-
 }  // namespace
 
-std::string describe_relation(std::string_view left, Relation relation, std::string_view right) {
-  if (relation == Relation::kEqual) return fmt::format("{} and {} must be equal", left, right);
-  if (relation == Relation::kLessEqual) return fmt::format("{} must be at most {}", left, right);
-  return fmt::format("{} must be 1 or {}", left, right);
+size_t hash_of(const Node& node) {
+  size_t hash = std::hash<const void*>()(node.op);
+  const auto mix = [&](size_t part) { hash = (hash ^ part) * 0x9e3779b97f4a7c15 + (hash >> 29); };
+  std::ranges::for_each(node.operands, mix);
+  Attributes::for_each_dim(node.attributes, [&](const Dim& dim) { mix(dim.hash()); });
+  return hash;
+}
+
+std::string place_of(std::string_view op, const std::string& label) {
+  return label.empty() ? std::string(op) : fmt::format("{} \"{}\"", op, label);
 }
 
 Values Builder::apply_all(const Operation& op, const Values& operands,
@@ -126,7 +109,11 @@ Values Builder::apply_all(const Operation& op, const Values& operands,
     const Types types = op.infer(call);
     if (&op == &kRequire) return {};  // Its rule has emitted it, unless it is proved.
     if (types.size() == 1) {
-      const std::optional<Value> value = shortcut(call, types[0], state_->scopes.size() == 1);
+      // Room to dequantise all the weights, but not for a long chain of copies of one.
+      const bool may_be_large =
+          state_->folded_bytes < 32 * state_->given_bytes + (size_t{256} << 20);
+      const std::optional<Value> value =
+          shortcut(call, types[0], state_->scopes.size() == 1, may_be_large);
       if (value) return {*value};
     }
     results = emit(std::move(node), types);
@@ -141,38 +128,6 @@ Values Builder::apply_all(const Operation& op, const Values& operands,
 
 Value Builder::apply(const Operation& op, const Values& operands, const Attributes& attributes) {
   return apply_all(op, operands, attributes).at(0);
-}
-
-void Builder::freeze(Value ref) {
-  State::Entry& entry = state_->values[ref.id];
-  const bool local = entry.producer && entry.scope == state_->scopes.back().serial;
-  if (!local) fail("a ref can be frozen only where it was made\n  read it instead");
-  entry.frozen = true;
-}
-
-void Builder::require(const Dim& left, Relation relation, const Dim& right, std::string_view what) {
-  const std::optional<bool> holds = decide(left, relation, right);
-  if (holds == true) return;
-  const Application* call = state_->current;
-  const bool nested = call && &call->op != &kRequire;
-  std::string message(what);
-  if (nested) message = fmt::format("{}: {}", place_of(call->op.name(), state_->label), what);
-  if (!call && !state_->label.empty()) message = fmt::format("\"{}\": {}", state_->label, what);
-  if (holds == false) {
-    fail("{}; {}", nested ? what : message, describe_relation(left.str(), relation, right.str()));
-  }
-
-  Node node{&kRequire, {}, {{"left", left}, {"relation", Dim(int(relation))}, {"right", right}}};
-  const size_t hash = hash_of(node);
-  const auto repeats = [&](const State::Scope& scope) {
-    const auto range = scope.requirements.equal_range(hash);
-    return std::any_of(range.first, range.second,
-                       [&](const auto& entry) { return entry.second == node.attributes; });
-  };
-  if (state_->any_scope(repeats)) return;
-  state_->scopes.back().requirements.emplace(hash, node.attributes);
-  node.attributes.push_back({"message", std::move(message)});
-  emit(std::move(node), {});
 }
 
 }  // namespace tenon::compiler

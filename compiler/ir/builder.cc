@@ -160,15 +160,28 @@ Value Builder::constant(Constant constant, std::string name) {
     const auto found = state_->small_constants.emplace(type.str().append(constant.bytes()), id);
     if (!found.second) return {this, found.first->second};
   }
+  (state_->current ? state_->folded_bytes : state_->given_bytes) += constant.bytes().size();
   state_->values.push_back({{type, std::move(name), std::move(constant)}});
   return {this, id};
+}
+
+void Builder::freeze(Value ref) {
+  State::Entry& entry = state_->values[ref.id];
+  const bool local = entry.producer && entry.scope == state_->scopes.back().serial;
+  if (!local) fail("a ref can be frozen only where it was made\n  read it instead");
+  entry.frozen = true;
+}
+
+Dim Builder::reserve_symbol(const std::string& name) {
+  state_->reserved_symbols.insert(name);
+  return Dim::symbol(name);
 }
 
 Dim Builder::fresh_symbol(bool is_size) {
   std::string name;
   do {
     name = fmt::format("_{}", ++state_->symbol_count);
-  } while (state_->symbol_scopes.contains(name));
+  } while (state_->symbol_scopes.contains(name) || state_->reserved_symbols.contains(name));
   return is_size ? Dim::symbol(name) : Dim::integer(name);
 }
 

@@ -97,6 +97,8 @@ class Builder {
   Values emit(Node node, const Types& results);
   // Makes any later use of a ref, which this block made, an error.
   void freeze(Value ref);
+  // A size for an input still to come, whose name no fresh symbol will take.
+  Dim reserve_symbol(const std::string& name);
   Dim fresh_symbol(bool is_size = true);
   // Whether all of its symbols are bound at this point.
   bool in_scope(const Dim& dim) const;

@@ -12,6 +12,10 @@ namespace tenon::compiler {
 // Two operations that the builder applies itself.
 extern const Operation kSizes, kRequire;
 
+size_t hash_of(const Node& node);
+// Such as `matmul "/head/MatMul"`.
+std::string place_of(std::string_view op, const std::string& label);
+
 struct Builder::State {
   // A block that is being built.
   struct Scope {
@@ -36,7 +40,9 @@ struct Builder::State {
   int scope_count = 0;
   std::unordered_map<std::string, int> symbol_scopes;
   int symbol_count = 0;
+  std::unordered_set<std::string> reserved_symbols;
   std::unordered_map<std::string, ValueId> small_constants;
+  size_t given_bytes = 0, folded_bytes = 0;  // Of constants, which all live until `finish`.
   std::vector<Function> functions;
   std::vector<Input> inputs;
   std::string label;

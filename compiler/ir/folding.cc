@@ -17,11 +17,15 @@ bool has_constant_attributes(const Application& call) {
 
 // A large constant is folded only through one cheap pass that does not multiply its elements, as
 // when weights are dequantised. A transposition is left to the backend, which packs as it reads.
-bool worth_folding(const Application& call, int64_t elements) {
+bool worth_folding(const Application& call, int64_t elements, bool may_be_large) {
+  if (call.op.name() == "pool" &&
+      element_count(call.attributes.dims("window")).constant() > kSmallElements)
+    return false;
   int64_t operand_elements = 0;
   for (const Value& operand : call.operands) operand_elements += operand.constant()->size();
   if (elements <= kSmallElements && operand_elements <= kSmallElements) return true;
-  if (!call.builder.environment().optimise || call.op.form == Form::kGeneral) return false;
+  if (!may_be_large || !call.builder.environment().optimise || call.op.form == Form::kGeneral)
+    return false;
   return call.op.name() != "transpose" && elements <= std::min(operand_elements, kLargestElements);
 }
 
@@ -81,7 +85,8 @@ std::optional<Integers> constants_of(const Shape& shape) {
   return values;
 }
 
-std::optional<Value> fold_constant(const Application& call, const abstract::Tensor& result) {
+std::optional<Value> fold_constant(const Application& call, const abstract::Tensor& result,
+                                   bool may_be_large) {
   const Environment& environment = call.builder.environment();
   if (!environment.evaluate || !has_constant_attributes(call)) return std::nullopt;
   std::vector<Constant> operands;
@@ -91,7 +96,7 @@ std::optional<Value> fold_constant(const Application& call, const abstract::Tens
   }
   Integers shape;
   for (const Dim& dim : result.shape()) shape.push_back(dim.constant().value_or(-1));
-  if (!worth_folding(call, element_count(result.shape()).constant().value_or(0)))
+  if (!worth_folding(call, element_count(result.shape()).constant().value_or(0), may_be_large))
     return std::nullopt;
   if (call.op.decompose) return call.op.decompose(call);
   return call.builder.constant(

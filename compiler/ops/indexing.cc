@@ -25,12 +25,55 @@ bool is(const Subscript& subscript) {
   return std::holds_alternative<Kind>(subscript);
 }
 
+bool is_mask(const Subscript& subscript) {
+  return is<Value>(subscript) && std::get<Value>(subscript).dtype() == abstract::boolean;
+}
+
+int64_t axes_taken_by(const Subscript& subscript) {
+  if (is_mask(subscript)) return std::get<Value>(subscript).rank();
+  return !is<Ellipsis>(subscript) && !is<NewAxis>(subscript);
+}
+
+// For each axis of the mask, the positions of its true elements.
+Values positions_of(Value mask, std::span<const Dim> sizes) {
+  if (mask.rank() == 0) fail("a mask must have an axis\n  use where or cond");
+  Builder& builder = *mask.builder;
+  Dim count = 1;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    builder.require(mask.dim(axis), Relation::kEqual, sizes[axis],
+                    "a mask must have the sizes of the axes that it selects from");
+    count = count * sizes[axis];
+  }
+  Values positions(sizes.size(), nonzero(reshape(mask, {count})));
+  for (size_t axis = sizes.size() - 1; axis > 0; --axis) {
+    const Value length = size(builder, sizes[axis]);
+    positions[axis] = rem(positions[0], length);
+    positions[0] = positions[0] / length;
+  }
+  return positions;
+}
+
+Subscripts without_masks(const Subscripts& subscripts, std::span<const Dim> shape) {
+  Subscripts plain;
+  for (const Subscript& subscript : subscripts) {
+    const int64_t taken = axes_taken_by(subscript);
+    if (is_mask(subscript)) {
+      const Values positions = positions_of(std::get<Value>(subscript), shape.first(taken));
+      plain.insert(plain.end(), positions.begin(), positions.end());
+    } else {
+      plain.push_back(subscript);
+    }
+    shape = shape.subspan(taken);
+  }
+  return plain;
+}
+
 // The subscripts with a whole range for each axis that they leave out. The ellipsis stays, since
 // it parts index tensors even where it stands for no axis.
 Subscripts completed(Subscripts subscripts, int64_t rank) {
   const int64_t ellipses = std::ranges::count_if(subscripts, is<Ellipsis>);
-  const int64_t used =
-      subscripts.size() - ellipses - std::ranges::count_if(subscripts, is<NewAxis>);
+  int64_t used = 0;
+  for (const Subscript& subscript : subscripts) used += axes_taken_by(subscript);
   if (ellipses > 1) fail("an index may have only one ellipsis");
   if (used > rank) fail("{} indices are too many for rank {}", used, rank);
   subscripts.insert(std::ranges::find_if(subscripts, is<Ellipsis>), rank - used, Range{});
@@ -58,7 +101,7 @@ std::pair<Dim, Dim> resolve(const Range& range, const Dim& size) {
 }
 
 Selection select_from(Builder& builder, const Shape& shape, const Subscripts& given) {
-  const Subscripts subscripts = completed(given, shape.size());
+  const Subscripts subscripts = without_masks(completed(given, shape.size()), shape);
   const bool adjacent = are_adjacent(subscripts);
   Selection selection;
   Integers indexed;

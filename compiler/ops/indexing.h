@@ -16,7 +16,8 @@ struct Range {
 struct Ellipsis {};
 struct NewAxis {};
 
-// A Dim picks one position; a Value is an integer tensor of positions.
+// A Dim picks one position; a Value is an integer tensor of positions, or a mask over as many axes
+// as it has.
 using Subscript = std::variant<Dim, Range, Ellipsis, NewAxis, Value>;
 using Subscripts = std::vector<Subscript>;
 

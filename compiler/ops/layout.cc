@@ -317,6 +317,8 @@ Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& length, con
   return slice(x, starts, steps, shape);
 }
 
+Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+
 Value concat(const Values& operands, int64_t axis) {
   if (operands.empty()) fail("concat needs at least one operand");
   return operands[0].builder->apply(kConcat, operands,

@@ -95,6 +95,7 @@ Value move_axis(Value x, int64_t from, int64_t to);
 Value broadcast(Value x, const Shape& shape);
 Value slice(Value x, const Shape& starts, const Shape& steps, const Shape& shape);
 Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& length, const Dim& step = 1);
+Value flip(Value x, int64_t axis);
 Value concat(const Values& operands, int64_t axis);
 // Here a negative amount cuts. `interior` is zeros by default.
 Value pad(Value x, Value value, const Shape& low, const Shape& high, Integers interior = {});

@@ -27,6 +27,27 @@ std::vector<double> read_reals(const Constant& constant) {
   return {values.begin(), values.end()};
 }
 
+Shape read_sizes(Value x, int depth_left) {
+  if (element_count(x.shape()) == 0) return {};
+  if (const std::optional<Integers> known = known_integers(x)) return as_dims(*known);
+  if (x.tensor().elements()) return *x.tensor().elements();
+  // Reading the parts of a vector keeps those that are known, and gives each other part one symbol
+  // however many vectors it is in.
+  const Node* producer = depth_left > 0 && x.tensor().can_track_elements() ? x.producer() : nullptr;
+  if (producer && producer->is(kReshape) && x.operand(0).tensor().can_track_elements()) {
+    return read_sizes(x.operand(0), depth_left - 1);
+  }
+  if (!producer || !producer->is(kConcat) || x.rank() != 1) {
+    return *x.builder->apply(kBind, {x}).tensor().elements();
+  }
+  Shape all;
+  for (size_t i = 0; i < producer->operands.size(); ++i) {
+    const Shape part = read_sizes(x.operand(i), depth_left - 1);
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
 }  // namespace
 
 constinit const Operation kIota{
@@ -43,7 +64,7 @@ constinit const Operation kBind{
     .form = Form::kHost,
     .infer = [](const Application& call) -> Types {
       if (!call[0].tensor().can_track_elements()) {
-        fail("sizes must be integers, at most {}, whose count is known", Tensor::max_elements);
+        fail("sizes must be integers, at most {}, whose count is known", Tensor::kMaxElements);
       }
       Shape symbols(*element_count(call[0].shape()).constant());
       for (Dim& symbol : symbols) symbol = call.builder.fresh_symbol(!is_signed(call[0].dtype()));
@@ -84,26 +105,7 @@ Value size(Builder& builder, const Dim& value, DType dtype) {
   return tensor_of(builder, {value}, {}, dtype);
 }
 
-Shape as_sizes(Value x) {
-  if (element_count(x.shape()) == 0) return {};
-  if (const std::optional<Integers> known = known_integers(x)) return as_dims(*known);
-  if (x.tensor().elements()) return *x.tensor().elements();
-  // Reading the parts of a vector keeps those that are known, and gives each other part one symbol
-  // however many vectors it is in.
-  const Node* producer = x.tensor().can_track_elements() ? x.producer() : nullptr;
-  if (producer && producer->is(kReshape) && x.operand(0).tensor().can_track_elements()) {
-    return as_sizes(x.operand(0));
-  }
-  if (!producer || !producer->is(kConcat) || x.rank() != 1) {
-    return *x.builder->apply(kBind, {x}).tensor().elements();
-  }
-  Shape all;
-  for (size_t i = 0; i < producer->operands.size(); ++i) {
-    const Shape part = as_sizes(x.operand(i));
-    all.insert(all.end(), part.begin(), part.end());
-  }
-  return all;
-}
+Shape as_sizes(Value x) { return read_sizes(x, 64); }
 
 std::optional<Integers> known_integers(Value x) {
   if (!x.constant() || is_floating(x.dtype())) return std::nullopt;

@@ -80,8 +80,6 @@ Value with_shifted_axes(const Batching& b) {
 Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
 Value zeros_like(Value x) { return full(*x.builder, x.shape(), 0, x.dtype()); }
 Value masked(Value condition, Value x) { return x ? select(condition, x, scalar_like(x, 0)) : x; }
-Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
-
 Integers inverse(const Integers& permutation) {
   Integers inverted(permutation.size());
   for (size_t i = 0; i < permutation.size(); ++i) inverted[permutation[i]] = i;

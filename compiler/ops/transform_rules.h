@@ -67,7 +67,6 @@ Value plus(Value a, Value b);
 Value zeros_like(Value x);
 // x where the condition holds, and zero elsewhere.
 Value masked(Value condition, Value x);
-Value flip(Value x, int64_t axis);
 Integers inverse(const Integers& permutation);
 Shape prepended(const Dim& first, Shape rest);
 // The transpose of a broadcast from `shape`, also where only a run shows whether a size is 1.

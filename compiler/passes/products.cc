@@ -90,7 +90,7 @@ Value without_flattening(Value result, const Uses& uses) {
   const std::optional<Layer> layer =
       as_layer(result.operand(0), uses, [](Value bias, Value) { return bias.rank() == 1; });
   if (!layer || !is_a(layer->product, kMatmul) || layer->product.dim(1) != result.dim(-1) ||
-      !proves_less_equal(1, result.dim(-1)))
+      layer->product.shape() != result.operand(0).shape() || !proves_less_equal(1, result.dim(-1)))
     return {};
   const Value rows = layer->product.operand(0);
   Shape shape = result.shape();

@@ -59,9 +59,10 @@ void Dependence::visit(const Block& block) {
     } else {
       bool uses_dependent = any(node.regions.empty() ? node.operands : captures(node));
       const auto mark = [&](const ValueIds& ids) {
-        for (const ValueId id : ids) {
-          if (rule_(node, id, uses_dependent)) dependent_.insert(id);
-        }
+        bool changed = false;
+        for (const ValueId id : ids)
+          changed |= rule_(node, id, uses_dependent) && dependent_.insert(id).second;
+        return changed;
       };
       // A custom derivative is transformed as a whole, or not at all.
       for (const Block& region : node.regions) {
@@ -69,8 +70,7 @@ void Dependence::visit(const Block& block) {
         uses_dependent |= any(region.results);
       }
       for (const Block& region : node.regions) {
-        mark(region.parameters);
-        if (uses_dependent) visit(region);
+        if (mark(region.parameters)) visit(region);
       }
       mark(node.results);
     }

@@ -193,6 +193,9 @@ PureFunction record_pure(Builder& builder, const Types& parameters, const Builde
   const auto is_ref = [&](ValueId id) { return builder.info(id).type.is<abstract::Ref>(); };
   bool is_stateful = std::ranges::any_of(pure.block.parameters, is_ref);
   for_each_node(pure.block, [&](const Node& node) {
+    // It stands in for a branch that calls a function whose result is still being inferred.
+    if (node.is(kCond) && node.regions.empty())
+      fail("a function cannot be transformed from inside itself");
     is_stateful |= node.is(kRefNew) || std::ranges::any_of(node.operands, is_ref);
   });
   if (!is_stateful) return pure;

@@ -71,7 +71,7 @@ class Reverse {
   const Values& results() const { return results_; }
 
   Values pull_back(const Values& cotangents) {
-    run(cotangents, {});
+    run(cotangents);
     Values gradients;
     for (size_t i = 0; i < recorded_.sources.size(); ++i) {
       const Value sum = cotangents_[recorded_.sources[i]];
@@ -80,21 +80,8 @@ class Reverse {
     return gradients;
   }
 
-  void accumulate(const Values& cotangents, const Values& refs) {
-    if (refs.size() != recorded_.sources.size()) {
-      fail("gradients need a ref for each of the {} primals, but have {}", recorded_.sources.size(),
-           refs.size());
-    }
-    Cotangents sinks;
-    for (size_t i = 0; i < refs.size(); ++i) {
-      fitted(ref_get(refs[i]), recorded_.contents[i], "the contents of gradient ref", i);
-      sinks[recorded_.sources[i]] = refs[i];
-    }
-    run(cotangents, std::move(sinks));
-  }
-
  private:
-  void run(Values seeds, Cotangents sinks) {
+  void run(Values seeds) {
     if (seeds.size() != results_.size()) {
       fail("vjp needs a cotangent for each of the {} results, but has {}", results_.size(),
            seeds.size());
@@ -103,7 +90,7 @@ class Reverse {
       if (seeds[i]) seeds[i] = fitted(seeds[i], results_[i], "vjp: cotangent", i);
     }
     cotangents_.clear();
-    sinks_ = std::move(sinks);
+    sinks_.clear();
     backward(recorded_.pure.block, seeds);
   }
 
@@ -306,10 +293,7 @@ class Reverse {
 Vjp vjp(Builder& builder, const Builder::Body& function, const Values& primals) {
   const auto reverse = std::make_shared<Reverse>(builder, function, primals);
   return {reverse->results(),
-          [reverse](const Values& cotangents) { return reverse->pull_back(cotangents); },
-          [reverse](const Values& cotangents, const Values& refs) {
-            reverse->accumulate(cotangents, refs);
-          }};
+          [reverse](const Values& cotangents) { return reverse->pull_back(cotangents); }};
 }
 
 ValueAndGrad value_and_grad(Builder& builder, const Builder::Body& function,

@@ -25,8 +25,6 @@ struct Vjp {
   Values results;
   // From a cotangent for each result to one for each primal. It may be called many times.
   std::function<Values(const Values& cotangents)> pullback;
-  // The same, added to a ref for each primal. A read of part of a primal adds only to that part.
-  std::function<void(const Values& cotangents, const Values& refs)> accumulate;
 };
 Vjp vjp(Builder& builder, const Builder::Body& function, const Values& primals);
 

@@ -112,20 +112,15 @@ bool commute(const EffectSet& a, const EffectSet& b) {
   return true;
 }
 
-EffectSet rename(const EffectSet& effects,
-                 const std::function<std::optional<Effect>(const Effect&)>& renamed) {
-  std::vector<Effect> kept;
-  for (const Effect& effect : effects) {
-    if (const std::optional<Effect> result = renamed(effect)) kept.push_back(*result);
-  }
-  return EffectSet(std::move(kept));
-}
-
 EffectSet to_variables(const EffectSet& callee, std::span<const Variable> arguments) {
-  return rename(callee, [&](const Effect& effect) {
-    if (effect.on_variable()) return effect;
-    return Effect(effect.kind(), arguments[input_below(effect, arguments.size())]);
-  });
+  std::vector<Effect> renamed;
+  for (const Effect& effect : callee) {
+    renamed.push_back(
+        effect.on_variable()
+            ? effect
+            : Effect(effect.kind(), arguments[input_below(effect, arguments.size())]));
+  }
+  return EffectSet(std::move(renamed));
 }
 
 EffectSet to_inputs(const EffectSet& body, std::span<const Variable> parameters) {

@@ -7,8 +7,8 @@ namespace {
 
 bool may_be_ref(const abstract::Value& value) {
   using abstract::Kind;
-  return value.kind() == Kind::ref || value.kind() == Kind::anything ||
-         value.kind() == Kind::nothing;
+  return value.kind() == Kind::kRef || value.kind() == Kind::kAnything ||
+         value.kind() == Kind::kNothing;
 }
 
 // Each input's variable is numbered after the first input that is known to be the same ref.

@@ -74,7 +74,10 @@ void Journal::release(const Checkpoint& checkpoint) { undo_.release(checkpoint.m
 std::vector<std::shared_ptr<Proxy>> Journal::changed() const {
   std::vector<std::shared_ptr<Proxy>> changed;
   for (const auto& proxy : proxies_) {
-    if (proxy->version() > 0 && !is_new(proxy->identity())) changed.push_back(proxy);
+    // A field's address may be that of the object that it begins.
+    const bool is_new =
+        proxy->kind() != Proxy::Kind::kField && new_objects_.contains(proxy->identity());
+    if (proxy->version() > 0 && !is_new) changed.push_back(proxy);
   }
   return changed;
 }

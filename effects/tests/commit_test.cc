@@ -1,3 +1,5 @@
+#include <map>
+
 #include "effects/tests/expect_error.h"
 #include "effects/tests/host.h"
 #include "tenon/effects/journal.h"
@@ -88,6 +90,31 @@ TEST_F(CommitTest, ReplaysTracedChangesOnOtherObjectsWithRealValues) {
   commit.run();
   commit.run();
   EXPECT_TRUE(other == (HostObject{{{1, 200}}, {9, 100, 100}}));
+}
+
+// The copy that `copies_left` counts down to throws.
+struct FragileKey {
+  FragileKey() = default;
+  FragileKey(const FragileKey&) {
+    if (copies_left-- == 0) throw std::bad_alloc();
+  }
+  FragileKey& operator=(const FragileKey&) = default;
+  auto operator<=>(const FragileKey&) const = default;
+
+  static inline int copies_left = -1;
+};
+
+TEST_F(CommitTest, StoresNothingIfTheUndoCannotBeRecorded) {
+  std::map<FragileKey, int> map{{{}, 1}};
+  commit.add(set_restorer(MapAccess(map), {}, [] { return 2; }));
+  for (int copies = 0; map.begin()->second == 1; ++copies) {
+    FragileKey::copies_left = copies;
+    try {
+      commit.run();
+    } catch (const std::bad_alloc&) {
+      ASSERT_EQ(map.begin()->second, 1);
+    }
+  }
 }
 
 TEST_F(CommitTest, RefusesPositionalChangesForAListOfAnotherLength) {

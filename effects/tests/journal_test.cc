@@ -53,10 +53,10 @@ TEST_F(JournalTest, LogsEachEditAndNeverReusesAVersion) {
   EXPECT_EQ(proxy->version(), version);
   proxy->permute({2, 0, 1});
   EXPECT_GT(proxy->version(), abandoned);
-  std::vector<Operation> operations;
-  for (const auto& edit : proxy->log()) operations.push_back(edit.operation);
-  EXPECT_EQ(operations, (std::vector{Operation::kSet, Operation::kInsert, Operation::kDelete,
-                                     Operation::kPermute}));
+  std::vector<EditKind> operations;
+  for (const auto& edit : proxy->log()) operations.push_back(edit.kind);
+  EXPECT_EQ(operations,
+            (std::vector{EditKind::kSet, EditKind::kInsert, EditKind::kErase, EditKind::kPermute}));
   EXPECT_EQ(proxy->items(), (Numbers{6, 1, 2}));
 }
 
@@ -124,6 +124,15 @@ TEST_F(JournalTest, SkipsObjectsMadeInsideTheTransaction) {
   journal.commit();
   EXPECT_TRUE(scratch.empty());
   EXPECT_EQ(object.items, (Numbers{5, 6, 7, 4}));
+}
+
+TEST_F(JournalTest, CommitsAFieldThatSharesItsAddressWithANewObject) {
+  std::pair<int, int> fresh;
+  journal.mark_as_new(&fresh);
+  journal.field(fresh.first)->set(1);
+  journal.field(fresh.second)->set(2);
+  journal.commit();
+  EXPECT_EQ(fresh, std::pair(1, 2));
 }
 
 TEST_F(JournalTest, ServesStandardContainersWithTheirOwnIdeaOfEqualKeys) {
@@ -230,7 +239,7 @@ TEST(Journal, AgreesWithDirectMutationOnRandomHistories) {
     ASSERT_TRUE(objects == start);
     commit_despite_failures(journal, host, objects);
     ASSERT_TRUE(objects == model);
-    ASSERT_TRUE(journal.proxies().empty());
+    ASSERT_TRUE(journal.changed().empty());
   }
 }
 

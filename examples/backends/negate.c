@@ -18,7 +18,7 @@ static int negate(void* self, const TenonValue* args, int32_t n, TenonValue* res
 
 static int devices(const TenonDevice* const** list, int32_t* count, TenonValue* error) {
   (void)error;
-  static const TenonDevice host = {sizeof(TenonDevice), "host", {kDLCPU, 0}, 0};
+  static const TenonDevice host = {sizeof(TenonDevice), "host", {kDLCPU, 0}, 0, 0};
   static const TenonDevice* const all[] = {&host};
   *list = all;
   *count = 1;
@@ -51,7 +51,7 @@ const TenonPlugin* tenon_plugin(const TenonHost* host) {
       .struct_size = sizeof(TenonPlugin),
       .abi_major = TENON_ABI_MAJOR,
       .abi_minor = TENON_ABI_MINOR,
-      .vocabulary_version = 1,
+      .vocabulary_version = TENON_VOCABULARY_VERSION,
       .name = "negate",
       .version = "1.0.0",
       .devices = devices,

@@ -27,8 +27,7 @@ class Saxpy : public testing::Test {
 
 TEST_F(Saxpy, DeclaresItsSignature) {
   EXPECT_EQ(function.name(), "saxpy");
-  EXPECT_EQ(function.signature()->to_string(),
-            "(float32*, const float32*, float32, int32) -> none");
+  EXPECT_EQ(function.signature()->str(), "(float32*, const float32*, float32, int32) -> none");
   EXPECT_EQ(function.signature(), Signature::of<void(float*, const float*, float, int)>());
 }
 
@@ -120,6 +119,12 @@ TEST(Function, ChecksASignatureDeclaredAtRunTime) {
   EXPECT_EQ(first(5, true).as<int>(), 5);
   EXPECT_EQ(FAILURE(first(5, 1)), "TypeError: argument 2 of first() must be bool, not int64");
   EXPECT_EQ(FAILURE(first("5", true)), "TypeError: the result of first() must be int8, not string");
+}
+
+TEST(Function, TakesANumberThatIsDeclaredWithoutAWidthAs64Bits) {
+  EXPECT_EQ(Type(TENON_INT), type_of<int64_t>);
+  EXPECT_EQ(Type(TENON_FLOAT), type_of<double>);
+  EXPECT_TRUE(Type(TENON_UINT).accepts(Value(UINT64_MAX).raw()));
 }
 
 TEST(Function, KeepsAClosureUntilItsLastCopyDies) {

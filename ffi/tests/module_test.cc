@@ -28,7 +28,7 @@ TEST_P(Modules, ListAndCallTheirExports) {
   EXPECT_EQ(cxx().names().size(), 9);
   EXPECT_EQ(c()["add"](2, 3).as<int>(), 5);
   EXPECT_EQ(cxx()["add"](2, 3).as<int>(), 5);
-  EXPECT_EQ(cxx()["greet"].signature()->to_string(), "(string) -> string");
+  EXPECT_EQ(cxx()["greet"].signature()->str(), "(string) -> string");
   EXPECT_FALSE(c().find("greet"));
   EXPECT_THAT(FAILURE(c()["ad"]),
               HasSubstr("the names are add, apply, repeat_first\n  in the module"));

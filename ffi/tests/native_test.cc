@@ -23,7 +23,7 @@ Function declare(std::string_view text) {
   return native_function(reinterpret_cast<void*>(identity<int>), text);
 }
 
-std::string signature_of(std::string_view text) { return declare(text).signature()->to_string(); }
+std::string signature_of(std::string_view text) { return declare(text).signature()->str(); }
 
 TEST(Native, CallsLibm) {
   const Function cos = from("libm.so.6", "double cos(double x);");

@@ -26,6 +26,7 @@ tenon_library(
         "//compiler/ir",
         "//compiler/ops",
         "//ffi",
+        "//formats:confined_path",
         "//formats:mapped_file",
         "@protozero",
     ],

@@ -110,11 +110,12 @@ Catalogue::Entry Catalogue::find(const NodeProto& node) const {
   return {};
 }
 
-void Catalogue::check(const ModelProto& model) const {
+int64_t Catalogue::check(const ModelProto& model) const {
   check_opsets(model.opsets);
   Survey survey(*this);
-  survey.visit(model.graph, 0);
+  const int64_t count = survey.visit(model.graph, 0);
   survey.report_missing();
+  return count;
 }
 
 }  // namespace tenon::formats::onnx

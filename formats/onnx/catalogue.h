@@ -26,7 +26,8 @@ class Catalogue {
   Entry find(const NodeProto& node) const;
 
   // Throws, with every missing operator, unless the model can be built from the catalogue.
-  void check(const ModelProto& model) const;
+  // Returns about how many nodes that will build.
+  int64_t check(const ModelProto& model) const;
 
  private:
   const Environment& environment_;

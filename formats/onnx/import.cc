@@ -6,27 +6,39 @@
 
 namespace tenon::formats {
 
-compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& folder,
+compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& path,
                               const compiler::Environment& environment,
                               const OnnxOptions& options) {
   const onnx::ModelProto proto = onnx::parse_model(model.bytes);
   const onnx::Catalogue catalogue(proto, environment);
-  catalogue.check(proto);
+  const int64_t most_builds = 8 * catalogue.check(proto) + 10'000;
 
   compiler::Builder builder(environment);
-  onnx::Weights weights(model, folder);
+  onnx::Weights weights(model, path);
   const onnx::Signature signature(proto, weights, options, builder);
-  onnx::Context context{builder, catalogue, weights, signature,
-                        options.seed ? *options.seed : std::random_device()()};
+  onnx::Context context{builder,
+                        catalogue,
+                        weights,
+                        signature,
+                        options.seed ? *options.seed : std::random_device()(),
+                        most_builds};
   onnx::Scope scope(context, proto.opsets);
   for (size_t i = 0; i < signature.inputs().size(); ++i) {
     scope.define(signature.inputs()[i].name,
                  {signature.arguments()[i], signature.inputs()[i].optional});
   }
 
+  onnx::Bindings built;
+  try {
+    built = scope.build(proto.graph);
+  } catch (const onnx::TooManyBuilds&) {
+    compiler::fail(
+        "nested branches or loops had to be built again and again, past the limit of {} nodes",
+        most_builds);
+  }
   std::vector<compiler::Output> outputs;
   compiler::Values results;
-  for (const onnx::Binding& result : scope.build(proto.graph)) {
+  for (const onnx::Binding& result : built) {
     outputs.push_back({std::string(proto.graph.outputs[results.size()].name), result.is_optional});
     results.push_back(result.value);
   }

@@ -51,12 +51,12 @@ class DeferredImport : public compiler::Error {
   std::vector<compiler::Output> outputs;
 };
 
-// Weights in other files are looked for under `folder`; without one, they are refused. Throws a
+// Weights in other files are looked for beside `path`; without one, they are refused. Throws a
 // compiler::Error that lists every missing operator, or else every independent fault.
 //
 // A model that draws random numbers gets one more input, after its own: a ref with a fallback,
 // which counts the draws.
-compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& folder,
+compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& path,
                               const compiler::Environment& environment,
                               const OnnxOptions& options = {});
 

@@ -191,6 +191,7 @@ Values Scope::apply(const Node& node) {
 }
 
 void Scope::build(const NodeProto& proto) {
+  if (--context.builds_left < 0) throw TooManyBuilds();
   Values inputs;
   for (const std::string_view name : proto.inputs) inputs.push_back(find(name).value);
   returned_.clear();

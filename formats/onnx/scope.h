@@ -15,8 +15,12 @@ struct Context {
   Weights& weights;
   const Signature& signature;
   uint64_t seed;
-  Value draws;  // The ref that counts random draws, once a node has needed it.
+  int64_t builds_left;  // A subgraph may be built again, and nesting multiplies that.
+  Value draws;          // The ref that counts random draws, once a node has needed it.
 };
+
+// Ends the import at once. It is no Error, which would only be noted as one node's fault.
+struct TooManyBuilds {};
 
 // An optional is a list of at most one item, so its type alone does not tell it from a sequence.
 struct Binding {

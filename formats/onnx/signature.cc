@@ -45,7 +45,7 @@ Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, std::string
 bool is_setting(Value input) {
   const Tensor* type = input.type().get_if<Tensor>();
   return type && (type->rank() <= 1 ||
-                  proves_less_equal(element_count(type->shape()), Tensor::max_elements));
+                  proves_less_equal(element_count(type->shape()), Tensor::kMaxElements));
 }
 
 template <class T>

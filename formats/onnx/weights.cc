@@ -11,7 +11,7 @@ using compiler::fail;
 using compiler::Integers;
 
 constexpr int64_t kMostElements = int64_t{1} << 48;
-constexpr int64_t kMostSparseElements = int64_t{1} << 30;
+constexpr int64_t kMostSparseBytes = int64_t{1} << 31;  // Of a whole model, once they are dense.
 
 int64_t checked_count(const Integers& shape, int64_t limit) {
   int64_t nonzero_product = 1;
@@ -119,7 +119,7 @@ Constant Weights::read(const TensorProto& tensor) {
 
 Constant Weights::read(const SparseTensorProto& tensor) {
   const Constant values = read(tensor.values), indices = read(tensor.indices);
-  const int64_t count = checked_count(tensor.dims, kMostSparseElements);
+  const int64_t count = checked_count(tensor.dims, kMostElements);
   // Each element has either one row-major position or one coordinate for each axis.
   const Integers extents = indices.shape.size() == 1 ? Integers{count} : tensor.dims;
   const Integers coordinates = indices.integers();
@@ -127,6 +127,9 @@ Constant Weights::read(const SparseTensorProto& tensor) {
     fail("{} values cannot have {} indices", values.size(), coordinates.size());
   }
   const size_t width = size_of(values.dtype);
+  if ((sparse_bytes_ += count * width) > kMostSparseBytes) {
+    fail("as dense ones, the sparse tensors would exceed the limit of {} bytes", kMostSparseBytes);
+  }
   std::string dense(count * width, '\0');
   auto coordinate = coordinates.begin();
   for (int64_t i = 0; i < values.size(); ++i) {

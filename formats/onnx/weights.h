@@ -10,8 +10,8 @@ abstract::DType dtype_of(int64_t data_type);
 
 class Weights {
  public:
-  Weights(OnnxBytes model, std::optional<std::string> folder)
-      : model_(std::move(model)), files_(std::move(folder)) {}
+  Weights(OnnxBytes model, std::optional<std::string> path)
+      : model_(std::move(model)), files_(std::move(path)) {}
 
   // The result points into the model or its weight file, unless the elements have to be decoded.
   compiler::Constant read(const TensorProto& tensor);
@@ -22,6 +22,7 @@ class Weights {
 
   OnnxBytes model_;
   ExternalFiles files_;
+  int64_t sparse_bytes_ = 0;
 };
 
 }  // namespace tenon::formats::onnx

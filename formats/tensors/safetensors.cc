@@ -178,7 +178,7 @@ std::string header_for(std::span<const NamedTensor> tensors, const Metadata& met
   } catch (const Json::type_error&) {
     refuse("a name or the metadata is not valid UTF-8");
   }
-  text.append(-text.size() % ffi::Tensor::alignment + ffi::Tensor::alignment - kLengthBytes, ' ');
+  text.append(-text.size() % ffi::Tensor::kAlignment + ffi::Tensor::kAlignment - kLengthBytes, ' ');
   if (text.size() > kLongestHeader) refuse("its header would pass {} bytes", kLongestHeader);
   return little_endian(text.size(), kLengthBytes) + text;
 }

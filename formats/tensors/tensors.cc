@@ -32,7 +32,11 @@ std::vector<NamedTensor> read_tensors(const std::string& path, const DTypeChoose
 
 Safetensors read_safetensors(const std::string& path) {
   const auto file = MappedFile::open(path);
-  return with_place(cannot_read(path), [&] { return parse_safetensors({file->bytes(), file}); });
+  Safetensors read = with_place(cannot_read(path), [&] {
+    return parse_safetensors({file->bytes(), file});
+  });
+  read.mapping = file->bytes();
+  return read;
 }
 
 }  // namespace tenon::formats

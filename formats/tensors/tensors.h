@@ -38,6 +38,7 @@ using Metadata = std::map<std::string, std::string>;
 struct Safetensors {
   std::vector<NamedTensor> tensors;
   Metadata metadata;
+  std::string_view mapping = {};  // Where those tensors lie that did not have to be copied.
 };
 
 Safetensors read_safetensors(const std::string& path);

@@ -9,9 +9,11 @@
 namespace tenon::formats {
 namespace {
 
-constexpr std::string_view kKeywords[] = {"as",  "else", "false", "fn",     "for",  "if",   "in",
-                                          "inf", "nan",  "none",  "return", "true", "while"};
-constexpr std::string_view kLongSymbols[] = {"...", "->", "+=", "==", "!=", "<=", ">=", "**", "//"};
+constexpr std::string_view kKeywords[] = {"as",  "break", "continue", "else", "false",
+                                          "fn",  "for",   "if",       "in",   "inf",
+                                          "nan", "none",  "return",   "true", "while"};
+constexpr std::string_view kLongSymbols[] = {
+    "...", "->", "+=", "-=", "*=", "/=", "==", "!=", "<=", ">=", "**", "//"};
 constexpr std::string_view kShortSymbols = "()[]{},:;.=+-*/%@&|^~<>?";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }

@@ -164,6 +164,9 @@ class Parser {
   Expression statement() {
     const Place place = token_.place;
     if (at("return")) fail("a block's value is its last expression\n  leave out \"return\"");
+    if (at("break") || at("continue")) {
+      fail("a loop's body always runs to its end\n  use if, and a flag in the condition of while");
+    }
     if (accept("while")) {
       Expression condition = expression();
       return node(Syntax::kWhile, place, {}, std::move(condition), block());
@@ -176,9 +179,10 @@ class Parser {
       return loop;
     }
     Expression left = sequence();
-    if (!line_goes_on() || !(at("=") || at("+="))) return left;
-    if (at("+=") && !left.is(Syntax::kName) && !left.is(Syntax::kChain)) {
-      fail("+= takes one variable, or part of a ref");
+    const bool is_update = at("+=") || at("-=") || at("*=") || at("/=");
+    if (!line_goes_on() || !(at("=") || is_update)) return left;
+    if (is_update && !left.is(Syntax::kName) && !left.is(Syntax::kChain)) {
+      fail(token_.text + " takes one variable, or part of a ref");
     }
     Expression assignment =
         node(Syntax::kAssign, place, token_.text, pattern(std::move(left), true));

@@ -35,8 +35,8 @@ std::string grouped(const Texts& items) {
 
 class Printer {
  public:
-  Printer(const Program& program, const TextOptions& options, const std::string& weights_file)
-      : program_(program), options_(options), weights_file_(weights_file), names_(program) {}
+  Printer(const Program& program, const std::string& weights_file)
+      : program_(program), weights_file_(weights_file), names_(program) {}
 
   Printed print() {
     std::string functions = main();
@@ -84,11 +84,11 @@ class Printer {
     return texts;
   }
 
-  Texts targets(Ids ids, bool binds_sizes) {
+  Texts targets(Ids ids) {
     Texts texts;
     for (const ValueId id : ids) {
       texts.push_back(names_.value(id));
-      if (options_.types || binds_sizes) texts.back() += ": " + names_.type(program_.type(id));
+      texts.back() += ": " + names_.type(program_.type(id));
     }
     return texts;
   }
@@ -138,8 +138,7 @@ class Printer {
   }
 
   std::string parameters(const Block& body, std::initializer_list<size_t> counts) {
-    return groups(body.parameters, counts,
-                  [&](Ids ids) { return targets(ids, !body.binds.empty()); });
+    return groups(body.parameters, counts, [&](Ids ids) { return targets(ids); });
   }
 
   std::string loop_body(const Block& body, std::initializer_list<size_t> inputs, size_t first) {
@@ -186,7 +185,7 @@ class Printer {
   std::string custom_derivative(const Node& node, const Texts& operands) {
     const Block &primal = node.regions[0], &rule = node.regions[1];
     std::string text = node.attributes.integer("reverse") ? "custom_vjp" : "custom_jvp";
-    text += "(fn(" + joined(targets(primal.parameters, false)) + ") ";
+    text += "(fn(" + joined(targets(primal.parameters)) + ") ";
     text += plain_block(primal, false);
     text += ", fn" + parameters(rule, {operands.size(), primal.results.size()}) + ' ';
     text += plain_block(rule, false);
@@ -194,14 +193,14 @@ class Printer {
   }
 
   std::string statement(const Node& node) {
-    const auto spell = [&](Ids ids) { return targets(ids, !node.binds.empty()); };
+    const auto spell = [&](Ids ids) { return targets(ids); };
     std::string left = joined(spell(node.results));
     if (node.is(kScan) && !left.empty()) {
       left = groups(node.results, {size_t(node.attributes.integer("carried"))}, spell);
     }
     const std::string right = operation(node);
     std::string text = indent_ + left + (left.empty() ? "" : " = ") + right;
-    if (options_.labels && !node.label.empty()) text += " as " + quote(node.label);
+    if (!node.label.empty()) text += " as " + quote(node.label);
     if (node.is(kBind) && !node.binds.empty()) {
       Texts symbols;
       for (const Dim& dim : *program_.tensor(node.results[0]).elements()) {
@@ -228,9 +227,8 @@ class Printer {
     const Function& callee = program_.functions[index];
     Texts results;
     for (const Type& type : callee.results) results.push_back(names_.type(type));
-    const std::string head =
-        fmt::format("fn {}({}) -> {} ", function_name(index),
-                    joined(targets(callee.body.parameters, true)), grouped(results));
+    const std::string head = fmt::format("fn {}({}) -> {} ", function_name(index),
+                                         joined(targets(callee.body.parameters)), grouped(results));
     return head + plain_block(callee.body, false) + '\n';
   }
 
@@ -256,7 +254,7 @@ class Printer {
   }
 
   const Program& program_;
-  TextOptions options_;
+
   std::string weights_file_;
   Spelling names_;
   std::string indent_;
@@ -272,9 +270,8 @@ class Printer {
 
 }  // namespace
 
-Printed print_program(const Program& program, const TextOptions& options,
-                      const std::string& weights_file) {
-  return Printer(program, options, weights_file).print();
+Printed print_program(const Program& program, const std::string& weights_file) {
+  return Printer(program, weights_file).print();
 }
 
 }  // namespace tenon::formats

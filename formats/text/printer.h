@@ -10,7 +10,6 @@ struct Printed {
   Weights weights;  // What the text expects to find in `weights_file`.
 };
 
-Printed print_program(const compiler::Program& program, const TextOptions& options,
-                      const std::string& weights_file);
+Printed print_program(const compiler::Program& program, const std::string& weights_file);
 
 }  // namespace tenon::formats

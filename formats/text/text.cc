@@ -1,5 +1,7 @@
 #include "formats/text/text.h"
 
+#include <filesystem>
+
 #include "compiler/infer/specialise.h"
 #include "formats/atomic_file.h"
 #include "formats/text/lexer.h"
@@ -36,13 +38,13 @@ compiler::Program parse_text(std::string_view text, const compiler::Environment&
   return specialise({source, parse_definitions(source), load}, environment);
 }
 
-std::string print_text(const compiler::Program& program, const TextOptions& options) {
-  return print_program(program, options, "weights").text;
+std::string print_text(const compiler::Program& program) {
+  return print_program(program, "weights").text;
 }
 
 void write_text(const std::string& path, const compiler::Program& program) {
   const std::string weights_path = path + ".safetensors";
-  const Printed printed = print_program(program, {}, weights_path.substr(path.rfind('/') + 1));
+  const Printed printed = print_program(program, std::filesystem::path(weights_path).filename());
   AtomicFile file(path);
   file.write(printed.text);
   if (!printed.weights.empty()) write_weights(weights_path, printed.weights);

@@ -17,13 +17,8 @@ bool is_text(std::string_view bytes);
 compiler::Program parse_text(std::string_view text, const compiler::Environment& environment,
                              const std::string& path = {});
 
-struct TextOptions {
-  bool types = true;   // The type of every value, and not only of those that bind a size.
-  bool labels = true;  // The label of every node.
-};
-
 // A constant of more than 64 elements is only named, so use `write_text` to keep a program.
-std::string print_text(const compiler::Program& program, const TextOptions& options = {});
+std::string print_text(const compiler::Program& program);
 
 // Writes `path`, and any large constants to `path + ".safetensors"`, each atomically. Throws
 // ffi::Error if a file cannot be written.

@@ -1,6 +1,7 @@
 #include "formats/text/weights.h"
 
 #include "compiler/ir/error.h"
+#include "formats/confined_path.h"
 #include "formats/tensors/tensors.h"
 #include "formats/text/lexer.h"
 
@@ -27,17 +28,15 @@ void write_weights(const std::string& path, const Weights& weights) {
 const WeightFiles::Tensors& WeightFiles::open(const std::string& file) {
   if (const auto found = files_.find(file); found != files_.end()) return found->second;
   if (program_path_.empty()) fail("a program that is not in a file cannot load {}", quote(file));
-  if (file.starts_with('/') || ('/' + file + '/').find("/../") != file.npos ||
-      file.find('\0') != file.npos) {
-    fail("{} is outside the program's folder\n  put the file, or a link to it, beside the program",
-         quote(file));
-  }
   Tensors tensors;
-  const std::string folder = program_path_.substr(0, program_path_.rfind('/') + 1);
-  for (const auto& [key, tensor] : read_safetensors(folder + file).tensors) {
-    tensors[key] = {DLDataType(tensor.dtype()),
-                    {tensor.shape().begin(), tensor.shape().end()},
-                    {std::make_shared<ffi::Tensor>(tensor), tensor.data()}};
+  const Safetensors read = read_safetensors(confined_path(program_path_, file));
+  for (const auto& [key, tensor] : read.tensors) {
+    Constant& constant = tensors[key] = {DLDataType(tensor.dtype()),
+                                         {tensor.shape().begin(), tensor.shape().end()},
+                                         {std::make_shared<ffi::Tensor>(tensor), tensor.data()}};
+    const char* const data = constant.bytes().data();
+    constant.mapped =
+        std::less_equal()(read.mapping.begin(), data) && std::less()(data, read.mapping.end());
   }
   return files_[file] = std::move(tensors);
 }

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,7 +13,6 @@
 #include <mutex>
 #include <set>
 
-#include "plugins/src/library_file.h"
 #include "tenon/ffi/error.h"
 #include "tenon/ffi/library.h"
 #include "tenon/plugins/vocabulary.h"
@@ -116,7 +116,7 @@ std::vector<TenonDevice> read_devices(const TenonPlugin& plugin) {
 }
 
 void load(Candidate& candidate) {
-  require_whole_library(candidate.path);
+  if (access(candidate.path.c_str(), F_OK) != 0) pass_over(std::generic_category().message(errno));
   const ffi::Library library = ffi::Library::open(candidate.path);
   const auto entry = library.find<decltype(tenon_plugin)>("tenon_plugin");
   if (!entry) pass_over("it does not export tenon_plugin, so it is not a Tenon plugin");
@@ -208,7 +208,7 @@ const fs::path& installed_folder() {
 
 }  // namespace
 
-const Candidate& Discovery::find(std::string_view name) const {
+const Candidate& Discovery::at(std::string_view name) const {
   std::string usable, passed_over;
   for (const Candidate& candidate : candidates) {
     if (!candidate.usable()) {

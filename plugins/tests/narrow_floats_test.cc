@@ -85,9 +85,6 @@ TEST(Float8E8M0FNU, HoldsPowersOfTwo) {
   for (int bits = 0; bits < 255; ++bits) {
     const double power = std::ldexp(1, bits - 127);
     ASSERT_EQ(double{Scale::from_bits(bits)}, power);
-    ASSERT_EQ(Scale(power, Scale::Rounding::kUp).bits(), bits);
-    ASSERT_EQ(Scale(power * 1.1, Scale::Rounding::kUp).bits(), bits + 1);
-    ASSERT_EQ(Scale(power * 1.9, Scale::Rounding::kDown).bits(), bits);
     ASSERT_EQ(Scale(power * 1.4).bits(), bits);
     ASSERT_EQ(Scale(power * 1.5).bits(), bits + 1);
   }

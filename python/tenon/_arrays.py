@@ -1,5 +1,6 @@
 """Tensor, Array and Ref."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -61,12 +62,6 @@ class Tensor(Operators, _bridge.Object):
     def __bool__(self) -> bool:
         return bool(self.__array__())
 
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
     def __index__(self) -> int:
         return self.__array__().__index__()
 
@@ -106,7 +101,7 @@ class Array(Operators, _bridge.Object):
     """Stands for a tensor while a function is traced."""
 
     # Whether plain Python would have a mutable array of the caller's here, or a view of one.
-    is_lent = False
+    _is_lent = False
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -125,7 +120,15 @@ class Array(Operators, _bridge.Object):
             "tenon.numpy for NumPy",
         )
 
-    __bool__ = __int__ = __float__ = __index__ = __array__ = item = tolist = _refuse_value
+    def item(self) -> Any:
+        """Only a NumPy scalar that the function was given has a value to look at."""
+        number = context.tracer.look_at_scalar(self) if context.tracer else None
+        return self._refuse_value() if number is None else number
+
+    def __index__(self) -> int:
+        return operator.index(self.item())
+
+    __array__ = tolist = _refuse_value
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         from tenon import numpy  # It is built on this class.
@@ -208,21 +211,15 @@ class Ref(Operators, _bridge.Object):
         """The final contents of a ref made in this traced function. It is of no use afterwards."""
         return private.ref_freeze(self)
 
-    def _update(self, name: str, other: Any) -> Any:
-        self[...] = getattr(self, f"__{name}__")(other)
+    def _update(self, combine: Any, other: Any) -> Any:
+        self[...] = combine(self, other)
         return self
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.asarray(self[...], dtype)
 
-    def __bool__(self) -> bool:
-        return bool(self[...])
-
-    def __float__(self) -> float:
-        return float(self[...])
-
-    def __int__(self) -> int:
-        return int(self[...])
+    def item(self) -> Any:
+        return self[...].item()
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self[...])

@@ -1,9 +1,10 @@
-"""What a traced function sees in place of the caller's dicts and lists."""
+"""What a traced function sees in place of the caller's dicts, lists and sets."""
 
 import operator
 from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence
 from typing import Any, Self
 
+from tenon._context import refusal
 from tenon._journal import Container, Journal
 from tenon._script import ABSENT
 
@@ -130,3 +131,17 @@ class ListProxy(Proxy, MutableSequence[Any]):
     def __imul__(self, count: int) -> Self:
         self._assign(self * count)
         return self
+
+
+class SetProxy(frozenset[Any]):
+    """The journal has no sets, so a change is refused, and is not lost."""
+
+    def _refuse(self, *others: Any) -> Any:
+        raise refusal("changes to a set cannot be followed", "use the keys of a dict")
+
+    add = clear = discard = pop = remove = update = _refuse
+    difference_update = intersection_update = symmetric_difference_update = _refuse
+    __iand__ = __ior__ = __isub__ = __ixor__ = _refuse
+
+    def copy(self) -> Any:
+        return set(self)

@@ -11,7 +11,7 @@ def size(value: Any) -> Any:
     """An integer, or a size that stays symbolic."""
     if type(value) is Size:
         return value
-    return private.as_size(value) if hasattr(type(value), "is_lent") else operator.index(value)
+    return private.as_size(value) if hasattr(type(value), "_is_lent") else operator.index(value)
 
 
 def sizes(shape: Any) -> list[Any]:

@@ -32,6 +32,8 @@ def pipeline_for(options: dict[str, Any]) -> Any:
 class Jit(Wrapper):
     """A compiled function. `trace_count` says how often it has been traced."""
 
+    trace_count: int
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
@@ -60,7 +62,7 @@ class Jit(Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def admitted(self, tracer: Tracer, variable: str) -> Callable[..., Any]:
+    def _admitted(self, tracer: Tracer, variable: str) -> Callable[..., Any]:
         function: Callable[..., Any] = tracer.admit(self._function, f"{variable}._function")
         return functools.partial(function)
 

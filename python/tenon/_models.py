@@ -82,6 +82,8 @@ class Checkpoint:
 class Session:
     """A model's state and working memory, for one thread at a time."""
 
+    model: "Model"
+
     def __init__(self, model: "Model", handle: Any) -> None:
         self.model, self._handle = model, handle
 
@@ -139,6 +141,10 @@ class Session:
 
 class Model:
     """A compiled program and its weights. It is immutable, so threads may share it."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    state: tuple[Port, ...]
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle

@@ -21,8 +21,8 @@ def operand(value: Any) -> Any:
 
 def view_of(base: Any, result: Any) -> Any:
     """Notes that in NumPy `result` could share the memory of `base`."""
-    if getattr(base, "is_lent", False):
-        result.is_lent = True
+    if getattr(base, "_is_lent", False):
+        result._is_lent = True
     return result
 
 
@@ -30,12 +30,14 @@ def _forward(name: str) -> Any:
     return lambda self, *args, **kwargs: getattr(_numpy(), name)(self, *args, **kwargs)
 
 
-def _reflected(name: str) -> Any:
-    return lambda self, other: getattr(_numpy(), name)(other, self)
-
-
-def _in_place(name: str) -> Any:
-    return lambda self, other: self._update(name, other)
+def _binary(name: str) -> tuple[Any, Any, Any]:
+    """An operator's forward, reflected and in-place methods."""
+    forward = _forward(name)
+    return (
+        forward,
+        lambda self, other: forward(other, self),
+        lambda self, other: self._update(forward, other),
+    )
 
 
 def _equality(name: str) -> Any:
@@ -70,6 +72,18 @@ class Operators:
     def transpose(self, *axes: Any) -> Any:
         return _numpy().transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    def item(self) -> Any:
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar has no length")
@@ -87,13 +101,13 @@ class Operators:
             "TypeError", "a tensor cannot be changed\n  keep it in a tenon.Ref, which can"
         )
 
-    def _update(self, name: str, other: Any) -> Any:
-        if getattr(self, "is_lent", False):
+    def _update(self, combine: Any, other: Any) -> Any:
+        if getattr(self, "_is_lent", False):
             raise refusal(
                 "this would change the caller's array in place",
                 "write x = x + y to leave it alone, or pass a tenon.Ref to change it",
             )
-        return getattr(self, f"__{name}__")(other)
+        return combine(self, other)
 
     def __round__(self, decimals: int = 0) -> Any:
         return self.round(decimals)
@@ -106,40 +120,19 @@ class Operators:
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
-    __add__, __radd__, __iadd__ = _forward("add"), _reflected("add"), _in_place("add")
-    __sub__, __rsub__, __isub__ = _forward("subtract"), _reflected("subtract"), _in_place("sub")
-    __mul__, __rmul__, __imul__ = _forward("multiply"), _reflected("multiply"), _in_place("mul")
-    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
-    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
-    __itruediv__, __ifloordiv__ = _in_place("truediv"), _in_place("floordiv")
-    __mod__, __rmod__, __imod__ = _forward("remainder"), _reflected("remainder"), _in_place("mod")
-    __pow__, __rpow__, __ipow__ = _forward("power"), _reflected("power"), _in_place("pow")
-    __matmul__, __rmatmul__, __imatmul__ = (
-        _forward("matmul"),
-        _reflected("matmul"),
-        _in_place("matmul"),
-    )
-    __and__, __rand__, __iand__ = (
-        _forward("bitwise_and"),
-        _reflected("bitwise_and"),
-        _in_place("and"),
-    )
-    __or__, __ror__, __ior__ = _forward("bitwise_or"), _reflected("bitwise_or"), _in_place("or")
-    __xor__, __rxor__, __ixor__ = (
-        _forward("bitwise_xor"),
-        _reflected("bitwise_xor"),
-        _in_place("xor"),
-    )
-    __lshift__, __rlshift__, __ilshift__ = (
-        _forward("left_shift"),
-        _reflected("left_shift"),
-        _in_place("lshift"),
-    )
-    __rshift__, __rrshift__, __irshift__ = (
-        _forward("right_shift"),
-        _reflected("right_shift"),
-        _in_place("rshift"),
-    )
+    __add__, __radd__, __iadd__ = _binary("add")
+    __sub__, __rsub__, __isub__ = _binary("subtract")
+    __mul__, __rmul__, __imul__ = _binary("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _binary("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floor_divide")
+    __mod__, __rmod__, __imod__ = _binary("remainder")
+    __pow__, __rpow__, __ipow__ = _binary("power")
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul")
+    __and__, __rand__, __iand__ = _binary("bitwise_and")
+    __or__, __ror__, __ior__ = _binary("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _binary("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _binary("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _binary("right_shift")
 
     all, any, argmax, argmin = map(_forward, ["all", "any", "argmax", "argmin"])
     argsort, astype, clip, copy = map(_forward, ["argsort", "astype", "clip", "copy"])

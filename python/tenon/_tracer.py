@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tenon._arrays import Array, Ref, Tensor
-from tenon._containers import DictProxy, ListProxy, Proxy
+from tenon._containers import DictProxy, ListProxy, Proxy, SetProxy
 from tenon._context import context, leak, refusal
 from tenon._journal import Container, Journal
 from tenon._native import private
@@ -28,7 +28,7 @@ _UNTRACKED = (dict, list, collections.deque, collections.UserDict, collections.U
 class Wrapper:
     """One of Tenon's callables that holds functions of the user's."""
 
-    def admitted(self, tracer: "Tracer", variable: str) -> Callable[..., Any]:
+    def _admitted(self, tracer: "Tracer", variable: str) -> Callable[..., Any]:
         raise NotImplementedError
 
 
@@ -109,6 +109,14 @@ class Tracer:
         self.script.guard(f"{variable} is {self.script.constant(original)}")
         return original
 
+    def look_at_scalar(self, array: Array) -> Any:
+        """The value of the NumPy scalar for which this stands, if it does."""
+        variable, original, _ = self._origins.get(id(array), ("", None, None))
+        if not isinstance(original, np.generic):
+            return None
+        self.script.guard_equal(f"{variable}.item()", original.item())
+        return original.item()
+
     def admit_key(self, key: Any) -> Any:
         return (
             self.admit_constant(key)
@@ -188,7 +196,7 @@ class Tracer:
             return self._set
         if issubclass(cls, Wrapper):
             return lambda wrapper, variable: self._stand_for(
-                wrapper, variable, wrapper.admitted(self, variable)
+                wrapper, variable, wrapper._admitted(self, variable)
             )
         if cls is types.FunctionType and self.ownership.owns_function(value):
             return None if isinstance(value.__globals__, Globals) else self.shadows.function
@@ -212,7 +220,7 @@ class Tracer:
 
     def _array(self, value: Any, variable: str) -> Any:
         array = self.add_argument(value, variable)
-        array.is_lent = not isinstance(value, Tensor | np.generic) and hasattr(value, "__iadd__")
+        array._is_lent = not isinstance(value, Tensor | np.generic) and hasattr(value, "__iadd__")
         return self._stand_for(value, variable, array)
 
     def _container(self, value: Any, variable: str) -> Any:
@@ -227,9 +235,9 @@ class Tracer:
         return self._stand_for(value, variable, tuple_like(value, items)) if items else value
 
     def _set(self, value: set[Any], variable: str) -> Any:
-        contents = frozenset(value)  # So a change is an error, and is not lost.
+        contents = SetProxy(value)
         self.script.guard(f"{variable} == {self.script.constant(contents)}")
-        return self._stand_for(value, variable, contents) if contents else contents
+        return self._stand_for(value, variable, contents)
 
     def _record(self, value: Any, variable: str) -> Any:
         def part(name: str) -> Any:

@@ -35,7 +35,7 @@ class _Transformed(Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def admitted(self, tracer: Tracer, variable: str) -> Function:
+    def _admitted(self, tracer: Tracer, variable: str) -> Function:
         tracer.script.guard(f"{variable}._apply is {tracer.script.constant(self._apply)}")
         return functools.partial(
             self._apply, *tracer.admit(self._functions, f"{variable}._functions")

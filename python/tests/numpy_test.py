@@ -31,6 +31,7 @@ CASES = [
     *((name, CUBE, 1) for name in ["sum", "mean", "max", "std", "argmin", "cumprod", "sort", "flip", "expand_dims"]),
     ("arcsin", np.tanh(X)), ("arccos", np.tanh(X)), ("isclose", SPECIAL, SPECIAL[[0, 2, 2, 3, 0]]),
     ("diag", X), ("diag", X[0]), ("diff", X), ("hstack", [X, Y]), ("vstack", [X[0], Y]), ("trace", X),
+    ("sort", X, None), ("argsort", X, None), ("concatenate", [X, Y[0]], None),
     ("count_nonzero", WHOLE, 0), ("einsum", "bij,kj->bk", CUBE, X),
     ("power", POSITIVE, X), ("add", X, 2), ("multiply", CUBE, 0.1), ("round", CUBE, 2),
     ("where", X > 0, X, 0.5), ("clip", X, -0.5, 0.5), ("clip", X, None, 0), ("astype", X, np.int8),
@@ -42,7 +43,7 @@ CASES = [
     ("pad", X, 1), ("pad", X, ((0, 1), (2, 0))), ("tril", CUBE, 1), ("triu", X, -1),
     ("dot", CUBE, CUBE.swapaxes(1, 2)), ("matmul", X[0], Y.T), ("tensordot", CUBE, CUBE, ([0, 2], [0, 2])),
     ("arange", 5), ("arange", 9, 2, -3), ("arange", 0, 1, 0.25, np.float32), ("eye", 3, 4, 1, np.int32),
-    ("linspace", 0, 1, 5, True, np.float32), ("zeros", (2, 0), np.int8), ("ones", 3, np.float64),
+    ("linspace", 0, 1, 5, True), ("zeros", (2, 0), np.int8), ("ones", 3, np.float64),
     ("full", (2, 2), 7), ("full_like", WHOLE, 3), ("sum", np.zeros((0, 2), np.float32), 0),
 ]  # fmt: skip
 
@@ -58,11 +59,9 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_function_agrees_with_numpy(case):
     name, *arguments = case
-    expected = (
-        np.linspace(*arguments[:4], dtype=arguments[4])
-        if name == "linspace"
-        else getattr(np, name)(*arguments)
-    )
+    expected = getattr(np, name)(*arguments)
+    if name == "linspace":
+        expected = expected.astype(np.float32)
     assert_same(getattr(tnp, name)(*arguments), expected)
     assert_same(tenon.jit(lambda *given: getattr(tnp, name)(*given))(*arguments), expected)
 
@@ -75,7 +74,8 @@ def test_every_function_has_a_case():
 @pytest.mark.parametrize(
     "index",
     [1, -1, (0, 2), np.s_[:, 1:], np.s_[..., ::-2], np.s_[None, 1, :, None], [1, 0, 1], np.s_[:, [0, 2], [1, 3]],
-     np.s_[[0, 1], :, 2], np.s_[5:], np.array([True, False]), np.s_[:, np.array([[0], [2]])]],
+     np.s_[[0, 1], :, 2], np.s_[5:], np.array([True, False]), np.s_[:, np.array([[0], [2]])],
+     CUBE > 0, CUBE > 9, np.s_[:, X > 0], np.s_[..., X > 0, None], np.s_[CUBE[..., 0] > 0, 1:]],
 )  # fmt: skip
 def test_indexing_agrees_with_numpy(index):
     assert_same(tnp.asarray(CUBE)[index], CUBE[index])
@@ -159,3 +159,21 @@ def test_a_view_cannot_change_a_tensor_nor_a_copy_a_ref():
     twin = copy.deepcopy(ref)
     twin.append([2.0])
     assert (ref[...].tolist(), twin[...].tolist()) == ([1], [1, 2])
+
+
+@pytest.mark.parametrize("mask", [[True], [True, False, False], [[True, False]] * 2])
+def test_a_mask_of_other_sizes_is_refused(mask):
+    with pytest.raises(tenon.Error, match="mask must have the sizes"):
+        tnp.asarray(CUBE)[np.array(mask)]
+
+
+def test_a_size_that_does_not_fit_the_arrays_dtype_is_refused():
+    shifted = tenon.jit(lambda x: x + x.shape[0])
+    assert shifted(np.zeros(127, np.int8)).tolist() == [127] * 127
+    with pytest.raises(tenon.Error, match="does not fit in i8"):
+        shifted(np.zeros(128, np.int8))
+
+
+def test_an_array_for_the_result_is_refused_and_not_ignored():
+    with pytest.raises(TypeError, match="immutable"):
+        tnp.sum(X, 0, out=np.zeros(4))

@@ -182,3 +182,39 @@ def test_a_model_whose_axes_are_an_input_is_compiled_for_each_case():
 def test_python_callables_and_packed_functions_call_each_other():
     double = tenon.ffi.Function(lambda values, then: then([2 * each for each in values]))
     assert double([1, 2.5], lambda doubled: {"result": doubled}) == {"result": [2, 5.0]}
+
+
+def program(text, **options):
+    return tenon.load_from_memory("tenon 1\n" + text, **options).session()
+
+
+@pytest.mark.parametrize("item", ["list", "optional"])
+def test_the_items_of_an_input_must_have_the_sizes_that_it_declares(item):
+    session = program(f"fn main(x: f32[n], ys: {item}<f32[n]>) -> (z: f32[n]) {{ x + ys[0] }}")
+
+    def run(y):
+        return session.run({"x": [1, 2], "ys": [y] if item == "list" else y})["z"].tolist()
+
+    assert run([3, 4]) == [4, 6]
+    with pytest.raises(tenon.ModelError, match="n is 2"):
+        run([3])
+
+
+def test_a_budget_that_holds_a_run_holds_it_after_a_smaller_one():
+    session = program("fn main(x: f32[n]) -> (y: f32[n]) { x + 1 }", memory_budget=1_000_000)
+    for count in (10, 240_000):
+        assert session.run({"x": np.zeros(count, "f")})["y"].shape == (count,)
+
+
+@pytest.mark.parametrize("positions", [[9], [0, 1, 9]])
+def test_a_write_out_of_range_is_an_index_error_however_much_was_logged(positions):
+    with pytest.raises(IndexError, match="9"):
+        program("fn main(i: i64[n], r: ref<f32[4]>) { r[i] = 1 }").run({"i": positions})
+
+
+def test_any_byte_but_zero_is_true():
+    flags = np.uint8([2, 0, 255] * 20).view(bool)
+    assert (
+        program("fn main(b: bool[n]) -> (y: f32[n]) { f32(b) }").run({"b": flags})["y"].tolist()
+        == [1, 0, 1] * 20
+    )

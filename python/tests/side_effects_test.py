@@ -298,3 +298,14 @@ def test_a_refusal_in_a_loop_names_the_users_line():
     seen = []
     with pytest.raises(tenon.TraceError, match="side_effects_test"):
         tenon.scan(lambda total, x: (total, seen.append(x)), 0.0, X)
+
+
+@pytest.mark.parametrize("change", [lambda seen: seen.add(2), lambda seen: seen.__ior__({2})])
+def test_a_change_to_a_set_is_refused_with_the_users_line(change):
+    with pytest.raises(tenon.TraceError, match=r"side_effects_test.*set"):
+        tenon.jit(change)({1})
+
+
+def test_a_numpy_integer_picks_from_a_list_in_each_call():
+    pick = tenon.jit(lambda items, i: items[i] * 2)
+    assert [pick([X, -X], i).tolist() for i in np.arange(2)] == [[2, 4], [-2, -4]]

@@ -21,7 +21,7 @@ plugins::Candidate find_plugin(const Options& options) {
   const bool is_file = options.plugin.find_first_of("/.") != std::string::npos ||
                        access(options.plugin.c_str(), F_OK) == 0;
   plugins::Candidate found =
-      is_file ? plugins::load_plugin(options.plugin) : plugins::discover().find(options.plugin);
+      is_file ? plugins::load_plugin(options.plugin) : plugins::discover().at(options.plugin);
   if (!found.usable()) throw Fault(fmt::format("cannot load {}: {}", found.path, found.problem));
   if (options.device < 0 || options.device >= std::ssize(found.devices)) {
     throw Fault(fmt::format("there is no device {}; they are numbered 0 to {}", options.device,

@@ -92,14 +92,14 @@ void add_refs(Table& table) {
                      [](R ref) { return internal::Trace::impl_of(ref).options.growing; });
   table.emplace_back("ref_read", [](R ref) { return ref.read(); });
   table.emplace_back("ref_get", [](R ref, I indices) { return ref.get(indices); });
-  add_all<void(R, I, X)>(table, {{"ref_set", [](R ref, I indices, X x) { ref.set(indices, x); }},
-                                 {"ref_add", [](R ref, I indices, X x) { ref.add(indices, x); }}});
-  table.emplace_back("ref_swap", [](R ref, I indices, X x) { return ref.swap(indices, x); });
+  add_all<void(R, I, X)>(table, {{"ref_set", [](R ref, I indices, X x) { ref.set(x, indices); }},
+                                 {"ref_add", [](R ref, I indices, X x) { ref.add(x, indices); }}});
+  table.emplace_back("ref_swap", [](R ref, I indices, X x) { return ref.swap(x, indices); });
   table.emplace_back("ref_append",
                      [](R ref, X x, std::optional<int64_t> axis) { ref.append(x, axis); });
   table.emplace_back("ref_freeze", [](R ref) { return ref.freeze(); });
-  table.emplace_back("ref_as_leaf", [](R ref) { return ref.as_leaf(); });
-  table.emplace_back("ref_from_leaf", Ref::from_leaf);
+  table.emplace_back("ref_as_leaf", detail::leaf_of);
+  table.emplace_back("ref_from_leaf", detail::ref_of);
 }
 
 void add_tensors(Table& table) {

@@ -81,7 +81,7 @@ Array ffi::Convert<Array>::unpack(const TenonValue& raw) {
   if (raw.tag == TENON_BOOL) return value.as<bool>();
   if (raw.tag == TENON_FLOAT) return value.as<double>();
   if (raw.tag == TENON_INT || raw.tag == TENON_UINT) return value.as<int64_t>();
-  internal::fail("TypeError", "expected an array or a number, not {}", value.type().to_string());
+  internal::fail("TypeError", "expected an array or a number, not {}", value.type().str());
 }
 
 Value ffi::Convert<Array>::pack(const tenon::Array& x) { return Boxed<tenon::Array>{x}; }

@@ -146,10 +146,16 @@ Function step_of(Optimiser optimiser) {
 }
 
 void add_training(Table& table) {
-  table.emplace_back("call", call);
-  table.emplace_back("initial_state", initial_state);
-  table.emplace_back("parameters", parameters);
-  table.emplace_back("save_onnx", save_onnx);
+  using M = const Model&;
+  table.emplace_back("call", [](M model, const NamedArrays& inputs, const NamedRefs& state) {
+    return model(inputs, state);
+  });
+  table.emplace_back("initial_state", [](M model, const std::map<std::string, int64_t>& sizes) {
+    return model.initial_state(sizes);
+  });
+  table.emplace_back("parameters", [](M model) { return model.parameters(); });
+  table.emplace_back(
+      "save_onnx", [](M model, const NamedRefs& refs, Text path) { model.save_onnx(refs, path); });
   table.emplace_back("sgd", [](const NamedRefs& refs, double momentum, double weight_decay) {
     return step_of(Sgd(refs, {momentum, weight_decay}));
   });

@@ -28,12 +28,14 @@ Options checked(Options options) {
 
 Source Source::open(const std::string& path) {
   const auto file = formats::MappedFile::open(path);
-  return {{file->bytes(), file, true}, path, std::filesystem::absolute(path).parent_path()};
+  return {{file->bytes(), file, true}, path, std::filesystem::absolute(path)};
 }
 
 Source Source::copy_of(std::string_view contents, const std::optional<std::string>& folder) {
   const auto copy = std::make_shared<const std::string>(contents);
-  return {{*copy, copy}, {}, folder};
+  return {{*copy, copy},
+          {},
+          folder ? std::optional(std::filesystem::path(*folder) / "<memory>") : std::nullopt};
 }
 
 Pipeline::Pipeline(Options options)
@@ -47,14 +49,13 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
   if (source.path.ends_with(".tn") || formats::is_text(source.contents.bytes)) {
     if (!options_.trainable.empty())
       fail("ValueError", "only an ONNX model has initializers to train");
-    const bool is_nameless = source.path.empty() && source.folder;
     return formats::parse_text(source.contents.bytes, environment_,
-                               is_nameless ? *source.folder + "/<memory>" : source.path);
+                               source.path.empty() ? source.place.value_or("") : source.path);
   }
   known.seed = options_.seed;
   known.trainable = options_.trainable;
   try {
-    return formats::import_onnx(source.contents, source.folder, environment_, known);
+    return formats::import_onnx(source.contents, source.place, environment_, known);
   } catch (const formats::DeferredImport&) {
     throw;
   } catch (const compiler::Error& error) {

@@ -15,8 +15,8 @@ struct Source {
   static Source copy_of(std::string_view contents, const std::optional<std::string>& folder);
 
   formats::OnnxBytes contents;
-  std::string path;  // Empty for one from memory.
-  std::optional<std::string> folder;
+  std::string path;                  // Empty for one from memory.
+  std::optional<std::string> place;  // The path beside which its weight files are.
 };
 
 struct Compilation {

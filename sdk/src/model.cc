@@ -51,7 +51,7 @@ std::string Port::type() const {
   return is_optional ? "optional<" + text + ">" : text;
 }
 
-Model::Impl::Impl(internal::Pipeline given_pipeline, internal::Source given_source)
+internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Source given_source)
     : pipeline(std::move(given_pipeline)), source(std::move(given_source)) {
   try {
     adopt(pipeline.read(source));
@@ -71,12 +71,12 @@ Model::Impl::Impl(internal::Pipeline given_pipeline, internal::Source given_sour
   }
 }
 
-Model::Impl::Impl(internal::Pipeline given_pipeline, compiler::Program program)
+internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, compiler::Program program)
     : pipeline(std::move(given_pipeline)) {
   adopt(std::move(program));
 }
 
-void Model::Impl::adopt(compiler::Program read) {
+void internal::ModelImpl::adopt(compiler::Program read) {
   compilation = pipeline.compile(pipeline.pair_state(std::move(read)));
   const compiler::Program& program = compilation->program;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
@@ -90,19 +90,19 @@ void Model::Impl::adopt(compiler::Program read) {
   index_ports();
 }
 
-void Model::Impl::index_ports() {
+void internal::ModelImpl::index_ports() {
   for (size_t i = 0; i < inputs.size(); ++i) input_positions[inputs[i].name] = i;
   output_names = std::make_shared<const std::vector<std::string>>(internal::names_of(outputs));
 }
 
-const internal::Compilation& Model::Impl::fixed() const {
+const internal::Compilation& internal::ModelImpl::fixed() const {
   if (compilation) return *compilation;
   fail("ModelError",
        "{}\n  such a model can only be run; export it with fixed ranks and constant axes",
        why_deferred);
 }
 
-size_t Model::Impl::position_of_input(std::string_view name) const {
+size_t internal::ModelImpl::position_of_input(std::string_view name) const {
   const auto found = input_positions.find(name);
   if (found != input_positions.end()) return found->second;
   if (std::ranges::count(state, name, &Port::name)) {
@@ -127,15 +127,15 @@ void Model::save(const std::string& path) const {
 Model load(const std::string& path, const Options& options) {
   return translated([&] {
     internal::Source source = internal::Source::open(path);
-    return Model(std::make_shared<Model::Impl>(internal::Pipeline(options), std::move(source)));
+    return internal::make_model(internal::Pipeline(options), std::move(source));
   });
 }
 
 Model load_from_memory(std::string_view contents, const Options& options,
                        const std::optional<std::string>& folder) {
   return translated([&] {
-    return Model(std::make_shared<Model::Impl>(internal::Pipeline(options),
-                                               internal::Source::copy_of(contents, folder)));
+    return internal::make_model(internal::Pipeline(options),
+                                internal::Source::copy_of(contents, folder));
   });
 }
 

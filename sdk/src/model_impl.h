@@ -1,24 +1,25 @@
 #pragma once
 
+#include "sdk/src/access.h"
 #include "sdk/src/specialiser.h"
 
-namespace tenon {
+namespace tenon::internal {
 
-struct Model::Impl {
-  Impl(internal::Pipeline given_pipeline, internal::Source given_source);
-  Impl(internal::Pipeline given_pipeline, compiler::Program program);
+struct ModelImpl {
+  ModelImpl(Pipeline given_pipeline, Source given_source);
+  ModelImpl(Pipeline given_pipeline, compiler::Program program);
 
   // Throws for a model that is compiled only when its inputs are seen.
-  const internal::Compilation& fixed() const;
+  const Compilation& fixed() const;
   // Throws, with the names that there are.
   size_t position_of_input(std::string_view name) const;
 
-  internal::Pipeline pipeline;
-  internal::Source source;
+  Pipeline pipeline;
+  Source source;
 
   // Exactly one of these is set.
-  std::shared_ptr<const internal::Compilation> compilation;
-  std::unique_ptr<internal::Specialiser> specialiser;
+  std::shared_ptr<const Compilation> compilation;
+  std::unique_ptr<Specialiser> specialiser;
   std::string why_deferred;
 
   std::vector<Port> inputs, outputs, state;
@@ -30,9 +31,11 @@ struct Model::Impl {
   void index_ports();
 };
 
-namespace internal {
+template <class... Arguments>
+Model make_model(Arguments... arguments) {
+  return Access::make<Model>(std::make_shared<const ModelImpl>(std::move(arguments)...));
+}
 
 std::vector<std::string> names_of(const std::vector<Port>& ports);
 
-}  // namespace internal
-}  // namespace tenon
+}  // namespace tenon::internal

@@ -67,7 +67,8 @@ Session Model::session(const std::string& saved_state) const {
     check_version(file.metadata);
     const std::vector<Tensor> tensors = arrange(file, state());
     if (!tensors.empty()) {
-      internal::translated([&] { made.impl().fixed().set_state(tensors); }, "StateError");
+      internal::translated([&] { internal::impl_of(made).fixed().set_state(tensors); },
+                           "StateError");
     }
   } catch (const Error& error) {
     throw Error(std::string(error.kind()), saved_state + ": " + error.what());

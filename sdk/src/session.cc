@@ -53,7 +53,7 @@ const Value& Outputs::value(std::string_view name) const {
        internal::quoted_names(*names_));
 }
 
-Checkpoint::Impl::~Impl() {
+internal::CheckpointImpl::~CheckpointImpl() {
   const std::shared_ptr<DroppedMarks> dropped = owner.lock();
   if (!dropped) return;
   try {
@@ -64,17 +64,17 @@ Checkpoint::Impl::~Impl() {
   }
 }
 
-Session::Impl::Impl(Model given)
-    : model(std::move(given)), watch(model.impl().pipeline.options().timeout) {}
+internal::SessionImpl::SessionImpl(Model given)
+    : model(std::move(given)), watch(internal::impl_of(model).pipeline.options().timeout) {}
 
-void Session::Impl::attach(runtime::Session session) {
-  const size_t budget = model.impl().pipeline.options().memory_budget;
+void internal::SessionImpl::attach(runtime::Session session) {
+  const size_t budget = internal::impl_of(model).pipeline.options().memory_budget;
   if (budget > 0) session.set_memory_budget(budget);
   session.set_poll([this] { watch.poll(); });
   running = std::move(session);
 }
 
-void Session::Impl::release_dropped() {
+void internal::SessionImpl::release_dropped() {
   if (!dropped->any.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(dropped->mutex);
   for (; !dropped->marks.empty(); dropped->marks.pop_back())
@@ -82,15 +82,15 @@ void Session::Impl::release_dropped() {
   dropped->any = false;
 }
 
-runtime::Session& Session::Impl::fixed() {
-  model.impl().fixed();
+runtime::Session& internal::SessionImpl::fixed() {
+  internal::impl_of(model).fixed();
   release_dropped();
   return *running;
 }
 
 // The only state of such a model is its count of random draws, which moves along.
-void Session::Impl::specialise(ffi::ValueSpan inputs) {
-  const Model::Impl& source = model.impl();
+void internal::SessionImpl::specialise(ffi::ValueSpan inputs) {
+  const internal::ModelImpl& source = internal::impl_of(model);
   const auto placed =
       source.specialiser->compilation_for(source.pipeline, source.source, inputs)->placed;
   if (running && running->model() == placed) return;
@@ -101,14 +101,11 @@ void Session::Impl::specialise(ffi::ValueSpan inputs) {
   attach(std::move(next));
 }
 
-void Session::Impl::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
+void internal::SessionImpl::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
   const std::vector<Value> changed = converted(inputs, model.inputs());
   if (!changed.empty()) inputs = changed;
-  std::unique_lock<std::mutex> turn;
-  if (model.impl().specialiser) {
-    turn = std::unique_lock(specialising_);
-    specialise(inputs);
-  }
+  const auto turn = turns.take();
+  if (impl_of(model).specialiser) specialise(inputs);
   release_dropped();
   watch.start();
   running->run(inputs, outputs);
@@ -116,13 +113,13 @@ void Session::Impl::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
 
 Session Model::session() const {
   return translated([&] {
-    auto impl = std::make_unique<Session::Impl>(*this);
+    auto impl = std::make_unique<internal::SessionImpl>(*this);
     if (impl_->compilation) impl->attach(runtime::Session(impl_->compilation->placed));
-    return Session(std::move(impl));
+    return internal::Access::make<Session>(std::move(impl));
   });
 }
 
-Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Session::Session(std::unique_ptr<internal::SessionImpl> impl) : impl_(std::move(impl)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
@@ -131,7 +128,7 @@ const Model& Session::model() const { return impl_->model; }
 
 Outputs Session::run(const Inputs& inputs) {
   return translated([&] {
-    const Model::Impl& source = model().impl();
+    const internal::ModelImpl& source = internal::impl_of(model());
     std::vector<TenonValue> arguments(source.inputs.size(), tenon_none());
     for (const auto& [name, value] : inputs)
       arguments[source.position_of_input(name)] = value.raw();
@@ -148,33 +145,39 @@ void Session::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
 void Session::cancel() { impl_->watch.cancel(); }
 
 Checkpoint Session::checkpoint() {
+  const auto turn = impl_->turns.take();
   return translated([&] {
-    return Checkpoint(
-        std::make_shared<const Checkpoint::Impl>(impl_->fixed().checkpoint(), impl_->dropped));
+    return Checkpoint(std::make_shared<const internal::CheckpointImpl>(impl_->fixed().checkpoint(),
+                                                                       impl_->dropped));
   });
 }
 
 void Session::rollback(const Checkpoint& mark) {
-  translated([&] { impl_->fixed().rollback(mark.impl().mark); });
+  const auto turn = impl_->turns.take();
+  translated([&] { impl_->fixed().rollback(mark.impl_->mark); });
 }
 
 void Session::release(const Checkpoint& mark) {
-  translated([&] { impl_->fixed().release(mark.impl().mark); });
+  const auto turn = impl_->turns.take();
+  translated([&] { impl_->fixed().release(mark.impl_->mark); });
 }
 
 Session Session::fork() {
+  const auto turn = impl_->turns.take();
   return translated([&] {
-    auto twin = std::make_unique<Impl>(model());
+    auto twin = std::make_unique<internal::SessionImpl>(model());
     if (impl_->running) twin->attach(impl_->running->fork());
     return Session(std::move(twin));
   });
 }
 
 void Session::reset() {
+  const auto turn = impl_->turns.take();
   if (impl_->running) translated([&] { impl_->running->reset(); });
 }
 
 std::map<std::string, Tensor> Session::state() {
+  const auto turn = impl_->turns.take();
   return translated([&] {
     std::map<std::string, Tensor> named;
     const std::vector<Port>& ports = model().state();

@@ -4,9 +4,10 @@
 
 #include "runtime/session.h"
 #include "sdk/src/model_impl.h"
+#include "sdk/src/turns.h"
 #include "sdk/src/watch.h"
 
-namespace tenon {
+namespace tenon::internal {
 
 // The marks of checkpoints that were destroyed, on any thread, for their session to release.
 struct DroppedMarks {
@@ -15,16 +16,17 @@ struct DroppedMarks {
   std::atomic<bool> any = false;
 };
 
-struct Checkpoint::Impl {
-  Impl(effects::Mark made, std::weak_ptr<DroppedMarks> list) : mark(made), owner(std::move(list)) {}
-  ~Impl();
+struct CheckpointImpl {
+  CheckpointImpl(effects::Mark made, std::weak_ptr<DroppedMarks> list)
+      : mark(made), owner(std::move(list)) {}
+  ~CheckpointImpl();
 
   effects::Mark mark;
   std::weak_ptr<DroppedMarks> owner;
 };
 
-struct Session::Impl {
-  explicit Impl(Model given);
+struct SessionImpl {
+  explicit SessionImpl(Model given);
 
   void attach(runtime::Session session);
   // Throws for a model that is compiled only when its inputs are seen.
@@ -32,15 +34,14 @@ struct Session::Impl {
   void run(ffi::ValueSpan inputs, std::span<Value> outputs);
 
   Model model;
-  internal::Watch watch;
+  const Turns turns{"session"};  // One is needed for `running`, once the session is handed out.
+  Watch watch;
   std::optional<runtime::Session> running;  // Empty until such a model has run.
   std::shared_ptr<DroppedMarks> dropped = std::make_shared<DroppedMarks>();
 
  private:
   void release_dropped();
   void specialise(ffi::ValueSpan inputs);
-
-  std::mutex specialising_;
 };
 
-}  // namespace tenon
+}  // namespace tenon::internal

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "sdk/src/errors.h"
 
 namespace tenon::internal {
@@ -64,18 +66,27 @@ formats::OnnxOptions Specialiser::facts_of(ffi::ValueSpan arguments) const {
 std::shared_ptr<const Compilation> Specialiser::compilation_for(const Pipeline& pipeline,
                                                                 const Source& source,
                                                                 ffi::ValueSpan arguments) {
-  const std::lock_guard lock(mutex_);
   while (true) {
+    std::unique_lock lock(mutex_);
     const formats::OnnxOptions facts = facts_of(arguments);
     const std::string key = key_of(facts);
-    for (const auto& [known, compilation] : cases_) {
-      if (known == key) return compilation;
+    const auto known = std::ranges::find(cases_, key, &Case::first);
+    if (known != cases_.end()) {
+      std::rotate(cases_.begin(), known, known + 1);
+      return cases_.front().second;
     }
+    const size_t lessons = lessons_;
+    lock.unlock();  // Other threads' cases need not wait for this one.
     try {
-      cases_.emplace_front(key, pipeline.compile(pipeline.read(source, facts)));
+      const auto compilation = pipeline.compile(pipeline.read(source, facts));
+      lock.lock();
+      cases_.emplace_front(key, compilation);
       if (cases_.size() > kKept) cases_.pop_back();
+      return compilation;
     } catch (const formats::DeferredImport& request) {
-      if (!learn(request)) throw;
+      lock.lock();
+      lessons_ += learn(request);
+      if (lessons_ == lessons) throw;
     }
   }
 }

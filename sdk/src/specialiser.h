@@ -18,6 +18,7 @@ class Specialiser {
                                                      ffi::ValueSpan arguments);
 
  private:
+  using Case = std::pair<std::string, std::shared_ptr<const Compilation>>;
   static constexpr size_t kKept = 32;
 
   // Returns whether any of it is new.
@@ -27,7 +28,8 @@ class Specialiser {
   std::mutex mutex_;
   std::vector<compiler::Input> inputs_;
   std::set<std::string> values_, ranks_, shapes_;
-  std::deque<std::pair<std::string, std::shared_ptr<const Compilation>>> cases_;
+  size_t lessons_ = 0;      // How often those have grown.
+  std::deque<Case> cases_;  // The latest first.
 };
 
 }  // namespace tenon::internal

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <thread>
 
 #include "tenon/tenon.h"
 
@@ -65,22 +64,6 @@ TEST(Faults, AFailedAllocationLeavesTheStateAsItWas) {
     ASSERT_EQ(contents_of(session), before);
   }
   EXPECT_GT(failures, 10);
-}
-
-TEST(Threads, EightSessionsShareOneModel) {
-  const Model model = load_from_memory(kProgram, {.threads = 1});
-  const auto work = [&] {
-    Session session = model.session();
-    for (int i = 0; i < 100; ++i) {
-      const Checkpoint mark = session.checkpoint();
-      session.run({{"x", Tensor({1.f, 2.f}, {2})}});
-      if (i % 2) session.rollback(mark);
-    }
-    return contents_of(session);
-  };
-  const std::vector<float> expected = work();
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 8; ++i) threads.emplace_back([&] { EXPECT_EQ(work(), expected); });
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ TEST(Jit, RefsKeepTheirContentsAndAFailedCallChangesNothing) {
   const Ref calls(vector({0})), cache(vector({0, 0}));
   const auto store = jit([&](const Ref& target, Array place) {
     calls.add(1);
-    target.set({place}, calls[0]);
+    target.set(calls[0], {place});
   });
   store(cache, 1);
   EXPECT_THAT([&] { store(cache, 2); }, ThrowsMessage<Error>(HasSubstr("out of range")));
@@ -105,16 +105,25 @@ TEST(Transforms, ComposeInAnyOrder) {
 TEST(Trace, AModelRunsInsideAnotherWhichSavesWithItsWeights) {
   const Model inner = load_from_memory(
       "tenon 1\nfn main(x: f32[n], seen: ref<f32[?]>) { append(seen, x); y = sum(seen[...]); y }");
-  const NamedRefs state = initial_state(inner);
+  const NamedRefs state = inner.initial_state();
   const Tensor weights = vector(Floats(100, 0.5));
   const auto outer = [&](const NamedArrays& inputs) {
-    return call(inner, {{"x", inputs.at("x") * weights}}, state);
+    return inner({{"x", inputs.at("x") * weights}}, state);
   };
   const std::string path = testing::TempDir() + "outer.tn";
   trace(outer, {{"x", float32, Shape{}}}).save(path);
   Session session = load(path).session();
   session.run({{"x", Tensor({1.f}, {})}});
   EXPECT_EQ(floats(session.run({{"x", Tensor({2.0}, {})}})["y"]), Floats{150});
+}
+
+TEST(Sessions, MayPutTheirOutputsWhereTheirInputsWere) {
+  Session session =
+      load_from_memory("tenon 1\nfn main(a: f32[n], b: f32[n]) { a + b, a }").session();
+  std::vector<Value> values{Tensor({1.f}, {1}), Tensor({1.f}, {1})};
+  for (int i = 0; i < 5; ++i) session.run(values, values);
+  EXPECT_EQ(values[0].as<Tensor>().values<float>()[0], 13);
+  EXPECT_EQ(values[1].as<Tensor>().values<float>()[0], 8);
 }
 
 }  // namespace

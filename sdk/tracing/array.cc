@@ -15,11 +15,7 @@ compiler::Subscript subscript_of(Trace& trace, const Index& index) {
   }
   if (std::holds_alternative<Ellipsis>(index.choice)) return compiler::Ellipsis();
   if (std::holds_alternative<NewAxis>(index.choice)) return compiler::NewAxis();
-  const compiler::Value positions = trace.value(std::get<Array>(index.choice));
-  if (positions.dtype() != abstract::boolean) return positions;
-  if (positions.rank() != 1)
-    compiler::fail("a mask must be a vector\n  use where, or flatten both");
-  return nonzero(positions);
+  return trace.value(std::get<Array>(index.choice));
 }
 
 }  // namespace

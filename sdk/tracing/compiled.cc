@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "formats/tensors/convert.h"
 #include "tenon/abstract/queries.h"
 
 namespace tenon::internal {
@@ -14,11 +13,6 @@ DType dtype_of_number(ffi::ValueView number) {
   return number.is<int64_t>() ? int64 : DType();
 }
 
-const abstract::Tensor& tensor_in(const compiler::Type& type) {
-  const auto* ref = type.get_if<abstract::Ref>();
-  return (ref ? ref->contents : type).as<abstract::Tensor>();
-}
-
 }  // namespace
 
 Compiled::Compiled(const Pipeline& pipeline, Recording recording)
@@ -28,7 +22,7 @@ Compiled::Compiled(const Pipeline& pipeline, Recording recording)
       memory_budget_(pipeline.options().memory_budget) {
   for (const Slot& slot : slots_) {
     std::vector<Extent>& extents = extents_.emplace_back();
-    for (const Dim& size : tensor_in(slot.type).shape()) {
+    for (const Dim& size : slot.tensor().shape()) {
       Extent& extent = extents.emplace_back(Extent{size.constant()});
       if (const std::optional<std::string> name = size.as_symbol()) {
         extent.symbol = std::ranges::find(symbols_, *name) - symbols_.begin();
@@ -46,30 +40,24 @@ Compiled::Compiled(const Pipeline& pipeline, Recording recording)
 
 bool Compiled::fits(size_t index, const Argument& argument, std::span<int64_t> symbols) const {
   const Slot& slot = slots_[index];
-  const DType wanted = tensor_in(slot.type).dtype();
+  const DType wanted = slot.tensor().dtype();
   if (slot.type.is<abstract::Ref>() != (argument.ref != nullptr)) return false;
   if (slot.is_number) return dtype_of_number(argument.value) == wanted;
-  std::span<const int64_t> shape;
   if (argument.ref) {
-    const Ref::Impl& ref = Trace::impl_of(*argument.ref);
+    const RefImpl& ref = Trace::impl_of(*argument.ref);
     if (!ref.stored || (slot.captured && slot.captured.get() != &ref)) return false;
-    if (DType(ref.stored->dtype()) != wanted) return false;
-    shape = ref.stored->shape();
-    for (size_t axis = 0; axis < std::min(shape.size(), extents_[index].size()); ++axis) {
-      const bool grows = std::ranges::count(ref.options.growing, axis) > 0;
-      if (grows == extents_[index][axis].constant.has_value()) return false;
-    }
-  } else {
-    if (!argument.value.is<ffi::TensorView>()) return false;
-    const auto tensor = argument.value.as<ffi::TensorView>();
-    if (tensor.dtype() != wanted) return false;
-    shape = tensor.shape();
+    return ref.dtype == wanted &&
+           std::ranges::equal(extents_[index], ref.sizes, {}, &Extent::constant, &Dim::constant);
   }
-  return std::ranges::equal(extents_[index], shape, [&](const Extent& extent, int64_t size) {
-    if (extent.symbol < 0) return extent.constant.value_or(size) == size;
-    if (symbols[extent.symbol] < 0) symbols[extent.symbol] = size;
-    return symbols[extent.symbol] == size;
-  });
+  if (!argument.value.is<ffi::TensorView>()) return false;
+  const auto tensor = argument.value.as<ffi::TensorView>();
+  if (tensor.dtype() != wanted) return false;
+  return std::ranges::equal(extents_[index], tensor.shape(),
+                            [&](const Extent& extent, int64_t size) {
+                              if (extent.symbol < 0) return extent.constant == size;
+                              if (symbols[extent.symbol] < 0) symbols[extent.symbol] = size;
+                              return symbols[extent.symbol] == size;
+                            });
 }
 
 bool Compiled::accepts(std::span<const Argument> arguments) const {
@@ -111,13 +99,16 @@ std::vector<Value> Compiled::run(std::span<const Argument> arguments) const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     if (slot.type.is<abstract::Ref>()) {
-      const Ref::Impl& ref =
+      const internal::RefImpl& ref =
           slot.captured ? *slot.captured : Trace::impl_of(*arguments[*slot.argument].ref);
+      // One that is passed twice is only read, or else the session refuses it.
+      if (!std::ranges::count(runner->refs, *ref.stored)) {
+        const bool is_written = model_->writes_state(runner->refs.size());
+        runner->turns.push_back(is_written ? ref.turns.take() : ref.turns.share());
+      }
       runner->refs.push_back(*ref.stored);
     } else if (const ffi::ValueView given = arguments[*slot.argument].value; slot.is_number) {
-      for (const DType narrow : slot.must_fit) {
-        formats::cast(Tensor({given.as<int64_t>()}, {}), narrow, "the number");  // Or throws.
-      }
+      for (const IntegerRange& range : slot.must_fit) range.require_holds(given.as<int64_t>());
       runner->numbers[i] = given.raw().as;
       runner->scalars[i] = {&runner->numbers[i], ffi::cpu, 0, dtype_of_number(given)};
       runner->inputs.push_back(tenon_tensor_view(&runner->scalars[i]));
@@ -129,6 +120,7 @@ std::vector<Value> Compiled::run(std::span<const Argument> arguments) const {
   runner->watch.start();
   runner->session.run(runner->inputs, results, runner->refs);
   runner->refs.clear();
+  runner->turns.clear();
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(runner));
   return results;

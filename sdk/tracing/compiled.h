@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "runtime/session.h"
 #include "sdk/src/watch.h"
 #include "sdk/tracing/trace.h"
 
@@ -36,6 +37,7 @@ class Compiled {
     Watch watch;
     std::vector<TenonValue> inputs;
     std::vector<runtime::Ref> refs;
+    std::vector<Turns::Turn> turns;
     std::vector<DLTensor> scalars;
     std::vector<TenonPayload> numbers;
   };

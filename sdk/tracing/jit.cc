@@ -23,7 +23,7 @@ struct JitCache::State {
     Arrays leaves;
     for (const Argument& argument : arguments) {
       const Ref* ref = std::get_if<Ref>(&argument);
-      leaves.push_back(ref ? trace.add_argument(*ref).as_leaf()
+      leaves.push_back(ref ? leaf_of(trace.add_argument(*ref))
                            : trace.add_argument(std::get<Value>(argument)));
     }
     auto [results, tree] = tracer(leaves);

@@ -42,13 +42,13 @@ Model internal::model_of(Pipeline pipeline, Recording recording) {
     compiler::Input& input = recording.program.inputs[i];
     if (const auto& ref = recording.slots[i].captured) {
       if (ref->options.name.empty()) input.name = fmt::format("state_{}", unnamed++);
-      input.fallback = constant_of(ref->stored->read());
+      input.fallback = constant_of(ref->read());
     }
     if (!names.insert(input.name).second) {
       fail("TraceError", "two inputs or refs are named \"{}\"; give each its own name", input.name);
     }
   }
-  return Model(std::make_shared<Model::Impl>(std::move(pipeline), std::move(recording.program)));
+  return make_model(std::move(pipeline), std::move(recording.program));
 }
 
 Model trace(const std::function<NamedArrays(const NamedArrays&)>& function,
@@ -69,10 +69,10 @@ Model trace(const std::function<NamedArrays(const NamedArrays&)>& function,
   return internal::translated(record, "TraceError");
 }
 
-NamedArrays call(const Model& model, const NamedArrays& inputs, const NamedRefs& state) {
+NamedArrays Model::operator()(const NamedArrays& inputs, const NamedRefs& state) const {
   return internal::traced([&](Trace& trace) {
-    const compiler::Program& program = model.impl().fixed().program;
-    for (const auto& [name, input] : inputs) model.impl().position_of_input(name);
+    const compiler::Program& program = impl_->fixed().program;
+    for (const auto& [name, input] : inputs) impl_->position_of_input(name);
     compiler::Values arguments;
     for (size_t i = 0; i < program.inputs.size(); ++i) {
       const compiler::Input& input = program.inputs[i];
@@ -92,11 +92,11 @@ NamedArrays call(const Model& model, const NamedArrays& inputs, const NamedRefs&
   });
 }
 
-NamedRefs initial_state(const Model& model, const std::map<std::string, int64_t>& sizes) {
+NamedRefs Model::initial_state(const std::map<std::string, int64_t>& sizes) const {
   NamedRefs refs;
-  for (const compiler::Input& input : model.impl().fixed().program.inputs) {
-    const auto port = std::ranges::find(model.state(), input.name, &Port::name);
-    if (port == model.state().end()) continue;
+  for (const compiler::Input& input : impl_->fixed().program.inputs) {
+    const auto port = std::ranges::find(state(), input.name, &Port::name);
+    if (port == state().end()) continue;
     RefOptions options{input.name};
     std::vector<int64_t> shape;
     for (const Dim& size : *port->shape) {

@@ -4,26 +4,25 @@
 #include "formats/text/text.h"
 #include "sdk/src/errors.h"
 #include "sdk/src/model_impl.h"
-#include "tenon/sdk/training.h"
 
 namespace tenon {
 
-NamedRefs parameters(const Model& model) {
+NamedRefs Model::parameters() const {
   NamedRefs refs;
-  for (const compiler::Input& input : model.impl().fixed().program.inputs) {
+  for (const compiler::Input& input : impl_->fixed().program.inputs) {
     if (!input.fallback || !is_floating(input.fallback->dtype)) continue;
-    if (!model.impl().input_positions.contains(input.name)) continue;
+    if (!impl_->input_positions.contains(input.name)) continue;
     refs.emplace(input.name, Ref(internal::tensor_of(*input.fallback), {input.name}));
   }
   return refs;
 }
 
-void save_onnx(const Model& model, const NamedRefs& parameters, const std::string& path) {
-  const std::string_view original = model.impl().source.contents.bytes;
+void Model::save_onnx(const NamedRefs& parameters, const std::string& path) const {
+  const std::string_view original = impl_->source.contents.bytes;
   if (original.empty() || formats::is_text(original)) {
     internal::fail("ValueError", "only a model that was read from ONNX can be written back to it");
   }
-  const std::vector<compiler::Input>& inputs = model.impl().fixed().program.inputs;
+  const std::vector<compiler::Input>& inputs = impl_->fixed().program.inputs;
   std::vector<Tensor> copies;
   std::map<std::string, std::string_view> contents;
   for (const auto& [name, ref] : parameters) {

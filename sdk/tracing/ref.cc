@@ -8,6 +8,7 @@ namespace tenon {
 namespace {
 
 using internal::fail;
+using internal::RefImpl;
 using internal::subscripts_of;
 using internal::Trace;
 using internal::traced;
@@ -19,12 +20,11 @@ RefOptions normalised(RefOptions options, size_t rank) {
   return options;
 }
 
-const runtime::Ref& stored(const Ref& ref, const char* method, const char* instead) {
+void require_untraced(const Ref& ref, const char* method, const char* instead) {
   if (Trace::find() || Trace::is_traced(ref)) {
     fail("TraceError", "{} works only outside a traced function, on a ref made there\n  use {}",
          method, instead);
   }
-  return *Trace::impl_of(ref).stored;
 }
 
 // As in NumPy, a value is converted within its kind, and from bool or integer upwards.
@@ -40,19 +40,29 @@ compiler::Value to_write(Trace& trace, const Ref& ref, const Array& value) {
 
 }  // namespace
 
+internal::RefImpl::RefImpl(RefOptions given, const Tensor& initial)
+    : options(normalised(std::move(given), initial.rank())),
+      stored(initial),
+      dtype(initial.dtype()),
+      sizes(initial.shape().begin(), initial.shape().end()) {
+  for (const int64_t axis : options.growing) sizes[axis] = Dim::unknown();
+}
+
+Tensor internal::RefImpl::read() const {
+  const auto turn = turns.share();
+  return stored->read();
+}
+
 Ref::Ref(const Tensor& initial, RefOptions options) {
   if (Trace::find()) {
     *this = Ref(Array(initial), std::move(options));
     return;
   }
-  impl_ = internal::translated([&] {
-    return std::make_shared<const Impl>(
-        Impl{runtime::Ref(initial), normalised(options, initial.rank())});
-  });
+  impl_ = internal::translated([&] { return std::make_shared<const RefImpl>(options, initial); });
 }
 
 Ref::Ref(const Array& initial, RefOptions options)
-    : impl_(std::make_shared<const Impl>(Impl{{}, normalised(std::move(options), initial.rank())})),
+    : impl_(std::make_shared<const RefImpl>(normalised(std::move(options), initial.rank()))),
       traced_(traced([&](Trace& trace) {
         return trace.array(ref_new(trace.value(initial), impl_->options.growing));
       })) {}
@@ -60,12 +70,13 @@ Ref::Ref(const Array& initial, RefOptions options)
 const std::string& Ref::name() const { return impl_->options.name; }
 
 DType Ref::dtype() const {
-  if (!Trace::is_traced(*this)) return impl_->stored->dtype();
+  if (!Trace::is_traced(*this)) return impl_->dtype;
   return traced([&](Trace& trace) { return contents(trace.value(*this)).dtype(); });
 }
 
 Shape Ref::shape() const {
   if (!Trace::find() && !Trace::is_traced(*this)) {
+    const auto turn = impl_->turns.share();
     return {impl_->stored->shape().begin(), impl_->stored->shape().end()};
   }
   const Shape declared = traced([&](Trace& trace) { return contents(trace.value(*this)).shape(); });
@@ -73,12 +84,13 @@ Shape Ref::shape() const {
 }
 
 Tensor Ref::read() const {
-  return internal::translated([&] { return stored(*this, "read", "get").read(); });
+  require_untraced(*this, "read", "get");
+  return internal::translated([&] { return impl_->read(); });
 }
 
 void Ref::write(const Tensor& contents) const {
-  const runtime::Ref& target = stored(*this, "write", "set");
-  const Shape sizes = internal::sizes_of(*impl_);
+  require_untraced(*this, "write", "set");
+  const Shape& sizes = impl_->sizes;
   const auto fits = [](const Dim& size, int64_t given) {
     return size.is_unknown() || size == given;
   };
@@ -86,7 +98,8 @@ void Ref::write(const Tensor& contents) const {
     fail("TypeError", "a ref of {}{} cannot take {}", dtype().name(), abstract::str(sizes),
          ffi::describe(contents.dtype(), contents.shape()));
   }
-  internal::translated([&] { target.write(contents); });
+  const auto turn = impl_->turns.take();
+  internal::translated([&] { impl_->stored->write(contents); });
 }
 
 Array Ref::get(const Indices& indices) const {
@@ -95,19 +108,19 @@ Array Ref::get(const Indices& indices) const {
   });
 }
 
-void Ref::set(const Indices& indices, const Array& value) const {
+void Ref::set(const Array& value, const Indices& indices) const {
   traced([&](Trace& trace) {
     ref_set(trace.value(*this), to_write(trace, *this, value), subscripts_of(trace, indices));
   });
 }
 
-void Ref::add(const Indices& indices, const Array& value) const {
+void Ref::add(const Array& value, const Indices& indices) const {
   traced([&](Trace& trace) {
     ref_add(trace.value(*this), to_write(trace, *this, value), subscripts_of(trace, indices));
   });
 }
 
-Array Ref::swap(const Indices& indices, const Array& value) const {
+Array Ref::swap(const Array& value, const Indices& indices) const {
   return traced([&](Trace& trace) {
     return trace.array(
         ref_swap(trace.value(*this), to_write(trace, *this, value), subscripts_of(trace, indices)));
@@ -129,13 +142,13 @@ Array Ref::freeze() const {
   return traced([&](Trace& trace) { return trace.array(ref_freeze(trace.value(*this))); });
 }
 
-Array Ref::as_leaf() const {
-  return traced([&](Trace& trace) { return trace.array(trace.value(*this)); });
+Array detail::leaf_of(const Ref& ref) {
+  return traced([&](Trace& trace) { return trace.array(trace.value(ref)); });
 }
 
-Ref Ref::from_leaf(const Array& leaf, const Ref& like) {
+Ref detail::ref_of(const Array& leaf, const Ref& like) {
   Ref ref;
-  ref.impl_ = std::make_shared<const Impl>(Impl{{}, like.impl_->options});
+  ref.impl_ = std::make_shared<const RefImpl>(like.impl_->options);
   ref.traced_ = leaf;
   return ref;
 }

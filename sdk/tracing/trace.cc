@@ -7,7 +7,6 @@
 #include "compiler/ops/ops.h"
 #include "compiler/ops/refs.h"
 #include "compiler/passes/rewriter.h"
-#include "formats/tensors/convert.h"
 
 namespace tenon::internal {
 namespace {
@@ -45,10 +44,20 @@ compiler::Program pinned(const Recording& recording, const compiler::Environment
 
 }  // namespace
 
-Shape sizes_of(const Ref::Impl& ref) {
-  Shape shape(ref.stored->shape().begin(), ref.stored->shape().end());
-  for (const int64_t axis : ref.options.growing) shape[axis] = Dim::unknown();
-  return shape;
+IntegerRange::IntegerRange(abstract::DType integer)
+    : dtype(integer), highest(INT64_MAX >> std::max(63 - dtype.bits + is_signed(dtype), 0)) {
+  lowest = is_signed(dtype) ? -highest - 1 : 0;
+}
+
+void IntegerRange::require_holds(int64_t number) const {
+  if (lowest <= number && number <= highest) return;
+  fail("OverflowError", "the number {} does not fit in {}\n  widen the array with astype", number,
+       name(dtype));
+}
+
+const abstract::Tensor& Slot::tensor() const {
+  const auto* ref = type.get_if<abstract::Ref>();
+  return (ref ? ref->contents : type).as<abstract::Tensor>();
 }
 
 Trace::Trace(const compiler::Environment& environment)
@@ -89,7 +98,7 @@ Array Trace::add_argument(ffi::ValueView example) {
 }
 
 size_t Trace::add_ref(const Ref& ref) {
-  const abstract::Tensor contents(supported(ref.dtype()), sizes_of(*ref.impl_));
+  const abstract::Tensor contents(supported(ref.dtype()), ref.impl_->sizes);
   add_slot({ref.name()}, {abstract::Ref{contents}});
   slots_of_refs_.emplace(ref.impl_.get(), slots_.size() - 1);
   return slots_.size() - 1;
@@ -101,7 +110,7 @@ Ref Trace::add_argument(const Ref& example) {
   const bool was_captured = known != slots_of_refs_.end() && !slots_[known->second].argument;
   const size_t slot = was_captured ? known->second : add_ref(example);
   slots_[slot].argument = argument_count_++;
-  return Ref::from_leaf(array(slot_values_[slot]), example);
+  return detail::ref_of(array(slot_values_[slot]), example);
 }
 
 Array Trace::add_input(const Port& port) {
@@ -174,16 +183,25 @@ compiler::Value Trace::value(const Array& x, abstract::DType dtype) {
   if (const auto* real = std::get_if<double>(&x.contents_)) return scalar(builder_, *real, dtype);
   if (const auto* truth = std::get_if<bool>(&x.contents_)) return scalar(builder_, *truth, dtype);
   if (const auto* whole = std::get_if<int64_t>(&x.contents_)) {
-    const Tensor wide({*whole}, {});
-    if (is_integer(dtype)) formats::cast(wide, dtype, "the number");  // Throws if it does not fit.
+    if (is_integer(dtype)) IntegerRange(dtype).require_holds(*whole);
     return convert(size(builder_, *whole), dtype);
   }
-  if (const auto* dim = std::get_if<Dim>(&x.contents_)) return convert(size(builder_, *dim), dtype);
+  if (const auto* dim = std::get_if<Dim>(&x.contents_)) {
+    if (is_integer(dtype) && dtype.bits < 64) {
+      const IntegerRange range(dtype);
+      const std::string what =
+          fmt::format("the size {} does not fit in {}", dim->str(), name(dtype));
+      builder_.require(range.lowest, compiler::Relation::kLessEqual, *dim, what);
+      builder_.require(*dim, compiler::Relation::kLessEqual, range.highest, what);
+    }
+    return convert(size(builder_, *dim), dtype);
+  }
   const compiler::Value given = recorded(x);
   if (given.dtype() == dtype) return given;
   if (type_of(x).is_weak && given.dtype() == abstract::int64 && is_integer(dtype)) {
     const auto slot = std::ranges::find(slot_values_, given.id, &compiler::Value::id);
-    if (slot != slot_values_.end()) slots_[slot - slot_values_.begin()].must_fit.push_back(dtype);
+    if (slot != slot_values_.end())
+      slots_[slot - slot_values_.begin()].must_fit.emplace_back(dtype);
   }
   return convert(given, dtype);
 }
@@ -223,16 +241,14 @@ Arrays Trace::arrays(const compiler::Values& values) const {
 Arrays Trace::repeat(const Recording& recording, const Arrays& arguments) {
   compiler::Values inputs;
   for (const Slot& slot : recording.slots) {
-    const Array given =
-        slot.argument ? arguments.at(*slot.argument) : Array(slot.captured->stored->read());
-    const auto* ref = slot.type.get_if<abstract::Ref>();
-    const auto& type = (ref ? ref->contents : slot.type).as<abstract::Tensor>();
+    const Array given = slot.argument ? arguments.at(*slot.argument) : Array(slot.captured->read());
+    const abstract::Tensor& type = slot.tensor();
     compiler::Integers growing;
     for (size_t axis = 0; axis < type.shape().size(); ++axis) {
       if (type.shape()[axis].is_unknown()) growing.push_back(axis);
     }
     const compiler::Value contents = value(given, type.dtype());
-    inputs.push_back(ref ? ref_new(contents, growing) : contents);
+    inputs.push_back(slot.type.is<abstract::Ref>() ? ref_new(contents, growing) : contents);
   }
   return arrays(inline_program(builder_, recording.program, inputs));
 }

@@ -2,29 +2,34 @@
 #pragma once
 
 #include "compiler/ir/builder.h"
-#include "runtime/session.h"
 #include "sdk/src/compilation.h"
 #include "sdk/src/errors.h"
+#include "sdk/tracing/ref_impl.h"
 #include "tenon/abstract/promotion.h"
 #include "tenon/sdk/tree.h"
 
-namespace tenon {
+namespace tenon::internal {
 
-struct Ref::Impl {
-  std::optional<runtime::Ref> stored;  // Empty for one that was made in a traced function.
-  RefOptions options;
+// The values of an integer dtype, as far as int64 reaches.
+struct IntegerRange {
+  explicit IntegerRange(abstract::DType integer);
+  void require_holds(int64_t number) const;
+
+  abstract::DType dtype;
+  int64_t lowest, highest;
 };
-
-namespace internal {
 
 // One of the program's inputs, and where each call gets it from.
 struct Slot {
+  // Its type, or that of a ref's contents.
+  const abstract::Tensor& tensor() const;
   compiler::Type type;
   std::optional<size_t> argument;  // Its position in the call.
   // A ref that the function reached by itself. With an argument too, the two must be the same.
-  std::shared_ptr<const Ref::Impl> captured;
-  bool is_number = false;            // The call passes a plain number for it.
-  std::vector<DType> must_fit = {};  // The integer types to which the program converts the number.
+  std::shared_ptr<const RefImpl> captured;
+  bool is_number = false;  // The call passes a plain number for it.
+  // The integer types to which the program converts the number.
+  std::vector<IntegerRange> must_fit = {};
 };
 
 // The function has looked at this size, and seen this value.
@@ -71,10 +76,7 @@ class Trace {
   static abstract::Promoted type_of(const Array& x);
   static bool is_literal(const Array& x);
   static bool is_traced(const Ref& ref);
-  static const Ref::Impl& impl_of(const Ref& ref) { return *ref.impl_; }
-  static const std::shared_ptr<const Ref::Impl>& shared_impl_of(const Ref& ref) {
-    return ref.impl_;
-  }
+  static const RefImpl& impl_of(const Ref& ref) { return *ref.impl_; }
 
   // A weak one comes as a float32 or an int64.
   compiler::Value value(const Array& x);
@@ -98,7 +100,7 @@ class Trace {
   Trace* outer_;
   std::vector<Slot> slots_;
   compiler::Values slot_values_;
-  std::map<const Ref::Impl*, size_t> slots_of_refs_;
+  std::map<const RefImpl*, size_t> slots_of_refs_;
   std::map<int64_t, Dim> symbols_;
   std::map<std::string, Dim> examples_;
   std::vector<Guard> guards_;
@@ -112,8 +114,4 @@ auto traced(Action action) {
   return translated([&] { return action(trace); }, "TraceError");
 }
 
-// A ref's sizes, with unknown for those that may grow.
-Shape sizes_of(const Ref::Impl& ref);
-
-}  // namespace internal
-}  // namespace tenon
+}  // namespace tenon::internal

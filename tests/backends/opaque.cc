@@ -158,7 +158,9 @@ class Job : TenonLaunch {
       operand.resolve(memory_);
       arguments.push_back(tenon_tensor_view(&operand.tensor));
     }
-    kernel.run(KernelCall(graph_, Call(arguments.data(), int(graph_.inputs.size()))));
+    using detail::Access;
+    const auto call = Access::make<Call>(arguments.data(), int(graph_.inputs.size()));
+    kernel.run(Access::make<KernelCall>(graph_, call));
   }
 
  private:

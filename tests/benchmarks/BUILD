@@ -26,6 +26,7 @@ tenon_script(
         ":limits",
         "//:LICENSE",
         "//python",
+        "//tests/cli:command",
         "//tests/models:comparison.py",
     ],
     tags = ["manual"],

@@ -14,7 +14,7 @@ from tests.benchmarks.timing import Row
 
 WORK = {
     "models": "minilm new_shapes resnet vit whisper piper gpt2 int8_minilm four_bits first_token",
-    "programs": "elementwise loop one_add tiny_call first_call adam long_programs",
+    "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
 }
 MODULES = {name: module for module, names in WORK.items() for name in names.split()}
 

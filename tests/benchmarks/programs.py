@@ -16,6 +16,7 @@ import tenon
 
 from tests.benchmarks.models import peer_session
 from tests.benchmarks.timing import Row, interleaved
+from tests.cli.scaling import costs, write_chain
 
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 RANDOM = np.random.default_rng(0)
@@ -176,3 +177,24 @@ def long_programs() -> Iterator[Row]:
     rounds = [(seconds(100_000), seconds(10_000)) for _ in range(3)]
     long, short = (statistics.median(side) for side in zip(*rounds, strict=True))
     yield Row("Inferring 100,000 operations", long, 10 * short, "Tenon, 10 × 10,000")
+
+
+def large_models() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [write_chain(Path(folder, f"{layers}.onnx"), layers) for layers in (1000, 100)]
+        rounds = [list(map(costs, paths)) for _ in range(3)]
+    for name, key, scale, unit in [
+        ("time", "load_ms", 1e-3, "s"),
+        ("peak memory", "peak_rss_mb", 1, "MB"),
+    ]:
+        large, small = (
+            scale * statistics.median(each[key] for each in side)
+            for side in zip(*rounds, strict=True)
+        )
+        yield Row(
+            f"Loading 1,000 layers of 1 MiB, {name}",
+            large,
+            10 * small,
+            "Tenon, 10 × 100",
+            unit=unit,
+        )

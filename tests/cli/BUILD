@@ -4,6 +4,7 @@ filegroup(
     name = "command",
     srcs = [
         "command.py",
+        "scaling.py",
         "//:prefix",
         "//examples/digits:digits.onnx",
         "//examples/digits:seven.json",

@@ -12,6 +12,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.cli.command import DIGITS, PREFIX, tenon
+from tests.cli.scaling import costs, write_chain
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "own": 1]>'
 
@@ -40,6 +41,13 @@ def filled(*shape):
     return f"g () => (float[] y) <int64[{len(shape)}] s = {{{', '.join(map(str, shape))}}}> {{ y = ConstantOfShape(s) }}"
 
 
+def nested_faulty_branches(depth):
+    then = "Neg(x)"
+    for i in range(depth):
+        then = f"If(c) <then_branch = a () => (p{i}) {{ p{i} = {then} }}, else_branch = b () => (q{i}) {{ q{i} = Add(x, c) }}>"
+    return f"g (float x, bool c) => (float y) {{ y = {then} }}"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -48,8 +56,16 @@ def filled(*shape):
         (filled(1 << 40, 1 << 40), "overflow"),
         (doubling_functions(40), "nodes"),
         (doubling_functions(60), "48"),
+        (
+            filled(1 << 31, 1 << 31).replace(
+                "y = ConstantOfShape(s)", "x = ConstantOfShape(s) y = ReduceSum(x)"
+            ),
+            "overflow",
+        ),
+        (nested_faulty_branches(28), "built again"),
+        ("g (float[1, 100003, 1] x) => (float[] y) { y = DFT(x) }", "too long"),
     ],
-    ids=["rank", "bytes", "overflow", "nodes", "nesting"],
+    ids=["rank", "bytes", "overflow", "nodes", "nesting", "temporary", "rebuilding", "transform"],
 )
 def test_an_absurd_model_is_refused(text, message, tmp_path):
     onnx.save(onnx.parser.parse_model(HEADER + text), tmp_path / "m.onnx")
@@ -105,3 +121,8 @@ def test_a_save_that_fills_the_disk_leaves_the_old_state_and_nothing_else(counti
     assert "state" in tenon(*counting, status=1, preexec_fn=fill)
     assert (load_file(counting[-1])["all"] == 1).all()
     assert sorted(each.name for each in tmp_path.iterdir()) == ["p.tn", "state"]
+
+
+def test_ten_times_the_model_takes_at_most_ten_times_the_memory(tmp_path):
+    small, large = (costs(write_chain(tmp_path / f"{n}.onnx", n))["peak_rss_mb"] for n in (20, 200))
+    assert 200 < large < min(10 * small, 500)

@@ -26,6 +26,7 @@ tenon_test(
 tenon_pytest(
     name = "compat_test",
     data = STORED + glob(["v1/**"]) + [
+        "declarations.py",
         "surface.py",
         "surface.txt",
         ":old_plugin",
@@ -38,6 +39,7 @@ tenon_script(
     name = "record",
     src = "surface.py",
     data = [
+        "declarations.py",
         "//python",
         "//tests/cli:command",
     ],

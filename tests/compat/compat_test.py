@@ -11,21 +11,21 @@ from tests.cli.command import tenon as command
 from tests.compat import surface
 
 HERE = Path("tests/compat")
-RECORDED = surface.RECORD.read_text().splitlines()
 
 
-def test_no_name_or_flag_has_gone_and_each_new_one_is_recorded():
-    assert set(surface.names()) == {line for line in RECORDED if not line.startswith("library ")}
-
-
-def test_a_library_whose_headers_changed_has_a_new_version():
-    recorded = {
-        name: (version, digest)
-        for _, name, version, digest in (x.split() for x in RECORDED if x.startswith("library "))
-    }
-    assert surface.libraries() == recorded, (
-        "raise the library's VERSION, and then run //tests/compat:record"
+def test_nothing_public_has_gone_and_all_that_is_new_is_recorded():
+    recorded, present = (
+        surface.recorded(surface.RECORD),
+        (set(surface.names()), surface.libraries()),
     )
+    assert surface.breaks(recorded, present) == []
+    assert present == recorded, "run //tests/compat:record"
+
+
+def test_a_lost_name_and_a_change_under_the_same_version_are_breaks():
+    old = {"a"}, {"ffi": ("1.9.0", "x")}
+    assert surface.breaks(old, ({"a", "b"}, {"ffi": ("1.10.0", "y")})) == []
+    assert len(surface.breaks(old, ({"b"}, {"ffi": ("1.9.0", "y")}))) == 2
 
 
 def structs(path):

@@ -15,7 +15,8 @@ static int fill(void* self, const TenonValue* args, int32_t n, TenonValue* resul
 }
 
 static int devices(const TenonDevice* const** list, int32_t* count, TenonValue* error) {
-  static const TenonDevice device = {sizeof device, "host", {kDLCPU, 0}, 0}, *const all = &device;
+  static const TenonDevice device = {sizeof device, "host", {kDLCPU, 0}, 0, 0}, *const all =
+                                                                                    &device;
   (void)error;
   return *list = &all, *count = 1, 0;
 }

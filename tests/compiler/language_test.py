@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import tenon
 
 X = [1.0, 2.0, 3.0]
@@ -26,6 +27,9 @@ MEANINGS = {
     "branches of two sizes": ("if x[0] > 5 { x } else { x[1:] }", [[2, 3]]),
     "while": ("y = x\n while len(y) < 10 { y = concat(y, y) }\n len(y)", [12]),
     "for": ("total = 0\n for item in x { total += item }\n total", [6]),
+    "updates": ("y = x\n y -= 1\n y *= 4\n y /= 8\n r = ref(x)\n r[[0, 0]] -= 1\n r[1] *= 3\n r[...] /= 2\n y, r[...]", [[0, 0.5, 1], [-0.5, 3, 1.5]]),
+    "ranges": ("range(1, 8, 3), range(n, -2, -2), range(2, 1, 2)", [[1, 4, 7], [3, 1, -1], []]),
+    "masks": ("where(x > 1, x, 0), (x[:, none] * x)[x[:, none] > x]", [[0, 2, 3], [2, 3, 6]]),
     "scan": ("scan(fn(sum, item) { sum + item, sum }, 0.0, x)", [6, [0, 1, 3]]),
     "counted loops": ("scan(fn(v, _) { (v[0] + v[1], v[0]), none }, (x, x), length=n * 6 + 1)[0][1] / x", [[6765] * 3]),
     "recursion": ("fn factorial(k) { if k <= 1 { 1 } else { k * factorial(k - 1) } }\n factorial(i64(x[2]) + 2)", [120]),
@@ -101,3 +105,41 @@ def test_a_fault_at_run_time_is_an_error(body, message):
     model = load(f"fn main(x: f32[n], i: i64) {{\n{body}\n}}")
     with pytest.raises(tenon.Error, match=message):
         run(model, x=X, i=9)
+
+
+def test_a_function_that_differentiates_itself_is_refused():
+    with pytest.raises(tenon.ModelError, match="inside itself"):
+        load("""fn f(x: f32, n: i64) -> f32 { grad(fn(y) { if n > 0 { f(y, n - 1) } else { y * y } })(x) }
+                fn main(x: f32, n: i64) { f(x, n) }""")
+
+
+def test_a_bias_may_widen_a_product_that_is_then_reshaped():
+    model = load("fn main(x: f32[1, 3], w: f32[3, 1], b: f32[2]) { reshape(x @ w + b, [1, 2, 1]) }")
+    assert run(model, x=[X], w=[[1], [1], [1]], b=[0, 1]) == [[[[6], [7]]]]
+
+
+def test_a_size_may_have_the_kind_of_name_that_the_compiler_gives():
+    assert run(load("fn main(a: f32[?], b: f32[_1]) { len(a), len(b) }"), a=X, b=[0]) == [3, 1]
+
+
+@pytest.mark.parametrize(("size", "message"), [("k", "k is 3"), ("?", "cannot broadcast")])
+def test_items_of_different_sizes_are_not_added(size, message):
+    model = load(f"fn main(ys: list<f32[{size}]>) {{ ys[0] + ys[1] }}")
+    assert run(model, ys=[X, X]) == [[2, 4, 6]]
+    with pytest.raises(tenon.ModelError, match=message):
+        run(model, ys=[X, [1, 2]])
+
+
+def test_a_window_of_padding_costs_nothing():
+    wide = 'pool(f32([5]), window=[2**50], strides=[1], dilations=[1], low=[2**50 - 1], high=[0], combine="add")'
+    assert run(load(f"fn main() {{ {wide} }}", backend="reference")) == [[5]]
+
+
+def test_weights_cannot_be_read_through_a_link_that_leaves_the_folder(tmp_path):
+    (tmp_path / "model").mkdir()
+    safetensors.numpy.save_file({"k": np.float32(X)}, tmp_path / "model/w")
+    (tmp_path / "model/p.tn").write_text('tenon 1\nfn main() { weight("w", "k") }')
+    assert run(tenon.load(tmp_path / "model/p.tn")) == [X]
+    (tmp_path / "model/w").symlink_to((tmp_path / "model/w").rename(tmp_path / "outside"))
+    with pytest.raises(tenon.ModelError, match="outside"):
+        tenon.load(tmp_path / "model/p.tn")

@@ -122,7 +122,7 @@ def test_cmake_finds_each_library_alone(library, prefix, tmp_path):
     source, expected = example_of(library)
     (tmp_path / "main.cc").write_text(source)
     (tmp_path / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.16)\nproject(user CXX)\nfind_package(tenon_{library} 0.1 REQUIRED)\n"
+        f"cmake_minimum_required(VERSION 3.16)\nproject(user CXX)\nfind_package(tenon_{library} 1.0 REQUIRED)\n"
         f"add_executable(main main.cc)\ntarget_link_libraries(main PRIVATE tenon::{library})\n"
     )
     cmake(tmp_path, tmp_path / "build", prefix)

@@ -23,6 +23,6 @@ fuzz() {
 
 case ${1:-} in
   fuzz) fuzz "${2:-600}" ;;
-  threads) tools/bazel test --config=tsan //runtime/tests:runtime_test --test_filter='*Threads*reference' ;;
+  threads) tools/bazel test --config=tsan //sdk:threads_test ;;
   *) echo "usage: sanitize.sh fuzz [SECONDS] | threads" >&2 && exit 2 ;;
 esac

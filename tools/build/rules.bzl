@@ -1,6 +1,7 @@
 """The rules that every package uses, with the project's warnings and conventions."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":layers.bzl", "check_layer")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
 
@@ -12,11 +13,13 @@ _COPTS = _WARNINGS + _FALSE_ALARMS
 # What a test needs to run a model.
 CPU_PLUGINS = [Label("//backends/cpu:tenon_cpu"), Label("//backends/reference:tenon_reference")]
 
-def tenon_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+def tenon_library(name, copts = [], deps = [], **kwargs):
+    check_layer(name, deps)
+    cc_library(name = name, copts = _COPTS + copts, deps = deps, **kwargs)
 
-def tenon_binary(name, copts = [], **kwargs):
-    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+def tenon_binary(name, copts = [], deps = [], **kwargs):
+    check_layer(name, deps)
+    cc_binary(name = name, copts = _COPTS + copts, deps = deps, **kwargs)
 
 def tenon_plugin(name, copts = [], linkopts = [], **kwargs):
     """A backend: the shared library `lib<name>.so`, which exports only its entry point."""

@@ -17,7 +17,7 @@ def release(libraries, needs = {}, system_libraries = {}, example_deps = None):
     Args:
       libraries: {CMake target without `tenon::`: Bazel target}. The main one comes first, and the
         others link it.
-      needs: {sibling: range}, such as {"abstract": ">=0.1.0 <0.2.0"}.
+      needs: {sibling: range}, such as {"abstract": ">=1.0.0 <2.0.0"}.
       system_libraries: {CMake target: what else it links}, such as {"ffi": ["dl"]}.
       example_deps: What the README's first C++ block links; by default the main library.
     """
@@ -56,7 +56,7 @@ def readme_example(name, deps, language = "cpp", index = 1, page = "README.md", 
 def _bounds(sibling, text):
     parts = text.split(" ")
     if len(parts) != 2 or not parts[0].startswith(">=") or not parts[1].startswith("<"):
-        fail('the range for {} must read like ">=0.1.0 <0.2.0", not "{}"'.format(sibling, text))
+        fail('the range for {} must read like ">=1.0.0 <2.0.0", not "{}"'.format(sibling, text))
     return " ".join([sibling, parts[0][2:], parts[1][1:]])
 
 def version(needs = {}):

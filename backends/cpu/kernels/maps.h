@@ -175,6 +175,7 @@ inline Packet less(Packet a, Packet b) { return Packet((a < b) & 1); }
 inline Packet less_equal(Packet a, Packet b) { return Packet((a <= b) & 1); }
 inline Packet select(Packet condition, Packet a, Packet b) { return Words(condition) != 0 ? a : b; }
 
+inline Packet from_bool(Packet x) { return select(x, splat(1), splat(0)); }
 inline Packet from_integer(Packet x) { return to_floats(Words(x)); }
 template <int kLowest, int kHighest>
 Packet to_integer(Packet x) {
@@ -241,7 +242,7 @@ inline constexpr Map kMaps[] = {
     {"convert", Element::kInt32, Element::kFloat32, map<lanewise::from_integer, float, int32_t>},
     {"convert", Element::kInt8, Element::kFloat32, map<lanewise::from_integer, float, int8_t>},
     {"convert", Element::kUint8, Element::kFloat32, map<lanewise::from_integer, float, uint8_t>},
-    {"convert", Element::kBool, Element::kFloat32, map<lanewise::from_integer, float, uint8_t>},
+    {"convert", Element::kBool, Element::kFloat32, map<lanewise::from_bool, float, uint8_t>},
     {"convert", Element::kInt8, Element::kInt32, map<lanewise::same, int32_t, int8_t>},
     {"convert", Element::kUint8, Element::kInt32, map<lanewise::same, int32_t, uint8_t>},
     {"convert", Element::kFloat32, Element::kInt8,

@@ -5,10 +5,6 @@
 namespace tenon::formats::onnx {
 namespace {
 
-Value if_negative(Value x, Value negative) {
-  return select(less(x, scalar_like(x, 0)), negative, x);
-}
-
 // exp(x) - 1 where x is negative. The bound keeps infinities out of the derivative elsewhere.
 Value negative_expm1(Value x) { return expm1(minimum(x, scalar_like(x, 0))); }
 

@@ -50,15 +50,11 @@ Value power(Value base, Value exponent) {
 
 // Without fmod, the result has the sign of the divisor.
 Value modulo(const Node& node) {
-  const Value divisor = node[1], remainder = rem(node[0], divisor);
-  if (node.integer("fmod", 0) || !is_signed(divisor.dtype())) return remainder;
-  const Value zero = scalar_like(divisor, 0);
-  const Value same_sign = equal(less(remainder, zero), less(divisor, zero));
-  return select(same_sign | equal(remainder, zero), remainder, remainder + divisor);
+  return node.integer("fmod", 0) ? rem(node[0], node[1]) : compiler::modulo(node[0], node[1]);
 }
 
 Value bit_shift(const Node& node) {
-  node.text("direction");
+  if (!node.find_attribute("direction")) fail("needs the attribute \"direction\"");
   const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return left ? shift_left(node[0], node[1]) : shift_right(node[0], node[1]);
 }

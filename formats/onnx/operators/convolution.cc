@@ -62,8 +62,7 @@ Value deformable_convolution(const Node& node) {
   std::vector<Taps> axes;
   for (int64_t i = 0; i < std::ssize(taps); ++i) {
     const Value regular = broadcast(taps[i] - size(node.builder, sliding.window.low[i]), grid);
-    const Value moved = convert(reshape(regular, {area, pixels}), x.dtype()) +
-                        squeeze(slice_axis(offsets, 2, i, 1), {2});
+    const Value moved = convert(reshape(regular, {area, pixels}), x.dtype()) + pick(offsets, 2, i);
     axes.push_back(with_zeros_outside(taps_around(moved, Filter::kLinear), sliding.input[i]));
   }
   const Value split = reshape(x, joined({{images, floor_div(x.dim(1), sets)}, sliding.input}));

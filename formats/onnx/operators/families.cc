@@ -11,11 +11,13 @@ const Operator* find_operator(std::string_view name) {
         activation_operators(),
         arithmetic_operators(),
         attention_operators(),
+        box_operators(),
         cast_operators(),
         control_operators(),
         convolution_operators(),
         gather_operators(),
         generator_operators(),
+        grid_operators(),
         layout_operators(),
         linear_algebra_operators(),
         microsoft_operators(),
@@ -26,12 +28,12 @@ const Operator* find_operator(std::string_view name) {
         random_operators(),
         recurrent_operators(),
         reduction_operators(),
+        region_operators(),
         resize_operators(),
         sequence_operators(),
         signal_operators(),
         slice_operators(),
         training_operators(),
-        vision_operators(),
         // clang-format on
     };
     std::unordered_map<std::string_view, const Operator*> by_name;

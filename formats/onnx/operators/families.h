@@ -11,11 +11,13 @@ const Operator* find_operator(std::string_view name);
 Family activation_operators();
 Family arithmetic_operators();
 Family attention_operators();
+Family box_operators();
 Family cast_operators();
 Family control_operators();
 Family convolution_operators();
 Family gather_operators();
 Family generator_operators();
+Family grid_operators();
 Family layout_operators();
 Family linear_algebra_operators();
 Family microsoft_operators();
@@ -26,11 +28,11 @@ Family quantisation_operators();
 Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
+Family region_operators();
 Family resize_operators();
 Family sequence_operators();
 Family signal_operators();
 Family slice_operators();
 Family training_operators();
-Family vision_operators();
 
 }  // namespace tenon::formats::onnx

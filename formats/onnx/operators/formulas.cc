@@ -49,8 +49,6 @@ Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank)
   return reshape(iota(builder, length), shape);
 }
 
-Value flip(Value x, int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
-
 Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback) {
   Integers values = node.integers(name, {});
   if (values.empty()) values.assign(count, fallback);

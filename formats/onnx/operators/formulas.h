@@ -9,6 +9,9 @@ namespace tenon::formats::onnx {
 
 inline Value greater(Value a, Value b) { return less(b, a); }
 inline Value is_nan(Value x) { return ~equal(x, x); }
+inline Value if_negative(Value x, Value negative) {
+  return select(less(x, scalar_like(x, 0)), negative, x);
+}
 inline Value clamp(Value x, double low, double high) {
   return minimum(maximum(x, scalar_like(x, low)), scalar_like(x, high));
 }
@@ -60,8 +63,6 @@ Value as_matrix(Value x, int64_t axis);
 
 // 0, 1, ... along one axis of a tensor of this rank, whose other sizes are 1.
 Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank);
-
-Value flip(Value x, int64_t axis);
 
 // x[..., position, ...], without that axis. A negative position counts from the end.
 Value pick(Value x, int64_t axis, const Dim& position);

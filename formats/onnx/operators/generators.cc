@@ -15,7 +15,7 @@ Value constant_node(const Node& node) {
     if (!node.has_attribute(attribute)) continue;
     Constant value = node.tensor(attribute);
     // Small constants stay nameless, so that equal ones are shared.
-    const bool is_weight = value.size() > static_cast<int64_t>(abstract::Tensor::max_elements);
+    const bool is_weight = value.size() > static_cast<int64_t>(abstract::Tensor::kMaxElements);
     return builder.constant(std::move(value), std::string(is_weight ? label_of(node.proto()) : ""));
   }
   if (node.has_attribute("value_int")) return size(builder, node.integer("value_int"));

@@ -108,7 +108,7 @@ Values projecting_attention(const Node& node) {
     qkv.push_back(
         split_heads(slice_axis(projected, 2, start, widths[i]), node.integer("num_heads")));
     if (i == 0 || !node.has(4)) continue;
-    qkv[i] = concat({squeeze(slice_axis(node[4], 0, i - 1, 1), {0}), qkv[i]}, 2);
+    qkv[i] = concat({pick(node[4], 0, i - 1), qkv[i]}, 2);
   }
   const Value y = merge_heads(padded_attention(node, qkv, node.get(3), node.get(5)).result());
   if (!node.wants(1)) return {y};
@@ -126,7 +126,7 @@ Values multi_head_attention(const Node& node) {
     const Value x = node[input];
     if (x.rank() != 5) qkv.push_back(x.rank() == 4 ? x : split_heads(x, count));
     for (int i = 0; x.rank() == 5 && qkv.size() < 3; ++i) {
-      qkv.push_back(transpose(squeeze(slice_axis(x, 3, i, 1), {3}), {0, 2, 1, 3}));
+      qkv.push_back(transpose(pick(x, 3, i), {0, 2, 1, 3}));
     }
   }
   Dim start = 0;

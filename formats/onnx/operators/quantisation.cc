@@ -148,6 +148,7 @@ int64_t packed_bits(const Node& node) {
 // Each byte of the last axis as its fields, the lowest first. No step makes more elements than it
 // takes, so each is folded even for a large constant.
 Value unpacked_fields(Value bytes, int64_t bits) {
+  require_least_rank(bytes, 1, "packed values");
   Values fields;
   for (int64_t shift = 0; shift < 8; shift += bits) {
     const Value moved = shift_right(unsqueeze(bytes, {-1}), scalar_like(bytes, shift));

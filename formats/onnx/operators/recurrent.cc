@@ -15,15 +15,11 @@ struct GateFunction {
   std::optional<double> alpha, beta;  // The defaults of the parameters that it takes.
 };
 
-Value where_positive(Value x, Value otherwise) {
-  return select(less(x, scalar_like(x, 0)), otherwise, x);
-}
-
 constexpr GateFunction kGateFunctions[] = {
     {"affine", [](Value x, double a, double b) { return a * x + b; }, 1, 0},
-    {"elu", [](Value x, double a, double) { return where_positive(x, a * expm1(x)); }, 1},
+    {"elu", [](Value x, double a, double) { return if_negative(x, a * expm1(x)); }, 1},
     {"hardsigmoid", [](Value x, double a, double b) { return clamp(a * x + b, 0, 1); }, 0.2, 0.5},
-    {"leakyrelu", [](Value x, double a, double) { return where_positive(x, a * x); }, 0.01},
+    {"leakyrelu", [](Value x, double a, double) { return if_negative(x, a * x); }, 0.01},
     {"relu", [](Value x, double, double) { return relu(x); }},
     {"scaledtanh", [](Value x, double a, double b) { return a * tanh(b * x); }, 1, 1},
     {"sigmoid", [](Value x, double, double) { return sigmoid(x); }},
@@ -68,9 +64,7 @@ std::vector<GateFunction> gate_functions(const Node& node, const std::vector<std
 // One direction of a layer.
 struct Cell {
   // The part of an input, such as the weights, that belongs to this direction.
-  Value own(size_t input) const {
-    return squeeze(slice_axis(widened(node[input]), 0, direction, 1), {0});
-  }
+  Value own(size_t input) const { return pick(widened(node[input]), 0, direction); }
   Value gates(Value all, int64_t first, int64_t count = 1, int64_t axis = -1) const {
     return slice_axis(all, axis, first * width, count * width);
   }

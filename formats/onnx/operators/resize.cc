@@ -167,7 +167,7 @@ Value filtered(const Node& node, Value x, const Stretch& stretch, Value at, bool
     return squeeze(reduce_sum(terms, {stretch.axis}), {stretch.axis});
   }
   // Term by term, which backends fuse into one pass.
-  const auto row = [](Value rows, int i) { return squeeze(slice_axis(rows, 0, i, 1), {0}); };
+  const auto row = [](Value rows, int i) { return pick(rows, 0, i); };
   Value total;
   for (int i = 0; i < (cubic ? 4 : 2); ++i) {
     const Value term = gather(x, {row(sources, i)}, stretch.axis) * row(weights, i);

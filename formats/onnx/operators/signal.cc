@@ -10,6 +10,7 @@ namespace {
 
 // A longer transform is split, if its length is known and has factors.
 constexpr int64_t kLongestDirectTransform = 256;
+constexpr int64_t kMostTwiddles = int64_t{1} << 26;
 
 struct Complex {
   Value real;
@@ -26,6 +27,8 @@ Dim one_size(Value scalar) { return as_sizes(reshape(scalar, {}))[0]; }
 // exp(±2πi j k / n), for j below `rows` and k below `columns`.
 Complex twiddles(Value like, const Dim& rows, const Dim& columns, const Dim& n, bool inverse) {
   Builder& builder = *like.builder;
+  builder.require(rows * columns, Relation::kLessEqual, kMostTwiddles,
+                  "the transform is too long for a length that is prime, or not known at load");
   const Value turns =
       convert(iota(builder, n), abstract::float64) / size(builder, n, abstract::float64);
   const Value angles = turns * ((inverse ? 2 : -2) * std::numbers::pi);
@@ -53,7 +56,8 @@ int64_t middle_factor(int64_t n) {
 Complex fourier(const Complex& x, const Dim& bins, bool inverse) {
   const Dim n = x.real.dim(-1);
   const int64_t known = n.constant().value_or(0);
-  const int64_t rows = known > kLongestDirectTransform ? middle_factor(known) : 1;
+  const int64_t rows =
+      known > kLongestDirectTransform && known <= kMostTwiddles ? middle_factor(known) : 1;
   if (rows == 1) return complex_product(x, twiddles(x.real, n, bins, n, inverse), matrix_product);
 
   const int64_t columns = known / rows;
@@ -67,7 +71,7 @@ Complex fourier(const Complex& x, const Dim& bins, bool inverse) {
 }
 
 Complex complex_parts(Value x) {
-  const auto part = [&](int i) { return squeeze(slice_axis(widened(x), -1, i, 1), {-1}); };
+  const auto part = [&](int i) { return pick(widened(x), -1, i); };
   if (x.dim(-1) == 1) return {part(0)};
   x.builder->require(x.dim(-1), Relation::kEqual, 2,
                      "the last axis must hold a real part, or a real and an imaginary one");

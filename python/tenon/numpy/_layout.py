@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tenon import _indices
 from tenon._context import operation
+from tenon._errors import make_error
 from tenon._native import private
 from tenon._operators import operand, view_of
 from tenon.numpy._elementwise import where
@@ -63,8 +64,10 @@ def broadcast_to(x: Any, shape: Any) -> Any:
 
 
 @operation
-def concatenate(arrays: Any, axis: int = 0) -> Any:
-    return private.concatenate([operand(each) for each in arrays], int(axis))
+def concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    return private.concatenate(
+        list(map(ravel if axis is None else operand, arrays)), int(axis or 0)
+    )
 
 
 @operation
@@ -77,7 +80,7 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     x, cuts = asarray(x), indices_or_sections
     if isinstance(cuts, int):
         if x.shape[axis] % int(cuts) != 0:
-            raise ValueError("the axis does not split into equal parts")
+            raise make_error("ValueError", "the axis does not split into equal parts")
         cuts = [x.shape[axis] // int(cuts) * i for i in range(1, cuts)]
     return [_at(x, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
 
@@ -109,6 +112,8 @@ def roll(x: Any, shift: Any, axis: int | None = None) -> Any:
 
 @operation
 def repeat(x: Any, repeats: int, axis: int | None = None) -> Any:
+    if isinstance(repeats, list | tuple):
+        raise make_error("TypeError", "repeat takes one count for all elements\n  use take")
     x, repeats = asarray(x), _indices.size(repeats)
     return take(x, arange((x.size if axis is None else x.shape[axis]) * repeats) // repeats, axis)
 
@@ -124,7 +129,7 @@ def tile(x: Any, reps: Any) -> Any:
 
 
 @operation
-def pad(x: Any, pad_width: Any, constant_values: Any = 0) -> Any:
+def pad(x: Any, pad_width: Any, *, constant_values: Any = 0) -> Any:
     x = asarray(x)
     widths = pad_width if isinstance(pad_width, list | tuple) else [pad_width]
     pairs = [

@@ -96,7 +96,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 
 
 @operation
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None
+) -> Any:
     shares = arange(num, dtype="float64") / builtins.max(int(num) - endpoint, 1)
     return astype(start + (stop - start) * shares, dtype or "float32")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tenon import _indices
 from tenon._context import operation
+from tenon._errors import make_error
 from tenon._native import private
 from tenon._operators import operand
 from tenon.numpy._elementwise import multiply, sqrt, square
@@ -19,10 +20,17 @@ def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return operation(function)
 
 
+def _refuse_out(out: None) -> None:
+    """NumPy's own functions pass `out=None` on to the methods of an array."""
+    if out is not None:
+        raise make_error("TypeError", "results are immutable, so there is no `out`")
+
+
 def _reduction(name: str) -> Callable[..., Any]:
     def function(
         x: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None
     ) -> Any:
+        _refuse_out(out)
         axes = None if axis is None else _indices.axes(axis)
         result = getattr(private, name)(asarray(x, dtype), axes, bool(keepdims))
         return result if dtype is None else astype(result, dtype)
@@ -30,11 +38,25 @@ def _reduction(name: str) -> Callable[..., Any]:
     return _named(function, name)
 
 
-def _along(name: str) -> Callable[..., Any]:
+def _along(name: str, x: Any, axis: int | None) -> Any:
+    return getattr(private, name)(ravel(x) if axis is None else operand(x), int(axis or 0))
+
+
+def _cumulative(name: str) -> Callable[..., Any]:
+    def function(x: Any, axis: int | None = None, *, dtype: Any = None, out: None = None) -> Any:
+        _refuse_out(out)
+        result = _along(name, asarray(x, dtype), axis)
+        return result if dtype is None else astype(result, dtype)
+
+    return _named(function, name)
+
+
+def _search(name: str) -> Callable[..., Any]:
     def function(
         x: Any, axis: int | None = None, *, keepdims: bool = False, out: None = None
     ) -> Any:
-        result = getattr(private, name)(ravel(x) if axis is None else operand(x), int(axis or 0))
+        _refuse_out(out)
+        result = _along(name, x, axis)
         if not keepdims:
             return result
         return expand_dims(result, list(range(asarray(x).ndim)) if axis is None else axis)
@@ -43,7 +65,8 @@ def _along(name: str) -> Callable[..., Any]:
 
 
 sum, prod, mean, max, min = map(_reduction, ["sum", "prod", "mean", "max", "min"])
-argmax, argmin, cumsum, cumprod = map(_along, ["argmax", "argmin", "cumsum", "cumprod"])
+argmax, argmin = map(_search, ["argmax", "argmin"])
+cumsum, cumprod = map(_cumulative, ["cumsum", "cumprod"])
 
 
 @operation
@@ -69,13 +92,13 @@ def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> A
 
 
 @operation
-def argsort(x: Any, axis: int = -1) -> Any:
-    return private.argsort(operand(x), int(axis))
+def argsort(x: Any, axis: int | None = -1) -> Any:
+    return _along("argsort", x, axis)
 
 
 @operation
-def sort(x: Any, axis: int = -1) -> Any:
-    return take_along_axis(x, argsort(x, axis), axis)
+def sort(x: Any, axis: int | None = -1) -> Any:
+    return take_along_axis(ravel(x) if axis is None else x, argsort(x, axis), axis or 0)
 
 
 @operation

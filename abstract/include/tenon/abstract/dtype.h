@@ -59,7 +59,7 @@ std::string_view name(DType dtype);
 std::optional<DType> parse_dtype(std::string_view text);
 
 // Bytes for each element. Types narrower than a byte are stored one to a byte.
-constexpr size_t size_of(DType dtype) { return (dtype.bits + 7u) / 8u; }
+constexpr size_t size_of(DType dtype) { return (dtype.bits + 7u) / 8u * dtype.lanes; }
 
 constexpr bool is_floating(DType dtype) {
   return dtype.code == kDLFloat || dtype.code == kDLBfloat ||

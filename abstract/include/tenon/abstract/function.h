@@ -65,7 +65,7 @@ struct Signature {
 
 // One function: `Value relu = Function{Primitive{"relu"}};`
 struct Function {
-  static constexpr Kind kind = Kind::function;
+  static constexpr Kind kind = Kind::kFunction;
 
   std::variant<Primitive, Closure, Overloaded, Partial, Transformed, Signature> form;
 };
@@ -73,7 +73,7 @@ struct Function {
 // One of several functions, in no order; what joining different functions gives. As a Value, a set
 // of one is that Function, and an empty set is Nothing.
 struct FunctionSet {
-  static constexpr Kind kind = Kind::function_set;
+  static constexpr Kind kind = Kind::kFunctionSet;
 
   std::vector<Value> members;
 };

@@ -18,7 +18,7 @@ class Tensor {
   using NamedAxes = std::map<std::string, Dim>;
 
   // The most elements that a tensor tracks.
-  static constexpr size_t max_elements = 64;
+  static constexpr size_t kMaxElements = 64;
 
   // Throws if a size is a negative constant.
   Tensor(DType dtype, Shape shape);

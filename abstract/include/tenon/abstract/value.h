@@ -15,27 +15,27 @@
 namespace tenon::abstract {
 
 enum class Kind {
-  nothing,
-  anything,
-  scalar,
-  text,
-  type,
-  tensor,
-  tuple,
-  list,
-  dict,
-  object,
-  slice,
-  keyword,
-  none,
-  unassigned,
-  ellipsis,
-  fault,
-  ref_key,
-  ref,
-  tagged,
-  function,
-  function_set,
+  kNothing,
+  kAnything,
+  kScalar,
+  kText,
+  kType,
+  kTensor,
+  kTuple,
+  kList,
+  kDict,
+  kObject,
+  kSlice,
+  kKeyword,
+  kNone,
+  kUnassigned,
+  kEllipsis,
+  kFault,
+  kRefKey,
+  kRef,
+  kTagged,
+  kFunction,
+  kFunctionSet,
 };
 
 // Such as "tensor" or "ref key".
@@ -48,7 +48,7 @@ concept ValueKind = std::same_as<T, Tensor> || std::same_as<decltype(T::kind), c
 template <ValueKind T>
 inline constexpr Kind kind_of = T::kind;
 template <>
-inline constexpr Kind kind_of<Tensor> = Kind::tensor;
+inline constexpr Kind kind_of<Tensor> = Kind::kTensor;
 
 // A set of concrete values. Immutable; a copy shares its data.
 //
@@ -121,12 +121,12 @@ class Value {
 bool operator==(const Value& a, const Value& b);
 
 struct None {
-  static constexpr Kind kind = Kind::none;
+  static constexpr Kind kind = Kind::kNone;
 };
 
 // A mutable cell. Since it may be written, constants in `contents` are forgotten.
 struct Ref {
-  static constexpr Kind kind = Kind::ref;
+  static constexpr Kind kind = Kind::kRef;
 
   Value contents;
   std::string key = {};  // Which cell; empty if it could be any.
@@ -134,7 +134,7 @@ struct Ref {
 
 // `List{element}` has any length. `List::of(items)` has exactly those items.
 struct List {
-  static constexpr Kind kind = Kind::list;
+  static constexpr Kind kind = Kind::kList;
   static List of(std::vector<Value> items);
 
   Value element;  // Where there are `items`, their join.

@@ -29,7 +29,6 @@ class Restorer {
 class Commit {
  public:
   void add(std::unique_ptr<Restorer> restorer);
-  size_t size() const { return restorers_.size(); }
 
   // Gathers with every restorer, then stores with each, in the order added. If one throws, what was
   // stored is taken back and the exception passes on. If taking back fails too, throws Error.

@@ -18,15 +18,10 @@ class DictProxy final : public Proxy {
   using Value = typename Access::Value;
 
   struct Edit {
-    Operation operation;  // kSet or kDelete.
+    EditKind kind;  // kSet or kErase.
     Key key;
     std::optional<Value> value;
   };
-
-  explicit DictProxy(Access access)
-      : access_(std::move(access)), entries_(empty_table<Entry>(access_)) {}
-
-  const Access& access() const { return access_; }
 
   std::optional<Value> get(const Key& key) const {
     check_usable();
@@ -60,13 +55,13 @@ class DictProxy final : public Proxy {
     Entry entry{{key, found != entries_.end(), std::nullopt}, log_.size()};
     if (found != entries_.end() && found->second.change.value) entry = found->second;
     entry.change.value = value;
-    apply({Operation::kSet, key, std::move(value)}, std::move(entry));
+    apply({EditKind::kSet, key, std::move(value)}, std::move(entry));
   }
 
   // Returns whether the key was there.
   bool erase(const Key& key) {
     if (!contains(key)) return false;
-    apply({Operation::kDelete, key, std::nullopt}, {{key, true, std::nullopt}, log_.size()});
+    apply({EditKind::kErase, key, std::nullopt}, {{key, true, std::nullopt}, log_.size()});
     return true;
   }
 
@@ -88,6 +83,10 @@ class DictProxy final : public Proxy {
   std::unique_ptr<Restorer> restorer() const override { return dict_restorer(access_, changes()); }
 
  private:
+  friend class Journal;
+  explicit DictProxy(Access access)
+      : access_(std::move(access)), entries_(empty_table<Entry>(access_)) {}
+
   struct Entry {
     KeyChange<Key, Value> change;
     size_t inserted_at;  // An index into the log.

@@ -131,10 +131,6 @@ EffectSet to_variables(const EffectSet& callee, std::span<const Variable> argume
 // other variables are local to the body, and are dropped.
 EffectSet to_inputs(const EffectSet& body, std::span<const Variable> parameters);
 
-// The general renaming: each effect becomes what `renamed` returns, or is dropped for `nullopt`.
-EffectSet rename(const EffectSet& effects,
-                 const std::function<std::optional<Effect>(const Effect&)>& renamed);
-
 // Throws if a variable that the callee changes reaches it twice, as two arguments or as an argument
 // and a capture. The callee was ordered on the belief that they are distinct.
 void check_no_aliasing(const EffectSet& callee, std::span<const Variable> arguments);

@@ -11,8 +11,6 @@ namespace tenon::effects {
 template <typename Value>
 class FieldProxy final : public Proxy {
  public:
-  explicit FieldProxy(Value* field) : field_(*field) {}
-
   Value get() const {
     check_usable();
     return log_.empty() ? field_ : log_.back();
@@ -32,6 +30,9 @@ class FieldProxy final : public Proxy {
   }
 
  private:
+  friend class Journal;
+  explicit FieldProxy(Value* field) : field_(*field) {}
+
   Value& field_;
   std::vector<Value> log_;
 };

@@ -75,9 +75,8 @@ class Journal {
   }
 
   // Says that an object was made inside the transaction. A commit skips it, since nobody outside
-  // has seen it. To keep its contents, read them from its proxy.
+  // has seen it. To keep its contents, read them from its proxy. A `field` is always committed.
   void mark_as_new(const void* identity);
-  bool is_new(const void* identity) const { return new_objects_.contains(identity); }
 
   // Registers fields that their owner changes directly, such as an iterator's position. Each
   // checkpoint copies them, and a restore puts them back. They must live until the commit, or until
@@ -93,8 +92,6 @@ class Journal {
   void restore(const Checkpoint& checkpoint);
   void release(const Checkpoint& checkpoint);
 
-  // Every proxy, in the order made.
-  const std::vector<std::shared_ptr<Proxy>>& proxies() const { return proxies_; }
   // Those that a commit would apply: edited, and not new.
   std::vector<std::shared_ptr<Proxy>> changed() const;
   // Those edited since a checkpoint, new or not, as for merging the branches of a condition.
@@ -119,7 +116,7 @@ class Journal {
       if (auto proxy = std::dynamic_pointer_cast<Concrete>(known->second)) return proxy;
       throw Error("an object already has a proxy of another type; reach it in one way only");
     }
-    auto proxy = std::make_shared<Concrete>(source);
+    const std::shared_ptr<Concrete> proxy(new Concrete(source));
     adopt(kind, identity, proxy);
     return proxy;
   }

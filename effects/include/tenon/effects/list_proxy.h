@@ -17,15 +17,11 @@ class ListProxy final : public Proxy {
   using Value = typename Access::Value;
 
   struct Edit {
-    Operation operation;
-    size_t index = 0;                // For kSet, kDelete and kInsert.
+    EditKind kind;
+    size_t index = 0;                // For kSet, kErase and kInsert.
     std::optional<Value> value;      // For kSet, kInsert and kAppend.
     std::vector<size_t> order = {};  // For kPermute.
   };
-
-  explicit ListProxy(Access access) : access_(std::move(access)) {}
-
-  const Access& access() const { return access_; }
 
   size_t size() const { return implicit_count() + changes_.items.size(); }
 
@@ -47,15 +43,14 @@ class ListProxy final : public Proxy {
   void append(Value value) {
     check_usable();
     changes_.items.push_back(item_of(value));
-    logged({Operation::kAppend, 0, std::move(value)}, false,
-           [](Items& items) { items.pop_back(); });
+    logged({EditKind::kAppend, 0, std::move(value)}, false, [](Items& items) { items.pop_back(); });
   }
 
   void set(size_t index, Value value) {
     check_index(index, size());
     const bool expanded = expand();
     Item old = std::exchange(changes_.items[index], item_of(value));
-    logged({Operation::kSet, index, std::move(value)}, expanded,
+    logged({EditKind::kSet, index, std::move(value)}, expanded,
            [index, old = std::move(old)](Items& items) { items[index] = old; });
   }
 
@@ -64,7 +59,7 @@ class ListProxy final : public Proxy {
     if (index != size()) check_index(index, size());
     const bool expanded = expand();
     changes_.items.insert(changes_.items.begin() + index, item_of(value));
-    logged({Operation::kInsert, index, std::move(value)}, expanded,
+    logged({EditKind::kInsert, index, std::move(value)}, expanded,
            [index](Items& items) { items.erase(items.begin() + index); });
   }
 
@@ -74,7 +69,7 @@ class ListProxy final : public Proxy {
     Item old = std::move(changes_.items[index]);
     changes_.items.erase(changes_.items.begin() + index);
     logged(
-        {Operation::kDelete, index, std::nullopt}, expanded,
+        {EditKind::kErase, index, std::nullopt}, expanded,
         [index, old = std::move(old)](Items& items) { items.insert(items.begin() + index, old); });
   }
 
@@ -85,7 +80,7 @@ class ListProxy final : public Proxy {
     Items permuted;
     for (const size_t source : order) permuted.push_back(changes_.items[source]);
     Items old = std::exchange(changes_.items, std::move(permuted));
-    logged({Operation::kPermute, 0, std::nullopt, std::move(order)}, expanded,
+    logged({EditKind::kPermute, 0, std::nullopt, std::move(order)}, expanded,
            [old = std::move(old)](Items& items) { items = old; });
   }
 
@@ -101,6 +96,9 @@ class ListProxy final : public Proxy {
   std::unique_ptr<Restorer> restorer() const override { return list_restorer(access_, changes()); }
 
  private:
+  friend class Journal;
+  explicit ListProxy(Access access) : access_(std::move(access)) {}
+
   using Item = std::variant<OriginalItem, Value>;
   using Items = std::vector<Item>;
 

@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <memory>
 
+#include "tenon/effects/access.h"
 #include "tenon/effects/commit.h"
 
 namespace tenon::effects {
 
 class Journal;
 
-enum class Operation { kSet, kDelete, kInsert, kAppend, kPermute };
+enum class EditKind { kSet, kErase, kInsert, kAppend, kPermute };
 
 // Stands in for one object: it answers as if its edits had been made, and the original stays
 // untouched until a commit. The original must not be changed in any other way meanwhile.
@@ -24,7 +25,6 @@ class Proxy {
 
   Kind kind() const { return kind_; }
   const void* identity() const { return identity_; }
-  bool is_forgotten() const { return !journal_; }
 
   // Zero until the first edit, and higher after each. A restore brings the old version back, but no
   // edit ever reuses a number, so equal versions mean equal contents.
@@ -33,15 +33,20 @@ class Proxy {
   // Applies the edits so far to the original.
   virtual std::unique_ptr<Restorer> restorer() const = 0;
 
- protected:
+ private:
+  friend class Journal;
+  template <DictAccess>
+  friend class DictProxy;
+  template <ListAccess>
+  friend class ListProxy;
+  template <typename>
+  friend class FieldProxy;
+
   Proxy() = default;
 
   void check_usable() const;
   // Call after each change to the proxy's own state, with the action that reverses it.
   void edited(UndoAction undo);
-
- private:
-  friend class Journal;
 
   Journal* journal_ = nullptr;
   Kind kind_ = Kind::kDict;

@@ -45,6 +45,8 @@ struct ListChanges {
   std::vector<std::variant<OriginalItem, Value>> items;
 };
 
+namespace detail {
+
 template <DictAccess Access>
 class DictRestorer final : public Restorer {
  public:
@@ -81,11 +83,15 @@ class DictRestorer final : public Restorer {
     }
   }
 
-  void replace(const Key& key, std::optional<Value> value, UndoLog& undo) const {
+  // The undo is recorded first, since recording can fail too.
+  void replace(const Key& key, std::optional<Value> value, UndoLog& undo) {
     std::optional<Value> old = access_.get(key);
     if (!old && !value) return;
+    undo.record([this, key, old = std::move(old), before = stores_]() mutable {
+      if (stores_ > before) put(key, std::move(old));
+    });
     put(key, std::move(value));
-    undo.record([this, key, old = std::move(old)]() mutable { put(key, std::move(old)); });
+    ++stores_;
   }
 
   // A key that was erased and put back has gone to the end.
@@ -100,6 +106,7 @@ class DictRestorer final : public Restorer {
   Access access_;
   Gather gather_;
   DictChanges<Access> gathered_;
+  size_t stores_ = 0;
 };
 
 template <ListAccess Access>
@@ -132,10 +139,11 @@ class ListRestorer final : public Restorer {
     const size_t start = changes_.original_size ? std::min(unchanged_count(), size) : size;
     std::vector<Value> old;
     for (size_t index = start; index < size; ++index) old.push_back(access_.get(index));
-    access_.replace_tail(start, std::exchange(tail_, {}));
-    undo.record([this, start, old = std::move(old)]() mutable {
-      access_.replace_tail(start, std::move(old));
+    undo.record([this, start, old = std::move(old), before = stores_]() mutable {
+      if (stores_ > before) access_.replace_tail(start, std::move(old));
     });
+    access_.replace_tail(start, std::exchange(tail_, {}));
+    ++stores_;
   }
 
  private:
@@ -153,45 +161,9 @@ class ListRestorer final : public Restorer {
   ListChanges<Value> changes_;
   Resolve<Value> resolve_;
   std::vector<Value> tail_;
+  size_t stores_ = 0;
 };
 
-template <DictAccess Access>
-std::unique_ptr<Restorer> dict_restorer(Access access, DictChanges<Access> changes,
-                                        Resolve<typename Access::Value> resolve = {}) {
-  return std::make_unique<DictRestorer<Access>>(
-      std::move(access), [changes = std::move(changes), resolve = std::move(resolve)] {
-        DictChanges<Access> resolved = changes;
-        for (auto& change : resolved) {
-          if (change.value && resolve) change.value = resolve(*change.value);
-        }
-        return resolved;
-      });
-}
-
-template <ListAccess Access>
-std::unique_ptr<Restorer> list_restorer(Access access, ListChanges<typename Access::Value> changes,
-                                        Resolve<typename Access::Value> resolve = {}) {
-  return std::make_unique<ListRestorer<Access>>(std::move(access), std::move(changes),
-                                                std::move(resolve));
-}
-
-// Sets one global, attribute or key to what `gather` returns in the first phase.
-template <DictAccess Access>
-std::unique_ptr<Restorer> set_restorer(Access access, typename Access::Key key,
-                                       std::function<typename Access::Value()> gather) {
-  return std::make_unique<DictRestorer<Access>>(
-      std::move(access), [key = std::move(key), gather = std::move(gather)] {
-        return DictChanges<Access>{{key, false, gather()}};
-      });
-}
-
-// Deletes one global, attribute or key, if it is there.
-template <DictAccess Access>
-std::unique_ptr<Restorer> delete_restorer(Access access, typename Access::Key key) {
-  return dict_restorer(std::move(access), {{std::move(key), true, std::nullopt}});
-}
-
-// Sets a C++ variable or data member, which must outlive the restorer.
 template <typename Value>
 class FieldRestorer final : public Restorer {
  public:
@@ -211,10 +183,49 @@ class FieldRestorer final : public Restorer {
   std::optional<Value> gathered_;
 };
 
+}  // namespace detail
+
+template <DictAccess Access>
+std::unique_ptr<Restorer> dict_restorer(Access access, DictChanges<Access> changes,
+                                        Resolve<typename Access::Value> resolve = {}) {
+  return std::make_unique<detail::DictRestorer<Access>>(
+      std::move(access), [changes = std::move(changes), resolve = std::move(resolve)] {
+        DictChanges<Access> resolved = changes;
+        for (auto& change : resolved) {
+          if (change.value && resolve) change.value = resolve(*change.value);
+        }
+        return resolved;
+      });
+}
+
+template <ListAccess Access>
+std::unique_ptr<Restorer> list_restorer(Access access, ListChanges<typename Access::Value> changes,
+                                        Resolve<typename Access::Value> resolve = {}) {
+  return std::make_unique<detail::ListRestorer<Access>>(std::move(access), std::move(changes),
+                                                        std::move(resolve));
+}
+
+// Sets one global, attribute or key to what `gather` returns in the first phase.
+template <DictAccess Access>
+std::unique_ptr<Restorer> set_restorer(Access access, typename Access::Key key,
+                                       std::function<typename Access::Value()> gather) {
+  return std::make_unique<detail::DictRestorer<Access>>(
+      std::move(access), [key = std::move(key), gather = std::move(gather)] {
+        return DictChanges<Access>{{key, false, gather()}};
+      });
+}
+
+// Deletes one global, attribute or key, if it is there.
+template <DictAccess Access>
+std::unique_ptr<Restorer> delete_restorer(Access access, typename Access::Key key) {
+  return dict_restorer(std::move(access), {{std::move(key), true, std::nullopt}});
+}
+
+// Sets a C++ variable or data member, which must outlive the restorer.
 template <typename Value>
 std::unique_ptr<Restorer> field_restorer(Value& field,
                                          std::function<std::type_identity_t<Value>()> gather) {
-  return std::make_unique<FieldRestorer<Value>>(field, std::move(gather));
+  return std::make_unique<detail::FieldRestorer<Value>>(field, std::move(gather));
 }
 
 }  // namespace tenon::effects

@@ -9,11 +9,9 @@
 namespace tenon::effects {
 
 // Any callable that takes no arguments. Unlike std::function, it accepts one that can only be
-// moved, and holds up to `kInlineBytes` of captures without allocating.
+// moved, and holds up to 96 bytes of captures without allocating.
 class UndoAction {
  public:
-  static constexpr size_t kInlineBytes = 96;
-
   UndoAction() = default;
 
   template <typename Callable>
@@ -49,6 +47,8 @@ class UndoAction {
   }
 
  private:
+  static constexpr size_t kInlineBytes = 96;
+
   struct Operations {
     void (*call)(void* self);
     void (*relocate)(void* to, void* from);

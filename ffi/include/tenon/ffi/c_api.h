@@ -9,6 +9,8 @@
 //  - A TENON_POINTER is a plain address, which nobody owns through this interface.
 //
 // Apart from a tensor's elements, objects never change once made, so threads may share them.
+// Only a tensor's `flags` and a function's `signature` may be set, by the maker, before it shares
+// the object. The signature must live as long as the function.
 #ifndef TENON_FFI_C_API_H_
 #define TENON_FFI_C_API_H_
 
@@ -24,7 +26,8 @@
 extern "C" {
 #endif
 
-// What a value holds, and so which member of its payload to read.
+// What a value holds, and so which member of its payload to read. Tags to come keep these ranges:
+// plain values below 16, borrowed forms below 32, and objects from there on.
 enum {
   TENON_ANY = -1,  // Only in a signature.
 
@@ -91,7 +94,7 @@ typedef int (*TenonPackedCall)(void* self, const TenonValue* args, int32_t n, Te
 // The declared type of a parameter or a result.
 typedef struct TenonType {
   int32_t tag;       // TENON_STRING, TENON_BYTES and TENON_TENSOR_VIEW take either form.
-  DLDataType dtype;  // The width of a number, or what a pointer points to.
+  DLDataType dtype;  // The width of a number, which is needed; or what a pointer points to.
   int32_t optional;  // Whether none is taken as well.
   const char* name;  // A custom object's type_name; otherwise NULL.
 } TenonType;
@@ -125,8 +128,10 @@ typedef struct TenonArray {
 } TenonArray;
 
 typedef struct TenonMap {
-  TenonArray pairs;                 // Key, value, key, value: in the order given.
-  const TenonValue* const* by_key;  // The keys, sorted for tenon_map_find.
+  TenonArray pairs;  // Key, value, key, value: in the order given.
+  // The keys, sorted for tenon_map_find: integers by value, then strings, then bytes. Those two go
+  // by length, and then as for memcmp.
+  const TenonValue* const* by_key;
 } TenonMap;
 
 typedef struct TenonFunction {

@@ -89,7 +89,7 @@ class Map {
     if (key.is<std::string>()) return '"' + key.as<std::string>() + '"';
     if (key.is<int64_t>()) return std::to_string(key.as<int64_t>());
     if (key.is<uint64_t>()) return std::to_string(key.as<uint64_t>());
-    return "equal to the given " + key.type().to_string();
+    return "equal to the given " + key.type().str();
   }
 
   Handle<TenonMap> handle_;

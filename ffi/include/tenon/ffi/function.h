@@ -70,19 +70,16 @@ class Function {
   Result<> try_call(Ts&&... arguments) const {
     try {
       return try_packed(pack(arguments)...);
-    } catch (const Error& error) {
-      return Result<>::failure(error);
+    } catch (...) {
+      TenonValue error;
+      fail_with_current_exception(&error);
+      return Result<>::failure(Error::adopt(error));
     }
   }
   Result<> try_apply(Arguments arguments) const {
     TenonValue result = tenon_none();
     if (call_checked(arguments, &result) != 0) return Result<>::failure(Error::adopt(result));
     return Result<>::success(Value::adopt(result));
-  }
-
-  // The TenonPackedCall itself, on a function that is not null. On failure, Error::adopt(*result).
-  int call_raw(const TenonValue* args, int32_t n, TenonValue* result) const {
-    return handle_->call(handle_->self, args, n, result);
   }
 
   std::string_view name() const { return handle_ ? handle_->name : ""; }
@@ -132,7 +129,8 @@ class Function {
   [[gnu::always_inline]] int call_checked(Arguments arguments, TenonValue* result) const {
     if (!handle_ || arguments.size() > INT32_MAX) [[unlikely]]
       return refuse_call(result);
-    return call_raw(arguments.data(), static_cast<int32_t>(arguments.size()), result);
+    return handle_->call(handle_->self, arguments.data(), static_cast<int32_t>(arguments.size()),
+                         result);
   }
 
   [[gnu::cold, gnu::noinline]] int refuse_call(TenonValue* result) const {

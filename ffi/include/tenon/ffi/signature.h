@@ -22,10 +22,10 @@ struct Signature {
   }
 
   // Such as "(int32, float32*) -> none".
-  std::string to_string() const {
+  std::string str() const {
     std::string text = "(";
-    for (const Type& type : parameters) text += (text.size() > 1 ? ", " : "") + type.to_string();
-    return text + ") -> " + result.to_string();
+    for (const Type& type : parameters) text += (text.size() > 1 ? ", " : "") + type.str();
+    return text + ") -> " + result.str();
   }
 
   // Throws unless the function `name` may be called with these. Messages count arguments from 1.

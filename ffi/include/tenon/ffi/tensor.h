@@ -104,7 +104,7 @@ class TensorView {
 // Copies share their elements. Write to those only before sharing them, or while use_count() is 1.
 class Tensor : public TensorView {
  public:
-  static constexpr size_t alignment = 64;
+  static constexpr size_t kAlignment = 64;
 
   // Null: it can only be tested, assigned and destroyed.
   Tensor() = default;
@@ -207,14 +207,14 @@ inline Tensor Tensor::empty(DType dtype, Extents shape) {
   DLTensor layout = dense_layout(dtype, shape);
   const size_t bytes = TensorView(layout).bytes();
   // Aligned by hand, because aligned_alloc bypasses the allocator's per-thread cache.
-  size_t space = bytes + alignment;
+  size_t space = bytes + kAlignment;
   void* const block = space <= PTRDIFF_MAX ? malloc(space) : nullptr;
   if (!block) {
     TensorView(layout).refuse("MemoryError",
                               "needs " + std::to_string(bytes) + " bytes, which are not available");
   }
   layout.data = block;
-  std::align(alignment, bytes, layout.data, space);
+  std::align(kAlignment, bytes, layout.data, space);
   return wrap(layout, block, free);
 }
 

@@ -10,8 +10,14 @@
 namespace tenon::ffi {
 
 struct Type : TenonType {
+  // A number without a dtype has 64 bits.
   constexpr Type(int32_t type_tag = TENON_ANY, DType type_dtype = {}, const char* custom = nullptr)
-      : TenonType{type_tag, type_dtype, 0, custom} {}
+      : TenonType{type_tag, type_dtype, 0, custom} {
+    if (dtype.bits == 0 && tag == TENON_INT) dtype = int64;
+    if (dtype.bits == 0 && tag == TENON_UINT) dtype = uint64;
+    if (dtype.bits == 0 && tag == TENON_FLOAT) dtype = float64;
+    if (tag == TENON_CUSTOM && !name) throw Error("ValueError", "a custom type needs its name");
+  }
   constexpr Type(const TenonType& type) : TenonType(type) {}
 
   // The type that describes a value best. It borrows a custom object's type name.
@@ -27,7 +33,7 @@ struct Type : TenonType {
   [[noreturn]] inline void refuse(const TenonValue& value, const std::string& subject) const;
 
   // Such as "int32", "const float32*" or "string or none".
-  std::string to_string() const { return base_name() + (optional ? " or none" : ""); }
+  std::string str() const { return base_name() + (optional ? " or none" : ""); }
 
   friend bool operator==(const Type& a, const Type& b) {
     return a.tag == b.tag && DType(a.dtype) == b.dtype && a.optional == b.optional &&
@@ -135,7 +141,7 @@ inline void Type::refuse(const TenonValue& value, const std::string& subject) co
     throw Error("OverflowError", subject + " is " + number + ", which does not fit " + base_name());
   }
 
-  std::string wanted = to_string(), given = of(value).to_string();
+  std::string wanted = str(), given = of(value).str();
   if (const DLTensor* tensor = tenon_value_tensor(&value); tensor && is_pointer()) {
     given = "a tensor of " + DType(tensor->dtype).name() + obstacle_to_pointer(value);
   } else if (tensor && tag == TENON_TENSOR) {

@@ -51,6 +51,14 @@ inline constexpr bool borrows = std::is_reference_v<T> || std::is_same_v<T, std:
                                 std::is_same_v<T, Bytes> || std::is_same_v<T, const char*> ||
                                 std::is_same_v<T, ValueView> ||
                                 (type_of<T>.tag == TENON_TENSOR_VIEW);
+template <class T>
+inline constexpr bool borrows<std::optional<T>> = borrows<T>;
+template <class T>
+inline constexpr bool borrows<std::vector<T>> = borrows<T>;
+template <class A, class B>
+inline constexpr bool borrows<std::pair<A, B>> = borrows<A> || borrows<B>;
+template <class... Ts>
+inline constexpr bool borrows<std::tuple<Ts...>> = (borrows<Ts> || ...);
 
 }  // namespace detail
 
@@ -72,8 +80,8 @@ class TypedFunction<R(Parameters...)> {
     if (!declared) return;
     const Signature wanted = Signature::of<R(Parameters...)>();
     if (detail::can_call(wanted, *declared)) return;
-    throw Error("TypeError", std::string(function_.name()) + declared->to_string() +
-                                 " cannot be called as " + wanted.to_string());
+    throw Error("TypeError", std::string(function_.name()) + declared->str() +
+                                 " cannot be called as " + wanted.str());
   }
 
   R operator()(Parameters... arguments) const {

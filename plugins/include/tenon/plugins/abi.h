@@ -6,10 +6,11 @@
  * Growth. Every struct that starts with `struct_size` only ever grows at its end, and arrays of
  * such structs are arrays of pointers. Whoever allocates one sets its size. The other side accepts
  * any size that covers the fields it needs, and neither reads nor writes past it (TENON_HAS).
+ * No such struct ends in padding, where a later field would seem to be present already.
  *
  * Errors. A function that returns int gives 0 on success. On failure it gives another value and
- * stores an error (see tenon/ffi/c_api.h) in its last argument, which the caller then owns. No
- * exception crosses this interface.
+ * stores an error (see tenon/ffi/c_api.h) in its last argument, which the caller then owns. That
+ * argument holds none on entry, and after a success. No exception crosses this interface.
  *
  * Ownership. Arguments are borrowed for the call. The TenonPlugin, all that it points to, and the
  * strings that a plugin hands out are static, or live as long as the context that they came from.
@@ -35,6 +36,10 @@ extern "C" {
 #define TENON_ABI_MAJOR 1
 #define TENON_ABI_MINOR 0
 
+/* Of vocabulary.h. Host and plugin need not agree: a backend declines an `op` that it does not
+ * know, and the host then decomposes it. */
+#define TENON_VOCABULARY_VERSION 1
+
 /* Whether the struct at `pointer`, of type `Type`, is long enough to hold `field`. */
 #define TENON_HAS(Type, pointer, field) \
   ((pointer)->struct_size >= offsetof(Type, field) + sizeof((pointer)->field))
@@ -42,7 +47,8 @@ extern "C" {
 /* ---- Graphs ---- */
 
 /* A size or another integer: `value` if `symbol` is negative, else `TenonLaunch.symbols[symbol]`.
- * Equal symbols of one graph are always equal. Different ones may turn out to be equal, or 1. */
+ * Equal symbols of one graph are always equal. Different ones may turn out to be equal, or 1. Each
+ * graph numbers its own, so those of `compile` are not those of `claim`. */
 typedef struct TenonDim {
   int64_t value;
   int64_t symbol;
@@ -56,7 +62,13 @@ typedef struct TenonTensorInfo {
   const void* constant; /* Dense elements in host memory, possibly unaligned; or NULL. */
 } TenonTensorInfo;
 
-enum { TENON_INTEGER = 0, TENON_INTEGERS = 1, TENON_REAL = 2, TENON_TEXT = 3, TENON_REALS = 4 };
+enum {
+  TENON_ATTRIBUTE_INTEGER = 0,
+  TENON_ATTRIBUTE_INTEGERS = 1,
+  TENON_ATTRIBUTE_REAL = 2,
+  TENON_ATTRIBUTE_REALS = 3,
+  TENON_ATTRIBUTE_TEXT = 4
+};
 
 typedef struct TenonAttribute {
   size_t struct_size;
@@ -106,7 +118,8 @@ typedef struct TenonClaim {
    * cuts a group where something outside it must run between two of its nodes. */
   int32_t group;
   /* Bit i allows operand i any strides, zero and negative too, when it is an input of the region.
-   * The host then turns a transpose, slice or broadcast that is alone in its group into a view. */
+   * The host then turns a transpose, slice or broadcast that is alone in its group into a view.
+   * Operands from 32 on are dense. The first of `copy` and `store` may always have strides. */
   uint32_t strided_operands;
   const char* reason; /* Why the node was declined, for `tenon explain`; or NULL. */
 } TenonClaim;
@@ -153,7 +166,9 @@ enum {
   TENON_DIM_FLOOR_DIVIDE = 3,
   TENON_DIM_MIN = 4,
   TENON_DIM_MAX = 5,
-  TENON_DIM_UNKNOWN = 6 /* Ignores its operands: a size that only the kernel knows. */
+  /* Ignores its operands: a size that only the kernel knows. Each use of it in a result is a size
+   * of its own, so do not compare it. */
+  TENON_DIM_UNKNOWN = 6
 };
 
 /* The host's side of a shape rule. `graph` has one node, without results. */
@@ -186,6 +201,7 @@ typedef struct TenonDevice {
   /* Backends are asked in falling order of score: `reference` has 1 and `cpu` 100. One with 0 is
    * used only when it is named. */
   int32_t score;
+  int32_t reserved; /* 0 */
 } TenonDevice;
 
 /* Every backend is given "threads" and "precision". It ignores the names that it does not know. */
@@ -250,7 +266,7 @@ enum { TENON_LOG_DEBUG = 0, TENON_LOG_WARNING = 1 };
 /* Lives as long as the process. */
 typedef struct TenonHost {
   size_t struct_size;
-  uint32_t abi_major;
+  uint32_t abi_major; /* As in TenonPlugin, the first three fields stay put. */
   uint32_t abi_minor;
   uint32_t vocabulary_version;
   void (*log)(int32_t level, const char* message);

@@ -57,8 +57,6 @@ struct Device {
 // Every backend is given "threads" and "precision". Valid until the constructor returns.
 class Options {
  public:
-  explicit Options(std::span<const TenonOption> options) : options_(options) {}
-
   std::string get(std::string_view name, const std::string& otherwise = "") const {
     for (const TenonOption& option : options_) {
       if (option.name == name) return option.value;
@@ -66,9 +64,10 @@ class Options {
     return otherwise;
   }
 
-  std::span<const TenonOption> all() const { return options_; }
-
  private:
+  friend struct detail::Access;
+  explicit Options(std::span<const TenonOption> options) : options_(options) {}
+
   std::span<const TenonOption> options_;
 };
 

@@ -16,23 +16,11 @@ using ffi::TensorView;
 // A view of the arguments. It, and the tensors that it gives, are valid until the call returns.
 class Call {
  public:
-  Call(const TenonValue* arguments, int input_count)
-      : call_(static_cast<const TenonLaunch*>(arguments[0].as.pointer)),
-        inputs_(arguments + 1),
-        outputs_(inputs_ + input_count) {}
-
   // By position in Graph::inputs. Dense, unless the claim allowed strides.
   TensorView input(int index) const { return *tenon_value_tensor(&inputs_[index]); }
 
   // By position in Graph::outputs. Dense. If its shape holds -1, see allocate_output.
   TensorView output(int index) const { return *tenon_value_tensor(&outputs_[index]); }
-
-  // The tensor of a value that is an input or an output of the region.
-  TensorView tensor(const Value& value) const {
-    if (value.input >= 0) return input(value.input);
-    if (value.output >= 0) return output(value.output);
-    throw Error("ValueError", "a value inside a region has no tensor; use the workspace");
-  }
 
   int64_t evaluate(Dim dim) const {
     return dim.is_constant() ? dim.value : call_->symbols[dim.symbol];
@@ -59,6 +47,9 @@ class Call {
 
   // Gives memory to an output whose size depends on data.
   TensorView allocate_output(int index, ffi::Extents shape) const {
+    if (shape.size() != output(index).shape().size()) {
+      throw Error("ValueError", "allocate_output needs one size for each axis of the output");
+    }
     TenonValue error = tenon_none();
     if (call_->allocate_output(call_, index, shape.data(), &error) != 0) throw Error::adopt(error);
     return output(index);
@@ -73,6 +64,12 @@ class Call {
   const TenonLaunch& raw() const { return *call_; }
 
  private:
+  friend struct detail::Access;
+  Call(const TenonValue* arguments, int input_count)
+      : call_(static_cast<const TenonLaunch*>(arguments[0].as.pointer)),
+        inputs_(arguments + 1),
+        outputs_(inputs_ + input_count) {}
+
   const TenonLaunch* call_;
   const TenonValue* inputs_;
   const TenonValue* outputs_;

@@ -13,6 +13,10 @@
 
 namespace tenon::plugins {
 
+namespace detail {
+struct Access;
+}
+
 using ffi::DType;
 using ffi::Error;
 
@@ -48,7 +52,7 @@ struct Value {
 
 struct Attribute {
   std::string name;
-  int kind = TENON_INTEGER;
+  int kind = TENON_ATTRIBUTE_INTEGER;
   std::vector<Dim> integers;
   std::vector<double> reals;
   std::string text;
@@ -73,17 +77,19 @@ struct Node {
 
   // These throw if the attribute is missing or of another kind.
   Dim dim(std::string_view name) const {
-    return get(name, TENON_INTEGER, "an integer").integers[0];
+    return get(name, TENON_ATTRIBUTE_INTEGER, "an integer").integers[0];
   }
   const std::vector<Dim>& dims(std::string_view name) const {
-    return get(name, TENON_INTEGERS, "a list of integers").integers;
+    return get(name, TENON_ATTRIBUTE_INTEGERS, "a list of integers").integers;
   }
-  double real(std::string_view name) const { return get(name, TENON_REAL, "a real").reals[0]; }
+  double real(std::string_view name) const {
+    return get(name, TENON_ATTRIBUTE_REAL, "a real").reals[0];
+  }
   const std::vector<double>& reals(std::string_view name) const {
-    return get(name, TENON_REALS, "a list of reals").reals;
+    return get(name, TENON_ATTRIBUTE_REALS, "a list of reals").reals;
   }
   const std::string& text(std::string_view name) const {
-    return get(name, TENON_TEXT, "text").text;
+    return get(name, TENON_ATTRIBUTE_TEXT, "text").text;
   }
 
   // These also throw for a symbol, which the vocabulary allows only in a `size` or `sizes`.
@@ -130,11 +136,6 @@ struct Graph {
     return values[node.results.at(index)];
   }
 
-  // The node that makes a value; null for an input.
-  const Node* producer(int value) const {
-    return values[value].producer < 0 ? nullptr : &nodes[values[value].producer];
-  }
-
   // The one node that uses a value; null if several do, or none, or something outside the graph.
   const Node* only_consumer(int value) const {
     const Value& used = values[value];
@@ -148,12 +149,13 @@ namespace detail {
 
 inline Attribute copy_attribute(const TenonAttribute& from) {
   Attribute to{from.name, from.kind, {}, {}, {}};
-  const int count = from.kind == TENON_INTEGER || from.kind == TENON_REAL ? 1 : from.count;
-  if (from.kind == TENON_INTEGER || from.kind == TENON_INTEGERS) {
+  const int count =
+      from.kind == TENON_ATTRIBUTE_INTEGER || from.kind == TENON_ATTRIBUTE_REAL ? 1 : from.count;
+  if (from.kind == TENON_ATTRIBUTE_INTEGER || from.kind == TENON_ATTRIBUTE_INTEGERS) {
     to.integers.assign(from.integers, from.integers + count);
-  } else if (from.kind == TENON_REAL || from.kind == TENON_REALS) {
+  } else if (from.kind == TENON_ATTRIBUTE_REAL || from.kind == TENON_ATTRIBUTE_REALS) {
     to.reals.assign(from.reals, from.reals + count);
-  } else if (from.kind == TENON_TEXT) {
+  } else if (from.kind == TENON_ATTRIBUTE_TEXT) {
     to.text = from.text;
   }
   return to;

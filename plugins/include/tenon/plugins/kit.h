@@ -24,8 +24,6 @@ namespace tenon::plugins {
 // One run of one node.
 class KernelCall {
  public:
-  KernelCall(const Graph& graph, const Call& call) : graph_(graph), call_(call) {}
-
   // For its attributes.
   const Node& node() const { return graph_.nodes[0]; }
 
@@ -56,9 +54,12 @@ class KernelCall {
   }
 
   // Scratch memory, aligned to 64 bytes. Ask at most once in a call.
-  void* workspace(uint64_t bytes) const { return call_.host_workspace(bytes); }
+  void* host_workspace(uint64_t bytes) const { return call_.host_workspace(bytes); }
 
  private:
+  friend struct detail::Access;
+  KernelCall(const Graph& graph, const Call& call) : graph_(graph), call_(call) {}
+
   const Graph& graph_;
   const Call& call_;
   mutable std::vector<ffi::Tensor> unused_;  // The host has no memory for results that nobody uses.
@@ -71,7 +72,7 @@ struct Kernel {
   std::vector<DType> dtypes = {};
   // Optional. Returns why the kernel cannot run a node, or null if it can.
   const char* (*decline)(const Graph&, const Node&) = nullptr;
-  uint32_t strided_operands = 0;  // Bit i allows operand i any strides. The others are dense.
+  uint32_t strided_operands = 0;  // As in TenonClaim.
 };
 
 struct KernelTable {
@@ -112,7 +113,7 @@ class __attribute__((visibility("hidden"))) TableBackend {
         graph.nodes.size() == 1 ? choose(graph, graph.nodes[0], reason) : nullptr;
     if (!kernel) throw Error("ValueError", kernel_table->name + " cannot compile this: " + reason);
     return {[run = kernel->run, kept = std::move(graph)](const Call& call) {
-      run(KernelCall(kept, call));
+      run(Access::make<KernelCall>(kept, call));
     }};
   }
 

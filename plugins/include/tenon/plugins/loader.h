@@ -27,7 +27,7 @@ struct Discovery {
 
   // The usable plugin of that name. Throws an Error that lists where it looked, and each file
   // that it passed over with the reason.
-  const Candidate& find(std::string_view name) const;
+  const Candidate& at(std::string_view name) const;
 };
 
 // Tries `paths` (files or folders), then those on TENON_PLUGIN_PATH, then the folder beside the

@@ -143,16 +143,15 @@ class Float8E8M0FNU {
  public:
   static constexpr int kBits = 8;
   using Bits = uint8_t;
-  enum class Rounding { kNearest, kUp, kDown };
 
   Float8E8M0FNU() = default;
   // Zero, a negative value and overflow give NaN.
-  constexpr explicit Float8E8M0FNU(double value, Rounding rounding = Rounding::kNearest)
-      : bits_(value > 0 ? std::clamp(biased_exponent(value, rounding), 0, kNan) : kNan) {}
+  constexpr explicit Float8E8M0FNU(double value)
+      : bits_(value > 0 ? std::clamp(biased_exponent(value), 0, kNan) : kNan) {}
 
   // Clamps every value but NaN into the range.
-  static constexpr Float8E8M0FNU saturate(double value, Rounding rounding = Rounding::kNearest) {
-    return Float8E8M0FNU(std::clamp(value, 0x1p-127, 0x1p127), rounding);
+  static constexpr Float8E8M0FNU saturate(double value) {
+    return Float8E8M0FNU(std::clamp(value, 0x1p-127, 0x1p127));
   }
 
   static constexpr Float8E8M0FNU from_bits(Bits bits) { return std::bit_cast<Float8E8M0FNU>(bits); }
@@ -170,10 +169,8 @@ class Float8E8M0FNU {
  private:
   static constexpr int kNan = 0xff;
 
-  static constexpr int biased_exponent(double value, Rounding rounding) {
-    uint64_t wide = std::bit_cast<uint64_t>(value);
-    if (rounding == Rounding::kNearest) wide += uint64_t{1} << 51;
-    if (rounding == Rounding::kUp) wide += (uint64_t{1} << 52) - 1;
+  static constexpr int biased_exponent(double value) {
+    const uint64_t wide = std::bit_cast<uint64_t>(value) + (uint64_t{1} << 51);
     return static_cast<int>(wide >> 52) - 1023 + 127;
   }
 

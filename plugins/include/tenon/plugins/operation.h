@@ -13,19 +13,18 @@ namespace tenon::plugins {
 // What a shape rule sees of one node, and how it answers. To refuse the node, throw.
 class Inference {
  public:
-  explicit Inference(TenonInference& host) : host_(&host), graph_(*host.graph) {}
-
   const Node& node() const { return graph_.nodes[0]; }
   const Value& operand(size_t index) const { return graph_.operand(node(), index); }
 
   Dim add(Dim a, Dim b) { return combine(TENON_DIM_ADD, a, b); }
   Dim subtract(Dim a, Dim b) { return combine(TENON_DIM_SUBTRACT, a, b); }
   Dim multiply(Dim a, Dim b) { return combine(TENON_DIM_MULTIPLY, a, b); }
-  Dim floor_divide(Dim a, Dim b) { return combine(TENON_DIM_FLOOR_DIVIDE, a, b); }
+  Dim floor_div(Dim a, Dim b) { return combine(TENON_DIM_FLOOR_DIVIDE, a, b); }
   Dim min(Dim a, Dim b) { return combine(TENON_DIM_MIN, a, b); }
   Dim max(Dim a, Dim b) { return combine(TENON_DIM_MAX, a, b); }
 
-  // A size that depends on data. The kernel allocates a result that has one.
+  // A size that depends on data. The kernel allocates a result that has one. Each use is a size
+  // of its own, so do not compare it.
   Dim unknown() { return combine(TENON_DIM_UNKNOWN, 0, 0); }
 
   // Has the host prove the equality, or else check it before each run.
@@ -37,6 +36,9 @@ class Inference {
   }
 
  private:
+  friend struct detail::Access;
+  explicit Inference(TenonInference& host) : host_(&host), graph_(*host.graph) {}
+
   Dim combine(int32_t how, Dim a, Dim b) { return host_->combine(host_, how, a, b); }
 
   TenonInference* host_;

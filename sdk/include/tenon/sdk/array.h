@@ -2,7 +2,9 @@
 #pragma once
 
 #include <concepts>
+#include <map>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -59,6 +61,7 @@ class Array {
 };
 
 using Arrays = std::vector<Array>;
+using NamedArrays = std::map<std::string, Array>;
 
 // start:stop:step, as in Python.
 struct Slice {
@@ -77,7 +80,7 @@ struct Index {
   Index(Slice slice) : choice(std::move(slice)) {}
   Index(Ellipsis) : choice(Ellipsis()) {}
   Index(NewAxis) : choice(NewAxis()) {}
-  Index(Array positions) : choice(std::move(positions)) {}  // Integers, or a vector of bools.
+  Index(Array positions) : choice(std::move(positions)) {}  // Integers, or a mask of bools.
 
   std::variant<Dim, Slice, Ellipsis, NewAxis, Array> choice;
 };

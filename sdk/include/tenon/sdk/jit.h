@@ -99,18 +99,9 @@ Jit<Function> jit(Function function, Options options = {}) {
   return {std::move(function), std::move(options)};
 }
 
-using NamedArrays = std::map<std::string, Array>;
-using NamedRefs = std::map<std::string, Ref>;
-
 // A function as a model, with these inputs and with the outputs that it returns. Each Ref that it
 // uses from outside becomes state of the sessions, and starts with its present contents.
 Model trace(const std::function<NamedArrays(const NamedArrays&)>& function,
             const std::vector<Port>& inputs, const Options& options = {});
-
-// Calls a model inside a traced function, so that both compile as one program.
-NamedArrays call(const Model& model, const NamedArrays& inputs, const NamedRefs& state = {});
-
-// Refs with the state of a new session, for `call`. A symbolic size that is not listed is 1.
-NamedRefs initial_state(const Model& model, const std::map<std::string, int64_t>& sizes = {});
 
 }  // namespace tenon

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tenon/sdk/ref.h"
 #include "tenon/sdk/session.h"
 #include "tenon/sdk/types.h"
 
@@ -39,7 +40,7 @@ struct Options {
   std::vector<std::string> plugin_paths;  // Files or folders, tried before TENON_PLUGIN_PATH.
   std::map<std::string, std::string> backend_options;  // Passed to each backend as they are.
   // Initializers of an ONNX model, by name or by a pattern such as "encoder.*", that become inputs
-  // with defaults. See `parameters` in training.h.
+  // with defaults. See Model::parameters.
   std::vector<std::string> trainable;
   size_t memory_budget = 0;  // The bytes that each session may allocate. 0 is no limit.
   double timeout = 0;        // The seconds that a run may take. 0 is no limit.
@@ -62,9 +63,6 @@ struct Port {
 // A compiled program and its weights. Immutable; copies share it, and so may threads.
 class Model {
  public:
-  struct Impl;
-  explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
-
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Port>& state() const;
@@ -76,10 +74,22 @@ class Model {
   // Writes the program as `.tn` text, and its weights to `path + ".safetensors"`.
   void save(const std::string& path) const;
 
-  const Impl& impl() const { return *impl_; }
+  // Inside a traced function, runs the model as a part of it, so that both compile as one program.
+  NamedArrays operator()(const NamedArrays& inputs, const NamedRefs& state = {}) const;
+  // Refs with the state of a new session, for that call. A symbolic size that is not listed is 1.
+  NamedRefs initial_state(const std::map<std::string, int64_t>& sizes = {}) const;
+
+  // A new Ref for each floating-point input that has a default, as Options::trainable gives them.
+  NamedRefs parameters() const;
+  // Writes the model's ONNX file with the refs' contents as its initializers, whole or not at all.
+  // Any other weights that lie in files of their own must be kept beside it.
+  void save_onnx(const NamedRefs& parameters, const std::string& path) const;
 
  private:
-  std::shared_ptr<const Impl> impl_;
+  friend struct internal::Access;
+  explicit Model(std::shared_ptr<const internal::ModelImpl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const internal::ModelImpl> impl_;
 };
 
 // Reads and compiles an ONNX model or a `.tn` program.

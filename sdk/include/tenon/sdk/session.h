@@ -19,9 +19,6 @@ using Inputs = std::map<std::string, Value, std::less<>>;
 // The results of one run, in the model's order. They share no memory with the session.
 class Outputs {
  public:
-  Outputs(std::shared_ptr<const std::vector<std::string>> names, std::vector<Value> values)
-      : names_(std::move(names)), values_(std::move(values)) {}
-
   // These throw unless there is such an output and it is a tensor.
   Tensor operator[](std::string_view name) const { return value(name).as<Tensor>(); }
   Tensor at(size_t position) const { return ffi::ValueSpan(values_)[position].as<Tensor>(); }
@@ -33,27 +30,28 @@ class Outputs {
   size_t size() const { return values_.size(); }
 
  private:
+  friend class Session;
+  Outputs(std::shared_ptr<const std::vector<std::string>> names, std::vector<Value> values)
+      : names_(std::move(names)), values_(std::move(values)) {}
+
   std::shared_ptr<const std::vector<std::string>> names_;
   std::vector<Value> values_;
 };
 
 // A point to which a session's state can return. It is released when its last copy is destroyed.
 class Checkpoint {
- public:
-  struct Impl;
-  explicit Checkpoint(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
-  const Impl& impl() const { return *impl_; }
-
  private:
-  std::shared_ptr<const Impl> impl_;
+  friend class Session;
+  explicit Checkpoint(std::shared_ptr<const internal::CheckpointImpl> impl)
+      : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const internal::CheckpointImpl> impl_;
 };
 
-// A model's state and working memory. One thread at a time uses a session; many sessions may share
-// a model. A run that fails leaves the state as it was.
+// A model's state and working memory. Many sessions may share a model, but a call on a session that
+// is in use fails at once. A run that fails leaves the state as it was.
 class Session {
  public:
-  struct Impl;
-  explicit Session(std::unique_ptr<Impl> impl);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -86,10 +84,12 @@ class Session {
   void save(const std::string& path);
 
   const Model& model() const;
-  Impl& impl() { return *impl_; }
 
  private:
-  std::unique_ptr<Impl> impl_;
+  friend struct internal::Access;
+  explicit Session(std::unique_ptr<internal::SessionImpl> impl);
+
+  std::unique_ptr<internal::SessionImpl> impl_;
 };
 
 }  // namespace tenon

@@ -1,16 +1,9 @@
-// Optimisers, and the parameters of a loaded model.
+// Optimisers.
 #pragma once
 
-#include "tenon/sdk/jit.h"
+#include "tenon/sdk/ref.h"
 
 namespace tenon {
-
-// A new Ref for each floating-point input that has a default, as Options::trainable gives them.
-NamedRefs parameters(const Model& model);
-
-// Writes the model's ONNX file with the refs' contents as its initializers, whole or not at all.
-// Any other weights that lie in files of their own must be kept beside it.
-void save_onnx(const Model& model, const NamedRefs& parameters, const std::string& path);
 
 // Make an optimiser outside a traced function, and call `step` inside one. Its own state is refs,
 // named after the parameters, so a traced model saves and rolls it back with them.

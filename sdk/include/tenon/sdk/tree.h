@@ -45,7 +45,7 @@ Arrays leaves_of(const Tree& tree) {
   Arrays leaves;
   map_tree(tree, [&]<class T>(const T& leaf) {
     if constexpr (std::same_as<T, Ref>) {
-      leaves.push_back(leaf.as_leaf());
+      leaves.push_back(leaf_of(leaf));
     } else {
       leaves.emplace_back(leaf);
     }
@@ -59,7 +59,7 @@ template <bool kKeepRefs = false, class Tree>
 auto rebuild(const Tree& like, const Arrays& leaves, size_t start = 0) {
   return map_tree(like, [&]<class T>(const T& leaf) {
     if constexpr (kKeepRefs && std::same_as<T, Ref>) {
-      return Ref::from_leaf(leaves.at(start++), leaf);
+      return ref_of(leaves.at(start++), leaf);
     } else {
       return leaves.at(start++);
     }

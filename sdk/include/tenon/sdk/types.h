@@ -37,4 +37,12 @@ using ffi::uint32;
 using ffi::uint64;
 using ffi::uint8;
 
+namespace internal {
+struct Access;  // The SDK's own way into its handles.
+struct CheckpointImpl;
+struct ModelImpl;
+struct RefImpl;
+struct SessionImpl;
+}  // namespace internal
+
 }  // namespace tenon

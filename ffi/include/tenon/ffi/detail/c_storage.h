@@ -39,7 +39,7 @@ auto visit_plain(const Type& type, Visitor visit) {
       if (bits <= 16) return bits <= 8 ? visit(uint8_t{}) : visit(uint16_t{});
       return bits <= 32 ? visit(uint32_t{}) : visit(uint64_t{});
     case TENON_FLOAT:
-      if (bits < 32) throw Error("TypeError", "C has no type for " + type.to_string());
+      if (bits < 32) throw Error("TypeError", "C has no type for " + type.str());
       return bits == 32 ? visit(float{}) : visit(double{});
     case TENON_DTYPE:
       return visit(DLDataType{});

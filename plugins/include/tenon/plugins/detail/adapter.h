@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "tenon/ffi/function.h"
 #include "tenon/plugins/backend.h"
 #include "tenon/plugins/vocabulary.h"
 
@@ -13,6 +14,14 @@ namespace tenon::plugins {
 namespace detail {
 
 [[gnu::visibility("hidden")]] inline std::atomic<const TenonHost*> current_host;
+
+// Makes the views that only the host's calls may make.
+struct Access {
+  template <class View, class... Parts>
+  static View make(Parts&&... parts) {
+    return View(std::forward<Parts>(parts)...);
+  }
+};
 
 template <class Body>
 int guarded(TenonValue* error, Body body) noexcept {
@@ -36,11 +45,14 @@ struct PointerArray {
 };
 
 inline TenonOperation to_abi(const Operation& operation) {
+  if (!operation.effects.empty() && std::ssize(operation.effects) != operation.operand_count) {
+    throw Error("ValueError", operation.name + " must have an effect for each operand, or none");
+  }
   const auto infer = [](const void* self, TenonInference* host, TenonValue* error) {
     return guarded(error, [&] {
       const auto& custom = *static_cast<const Operation*>(self);
       if (!custom.shape_rule) throw Error("ValueError", custom.name + " has no shape rule");
-      Inference inference(*host);
+      auto inference = Access::make<Inference>(*host);
       custom.shape_rule(inference);
     });
   };
@@ -53,7 +65,7 @@ inline TenonOperation to_abi(const Operation& operation) {
 }
 
 inline TenonDevice to_abi(const Device& device) {
-  return {sizeof(TenonDevice), device.name.c_str(), device.memory, device.score};
+  return {sizeof(TenonDevice), device.name.c_str(), device.memory, device.score, 0};
 }
 
 // The result points into `items`.
@@ -69,14 +81,22 @@ inline void hand_over(Region region, const TenonGraph& graph, TenonRegion& to) {
     std::function<void(const Call&)> run;
     int input_count;
   };
-  for (const int input : region.absorbed) to.absorbed[input] = 1;
+  for (const int input : region.absorbed) {
+    if (input < 0 || input >= graph.input_count) {
+      throw Error("ValueError", "Region::absorbed must hold positions in Graph::inputs");
+    }
+    to.absorbed[input] = 1;
+  }
   const auto call = [](void* self, const TenonValue* arguments, int32_t, TenonValue* result) {
     const auto& compiled = *static_cast<const Compiled*>(self);
-    return guarded(result, [&] { compiled.run(Call(arguments, compiled.input_count)); });
+    return guarded(result,
+                   [&] { compiled.run(Access::make<Call>(arguments, compiled.input_count)); });
   };
-  to.function = ffi::detail::construct(
-      tenon_function_new, "region", +call, new Compiled{std::move(region.run), graph.input_count},
-      +[](void* self) { delete static_cast<Compiled*>(self); });
+  to.function =
+      ffi::Value(ffi::Function::from_c("region", call,
+                                       new Compiled{std::move(region.run), graph.input_count},
+                                       [](void* self) { delete static_cast<Compiled*>(self); }))
+          .release();
 }
 
 template <class Backend>
@@ -102,7 +122,7 @@ struct [[gnu::visibility("hidden")]] Adapter {
   static int open(int32_t device, const TenonOption* options, int32_t count, void** context,
                   TenonValue* error) {
     return guarded(error, [&] {
-      *context = new Context(device, Options({options, options + count}));
+      *context = new Context(device, Access::make<Options>(std::span(options, count)));
     });
   }
 
@@ -169,6 +189,7 @@ struct [[gnu::visibility("hidden")]] Adapter {
     plugin.struct_size = sizeof(TenonPlugin);
     plugin.abi_major = TENON_ABI_MAJOR;
     plugin.abi_minor = TENON_ABI_MINOR;
+    static_assert(kVocabularyVersion == TENON_VOCABULARY_VERSION);
     plugin.vocabulary_version = kVocabularyVersion;
     plugin.name = description->name.c_str();
     plugin.version = description->version.c_str();

@@ -222,6 +222,10 @@ static inline int tenon_value_copy(const TenonValue* value, TenonValue* result) 
     case TENON_TENSOR_VIEW:
       return tenon_fail("TypeError", "a borrowed tensor cannot be kept; pass an owned one", result);
     default:
+      if (value->tag >= TENON_STRING_VIEW && value->tag < TENON_FIRST_OBJECT) {
+        return tenon_fail("TypeError", "a borrowed value of a later version cannot be kept",
+                          result);
+      }
       if (value->tag >= TENON_FIRST_OBJECT) tenon_object_retain(value->as.object);
       *result = *value;
       return 0;
