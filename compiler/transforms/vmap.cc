@@ -4,6 +4,7 @@
 
 #include "compiler/ir/captures.h"
 #include "compiler/ops/control.h"
+#include "compiler/ops/directives.h"
 #include "compiler/ops/refs.h"
 #include "compiler/ops/transform_rules.h"
 #include "compiler/transforms/dependence.h"
@@ -154,13 +155,46 @@ class Batcher {
 
   Values select_branch(const Node& node) {
     const Value predicate = rewriter_.value(node.operands[0]);
-    Values results = replay_branch(node, 0);
-    const Values otherwise = replay_branch(node, 1);
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Value each = reshape(predicate, prepended(size_, Shape(results[i].rank() - 1, 1)));
-      results[i] = select(each, results[i], otherwise[i]);
-    }
+    Values results = replay_for(predicate, node, 0);
+    const Values otherwise = replay_for(~predicate, node, 1);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = select_instances(predicate, results[i], otherwise[i]);
     return results;
+  }
+
+  Value select_instances(Value chosen, Value a, Value b) const {
+    return select(reshape(chosen, prepended(size_, Shape(a.rank() - 1, 1))), a, b);
+  }
+
+  // The instances that do not take the branch run it on the values of one that does. On their own
+  // values its derivative might be NaN, which a cotangent of zero would not cancel.
+  Values replay_for(Value takers, const Node& node, int side) {
+    bool needs_everyone = false;
+    for_each_node(node.regions[side], [&](const Node& inner) { needs_everyone |= is_ours(inner); });
+    if (needs_everyone) return replay_branch(node, side);
+
+    const Value ones = convert(takers, abstract::int32);
+    const auto with_stand_ins = [&] {
+      const ValueIds used = is_batched_.among(captures(node.regions[side]));
+      const Values own = rewriter_.values(used);
+      for (size_t i = 0; i < used.size(); ++i) {
+        const Value stand_in = gather(stop_gradient(own[i]), {argmax(ones, 0)}, 0);
+        rewriter_.map(used[i], select_instances(takers, own[i], stand_in));
+      }
+      Values results = replay_branch(node, side);
+      for (size_t i = 0; i < used.size(); ++i) rewriter_.map(used[i], own[i]);
+      return results;
+    };
+    const auto zeros = [&] {
+      Values results;
+      for (const ValueId id : node.results) {
+        const Tensor type = rewriter_.type(rewriter_.info(id).type).as<Tensor>();
+        results.push_back(full(builder_, prepended(size_, type.shape()), 0, type.dtype()));
+      }
+      return results;
+    };
+    return cond(less(scalar_like(ones, 0), squeeze(reduce_sum(ones, {0}), {0})), with_stand_ins,
+                zeros);
   }
 
   Values repeat(const Loop& loop) {

@@ -170,3 +170,17 @@ def test_a_carried_number_takes_the_dtype_that_the_body_gives_it():
     assert total.dtype == np.float64
     assert_close(total, X[0].sum())
     assert_close(tenon.while_loop(lambda x: x < 3, lambda x: x + X[0, 0] ** 0, 0), 3)
+
+
+@pytest.mark.parametrize("values", [[4.0, -1.0, 9.0], [-4.0, -1.0], [4.0], []])
+def test_a_branch_that_an_instance_does_not_take_adds_no_nan_to_a_gradient(values):
+    def total(scale, v):
+        def one(x):
+            return tenon.cond(x > 0, lambda: tnp.sqrt(scale * x), lambda: scale * x)
+
+        return tenon.vmap(one)(v).sum()
+
+    v = np.float32(values)
+    for_scale, for_v = tenon.grad(total, (0, 1))(np.float32(1), v)
+    assert_close(for_scale, np.where(v > 0, np.sqrt(abs(v)) / 2, v).sum())
+    assert_close(for_v, np.where(v > 0, 0.5 / np.sqrt(abs(v)), 1))
