@@ -130,9 +130,16 @@ class HostNumber(Symbolic):
         if any(isinstance(each, Size) for each in operands):
             return function(*(x.look() if isinstance(x, HostNumber) else x for x in operands))
         script = self._live().script
-        value = function(*(x._value if isinstance(x, HostNumber) else x for x in operands))
+        try:
+            value = function(*(x._value if isinstance(x, HostNumber) else x for x in operands))
+        except Exception:  # The function may catch it, and so go a way that only these values take.
+            for each in operands:
+                looked(each)
+            raise
         names = (x.variable if isinstance(x, HostNumber) else script.constant(x) for x in operands)
         variable = script.read(f"{script.constant(function)}({', '.join(names)})")
+        if function is operator.pow:  # Its type depends on the operands' signs.
+            script.guard(f"type({variable}) is {script.constant(type(value))}")
         result = HostNumber(self._tracer, value, variable)
         return result if type(value) in (int, float) else result.look()
 

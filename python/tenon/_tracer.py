@@ -13,6 +13,7 @@ import numpy as np
 from tenon._arrays import Array, Ref, Tensor
 from tenon._containers import DictProxy, ListProxy, Proxy, SetProxy
 from tenon._context import context, leak, refusal
+from tenon._fixed import FixedAttributes
 from tenon._journal import Container, Journal
 from tenon._native import private
 from tenon._numbers import HostNumber, Symbolic
@@ -42,6 +43,7 @@ class Tracer:
         self.journal = Journal(self)
         self.shadows = Shadows(self)
         self.ownership = Ownership()
+        self.fixed = FixedAttributes()
         self._follows_host = follows_host
         self._by_source: dict[str, Any] = {}
         self._seen: dict[int, tuple[str, Any]] = {}
@@ -53,7 +55,9 @@ class Tracer:
         outer, context.tracer = context.tracer, self
         try:
             yield
+            self.fixed.require_unchanged()
         finally:
+            self.fixed.undo()
             context.tracer = outer
             self.journal.close()
 
@@ -153,7 +157,17 @@ class Tracer:
             variable = self.script.read(source)
             known = self.recall(value, variable)
             self._by_source[source] = self._stand_in(value, variable) if known is ABSENT else known
+            self._watch_attributes(value, self._by_source[source])
         return self._by_source[source]
+
+    def _watch_attributes(self, original: Any, stand_in: Any) -> None:
+        cls = type(stand_in)
+        if stand_in is not original and cls in (types.FunctionType, functools.partial):
+            self.fixed.watch(stand_in)
+        elif is_proxy(stand_in) or issubclass(cls, type):
+            for base in (cls if is_proxy(stand_in) else stand_in).__mro__:
+                if "_tenon_link" in vars(base) or self.ownership.owns_class(base):
+                    self.fixed.watch(base)
 
     def _stand_in(self, value: Any, variable: str) -> Any:
         cls, script = type(value), self.script

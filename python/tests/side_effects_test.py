@@ -309,3 +309,30 @@ def test_a_change_to_a_set_is_refused_with_the_users_line(change):
 def test_a_numpy_integer_picks_from_a_list_in_each_call():
     pick = tenon.jit(lambda items, i: items[i] * 2)
     assert [pick([X, -X], i).tolist() for i in np.arange(2)] == [[2, 4], [-2, -4]]
+
+
+@pytest.mark.parametrize("divide", [lambda n: 1 / n, lambda n: 1 // n + 0.5, lambda n: n**-1])
+def test_an_exception_that_one_number_raised_is_not_kept_for_others(divide):
+    @tenon.jit
+    def function(x, n):
+        try:
+            return x * divide(n)
+        except ZeroDivisionError:
+            return x * 0
+
+    assert [function(X, n).tolist() for n in (0, 2, 0)] == [[0, 0], [0.5, 1], [0, 0]]
+
+
+class Counted:
+    count = 0
+
+
+@pytest.mark.parametrize(
+    "owner",
+    [lambda _: Counted, lambda _: scaled, type, lambda instance: instance.__class__],
+)
+def test_setting_an_attribute_of_a_class_or_a_function_is_refused(owner):
+    with pytest.raises(tenon.TraceError, match=r"\.count is an attribute of a class or a function"):
+        tenon.jit(lambda instance: setattr(owner(instance), "count", 1))(Counted())
+    assert (Counted.count, vars(scaled)) == (0, {})
+    assert tenon.jit(lambda instance: instance.count)(Counted()) == 0
