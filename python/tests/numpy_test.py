@@ -39,6 +39,7 @@ CASES = [
     ("moveaxis", CUBE, 0, -1), ("squeeze", X[None, :, :1]), ("broadcast_to", X, (2, 3, 4)),
     ("concatenate", [X, Y], 1), ("stack", [X, Y], -1), ("split", X, 2, 1), ("split", X, [1, 3], 1),
     ("take", X, [2, 0], 1), ("take", X, [7]), ("take_along_axis", X, X.argsort(0), 0),
+    ("roll", X, (1, 2), (0, 0)), ("roll", X, 1, (0, 1)), ("triu", X[0]), ("tril", X[0], 1),
     ("roll", X, 1, 1), ("roll", X, -5), ("repeat", X, 2, 0), ("tile", X, (2, 1, 2)), ("tile", X, 2),
     ("pad", X, 1), ("pad", X, ((0, 1), (2, 0))), ("tril", CUBE, 1), ("triu", X, -1),
     ("dot", CUBE, CUBE.swapaxes(1, 2)), ("matmul", X[0], Y.T), ("tensordot", CUBE, CUBE, ([0, 2], [0, 2])),

@@ -35,7 +35,8 @@ def transpose(x: Any, axes: Any = None) -> Any:
 @operation
 def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
     order = list(range(asarray(x).ndim))
-    order[axis1], order[axis2] = order[axis2], order[axis1]
+    first, second = (normalize_axis_index(int(each), len(order)) for each in (axis1, axis2))
+    order[first], order[second] = second, first
     return transpose(x, order)
 
 
@@ -104,8 +105,16 @@ def take_along_axis(x: Any, indices: Any, axis: int = -1) -> Any:
 
 
 @operation
-def roll(x: Any, shift: Any, axis: int | None = None) -> Any:
+def roll(x: Any, shift: Any, axis: Any = None) -> Any:
     x = asarray(x)
+    if isinstance(shift, list | tuple) or isinstance(axis, list | tuple):
+        count = len(shift if isinstance(shift, list | tuple) else axis)
+        both = (
+            each if isinstance(each, list | tuple) else [each] * count for each in (shift, axis)
+        )
+        for pair in zip(*both, strict=True):
+            x = roll(x, *pair)
+        return x
     length = x.size if axis is None else x.shape[axis]
     return reshape(take(x, (arange(length) - shift) % length, axis), x.shape)
 
@@ -130,6 +139,8 @@ def tile(x: Any, reps: Any) -> Any:
 
 @operation
 def pad(x: Any, pad_width: Any, *, constant_values: Any = 0) -> Any:
+    if isinstance(constant_values, list | tuple):
+        raise make_error("TypeError", "pad takes one constant for all sides\n  pad each in turn")
     x = asarray(x)
     widths = pad_width if isinstance(pad_width, list | tuple) else [pad_width]
     pairs = [
@@ -150,15 +161,21 @@ def diagonal(x: Any) -> Any:
     return view_of(x, moveaxis(x[positions, positions], 0, -1))
 
 
+def _as_matrices(x: Any) -> Any:
+    """As in NumPy, a vector stands for the square matrix that has it in each row."""
+    x = asarray(x)
+    return broadcast_to(x, (x.shape[0], x.shape[0])) if x.ndim == 1 else x
+
+
 @operation
 def tril(x: Any, k: int = 0) -> Any:
-    x = asarray(x)
+    x = _as_matrices(x)
     return where(arange(x.shape[-2])[:, None] + k >= arange(x.shape[-1]), x, zeros_like(x))
 
 
 @operation
 def triu(x: Any, k: int = 0) -> Any:
-    return swapaxes(tril(swapaxes(x, -1, -2), -k), -1, -2)
+    return swapaxes(tril(swapaxes(_as_matrices(x), -1, -2), -k), -1, -2)
 
 
 @operation
