@@ -1,5 +1,6 @@
 """`seeds.py FOLDER` writes a folder of first inputs for each of the fuzzer's readers."""
 
+import ast
 import re
 import shutil
 import sys
@@ -22,6 +23,18 @@ for program in (*Path("tests/compat").glob("*.tn"), *Path("examples").glob("*.tn
 (folders["text"] / "manual").write_text(
     re.findall(r"```tn\n(.*?)```", Path("docs/language.md").read_text(), re.S)[0]
 )
+
+for test in Path("tests").glob("*/*_test.py"):
+    for node in ast.walk(ast.parse(test.read_text())):
+        if (
+            isinstance(node, ast.Constant)
+            and isinstance(text := node.value, str)
+            and "fn main" in text
+        ):
+            whole = text if text.startswith("tenon") else f"tenon 1\n{text}"
+            (folders["text"] / f"{test.stem}-{node.lineno}").write_bytes(
+                whole.encode(errors="replace")
+            )
 
 values = np.arange(6, dtype=">f4").reshape(2, 3).T
 np.save(folders["tensors"] / "a.npy", values)
