@@ -1,6 +1,7 @@
 #include "cli/input_arguments.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <filesystem>
 #include <random>
@@ -56,8 +57,33 @@ NamedTensor pick(std::vector<NamedTensor> tensors, const InputFile& file) {
        file.name);
 }
 
-std::map<std::string, Dim> parse_sizes(const std::vector<std::string>& arguments,
-                                       const Model& model) {
+// The list of which `name` is an item, as in NAME.0, or else the input of that name.
+std::vector<Port>::const_iterator find_port(const std::vector<Port>& ports, std::string_view name) {
+  const auto exact = std::ranges::find(ports, name, &Port::name);
+  if (exact != ports.end()) return exact;
+  const auto list = std::ranges::find(ports, name.substr(0, name.rfind('.')), &Port::name);
+  return list != ports.end() && list->is_list ? list : ports.end();
+}
+
+// NAME.0, NAME.1 and so on become one input. An empty vector stands for an empty list.
+void gather_lists(Inputs& inputs, const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    if (!port.is_list) continue;
+    const auto whole = inputs.find(port.name);
+    if (whole != inputs.end() &&
+        !std::ranges::equal(whole->second.as<Tensor>().shape(), std::array{0})) {
+      fail("TypeError", "input \"{0}\" is a list\n  name its items {0}.0, {0}.1 and so on",
+           port.name);
+    }
+    std::vector<Value> items;
+    while (auto item = inputs.extract(fmt::format("{}.{}", port.name, items.size())))
+      items.push_back(std::move(item.mapped()));
+    if (whole != inputs.end() || !items.empty())
+      inputs[port.name] = ffi::Array(ffi::ValueSpan(items));
+  }
+}
+
+std::vector<std::string> symbols_of(const Model& model) {
   std::vector<std::string> symbols;
   for (const Port& port : model.inputs()) {
     for (const Dim& size : port.shape.value_or(Shape())) {
@@ -66,13 +92,17 @@ std::map<std::string, Dim> parse_sizes(const std::vector<std::string>& arguments
       }
     }
   }
+  return symbols;
+}
+
+std::map<std::string, Dim> parse_sizes(const std::vector<std::string>& arguments,
+                                       const std::vector<std::string>& symbols) {
   std::map<std::string, Dim> sizes;
-  for (const std::string& symbol : symbols) sizes[symbol] = 1;
   for (const auto& [name, text] : split_pairs(arguments, "--dim")) {
     int64_t size = -1;
     const char* end = std::from_chars(text.data(), text.data() + text.size(), size).ptr;
     if (*end || size < 0) throw UsageError("--dim takes a size, not \"" + text + "\"");
-    if (!sizes.contains(name)) {
+    if (!std::ranges::count(symbols, name)) {
       fail("KeyError", "the model has no size \"{}\"; its sizes are {}", name,
            internal::quoted_names(symbols));
     }
@@ -114,7 +144,7 @@ Inputs InputArguments::read(const Model& model) const {
     const InputFile file = parse_file(argument, ports);
     auto tensors = read_file(file.path, [&](std::string_view stored, size_t position) {
       const std::string_view name = file.name.empty() ? stored : file.name;
-      const auto port = !name.empty() ? std::ranges::find(ports, name, &Port::name)
+      const auto port = !name.empty() ? find_port(ports, name)
                         : by_position ? free_port(position)
                                       : ports.end();
       return port == ports.end() ? std::nullopt : std::optional(port->dtype);
@@ -136,22 +166,33 @@ Inputs InputArguments::read(const Model& model) const {
   };
   for (const std::string& argument : files_) add_file(argument, false);
   for (const std::string& argument : nameless) add_file(argument, true);
+  gather_lists(inputs, ports);
   return inputs;
 }
 
 Inputs InputArguments::read_or_invent(const Model& model) const {
   Inputs inputs = read(model);
-  std::map<std::string, Dim> sizes = parse_sizes(sizes_, model);
+  const std::vector<std::string> symbols = symbols_of(model);
+  const std::map<std::string, Dim> asked = parse_sizes(sizes_, symbols);
+  std::map<std::string, Dim> sizes = asked;
+  for (const std::string& symbol : symbols) sizes.emplace(symbol, 1);
   for (const Port& port : model.inputs()) {
-    if (!inputs.contains(port.name) || !port.shape) continue;
+    if (!inputs.contains(port.name) || !port.shape || port.is_list) continue;
     const auto given = inputs.at(port.name).as<Tensor>();
     for (size_t axis = 0; axis < std::min(given.rank(), port.shape->size()); ++axis) {
-      if (const auto symbol = (*port.shape)[axis].as_symbol()) sizes[*symbol] = given.shape()[axis];
+      const std::optional<std::string> symbol = (*port.shape)[axis].as_symbol();
+      if (!symbol) continue;
+      const Dim size = given.shape()[axis];
+      if (asked.contains(*symbol) && asked.at(*symbol) != size) {
+        fail("ValueError", "--dim makes {} {}, but it is {} in input \"{}\"", *symbol,
+             asked.at(*symbol).str(), size.str(), port.name);
+      }
+      sizes[*symbol] = size;
     }
   }
   for (const Port& port : model.inputs()) {
     if (inputs.contains(port.name) || port.has_default || port.is_optional) continue;
-    if (!port.shape || port.is_sequence) {
+    if (!port.shape || port.is_list) {
       fail("TypeError", "input \"{}\" is {}, which cannot be made up; give it with -i", port.name,
            port.type());
     }

@@ -25,6 +25,11 @@ CLI::Option* add_flag(CLI::App& parser, const Flag& flag, T& target) {
   } else if constexpr (std::is_same_v<T, int>) {
     return parser.add_option(flag.names, target, flag.help)
         ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  } else if constexpr (std::is_same_v<T, std::optional<uint64_t>>) {
+    const auto unsigned_only = [](const std::string& text) {
+      return text.starts_with('-') ? "it must not be negative" : "";
+    };
+    return parser.add_option(flag.names, target, flag.help)->check(unsigned_only);
   } else {
     return parser.add_option(flag.names, target, flag.help)->allow_extra_args(false);
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <climits>
+#include <nlohmann/json.hpp>
 
 #include "cli/display.h"
 #include "cli/model_arguments.h"
@@ -11,6 +12,7 @@
 namespace tenon::cli {
 namespace {
 
+using Json = nlohmann::ordered_json;
 using plugins::Candidate;
 
 struct ListArguments {
@@ -18,34 +20,27 @@ struct ListArguments {
   bool json = false;
 };
 
-template <class Range, class Describe>
-std::string json_list(const Range& items, Describe describe) {
-  std::vector<std::string> parts;
-  for (const auto& item : items) parts.push_back(describe(item));
-  return fmt::format("[{}]", fmt::join(parts, ", "));
-}
-
 std::span<const TenonOperation* const> operations_of(const TenonPlugin& plugin) {
   return {plugin.operations, static_cast<size_t>(plugin.operation_count)};
 }
 
-std::string as_json(const Candidate& candidate) {
-  const std::string path = json_string(candidate.path);
+Json as_json(const Candidate& candidate) {
+  Json json = {{"path", candidate.path}, {"usable", candidate.usable()}};
   if (!candidate.usable()) {
-    return fmt::format(R"({{"path": {}, "usable": false, "problem": {}}})", path,
-                       json_string(candidate.problem));
+    json["problem"] = candidate.problem;
+    return json;
   }
   const TenonPlugin& plugin = candidate.plugin;
-  const auto device = [](const TenonDevice& each) {
-    return fmt::format(R"({{"name": {}, "score": {}}})", json_string(each.name), each.score);
-  };
-  const auto operation = [](const TenonOperation* each) { return json_string(each->name); };
-  return fmt::format(R"({{"path": {}, "usable": true, "name": {}, "version": {}, "abi": "{}.{}", )"
-                     R"("vocabulary": {}, "devices": {}, "operations": {}}})",
-                     path, json_string(plugin.name), json_string(plugin.version), plugin.abi_major,
-                     plugin.abi_minor, plugin.vocabulary_version,
-                     json_list(candidate.devices, device),
-                     json_list(operations_of(plugin), operation));
+  json["name"] = plugin.name;
+  json["version"] = plugin.version;
+  json["abi"] = fmt::format("{}.{}", plugin.abi_major, plugin.abi_minor);
+  json["vocabulary"] = plugin.vocabulary_version;
+  json["devices"] = json["operations"] = Json::array();
+  for (const TenonDevice& device : candidate.devices)
+    json["devices"].push_back({{"name", std::string(device.name)}, {"score", device.score}});
+  for (const TenonOperation* operation : operations_of(plugin))
+    json["operations"].push_back(operation->name);
+  return json;
 }
 
 void print(const Candidate& candidate) {
@@ -69,8 +64,10 @@ void print(const Candidate& candidate) {
 int list(const ListArguments& arguments) {
   const plugins::Discovery found = plugins::discover(arguments.paths);
   if (arguments.json) {
-    fmt::print("{{\"searched\": {}, \"plugins\": {}}}\n", json_list(found.searched, json_string),
-               json_list(found.candidates, as_json));
+    Json json = {{"searched", found.searched}, {"plugins", Json::array()}};
+    for (const Candidate& candidate : found.candidates)
+      json["plugins"].push_back(as_json(candidate));
+    fmt::print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return 0;
   }
   for (const Candidate& candidate : found.candidates) print(candidate);

@@ -20,7 +20,7 @@ struct Arguments {
   std::string output, load_state, save_state;
 };
 
-// A sequence's items are NAME.0, NAME.1 and so on. An optional that is absent gives nothing.
+// A list's items are NAME.0, NAME.1 and so on. An optional that is absent gives nothing.
 void flatten(const std::string& name, ffi::ValueView value,
              std::vector<formats::NamedTensor>& flat) {
   if (value.is<Tensor>()) flat.push_back({name, value.as<Tensor>()});

@@ -7,12 +7,14 @@
 
 #include "cli/display.h"
 #include "formats/atomic_file.h"
+#include "runtime/conformance/shell_word.h"
 #include "sdk/src/errors.h"
 
 namespace tenon::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using conformance::shell_word;
 
 // In these, {0} is the backend's name and {1} where Tenon is installed, in quotes.
 constexpr std::pair<const char*, const char*> kFiles[] = {
@@ -86,14 +88,6 @@ std::string name_after(const fs::path& folder) {
   if (name.starts_with('-')) name[0] = '_';
   if (name.empty()) internal::fail("ValueError", "the backend needs a folder with a name");
   return name;
-}
-
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
-  if (std::ranges::all_of(text, is_plain)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
 }
 
 }  // namespace

@@ -235,6 +235,8 @@ void Boundary::gather_outputs() {
     const Datum& value = frame_.values[frame_.routine.body.results[i]];
     if (!declared[i].optional) {
       outputs_.push_back(give(value));
+    } else if (value.length > 1) {
+      compiler::fail("output \"{}\" is optional, but has {} items", declared[i].name, value.length);
     } else {
       outputs_.push_back(value.length ? give(value.list()[0]) : ffi::Value());
     }

@@ -70,8 +70,13 @@ const Fusion* Lowering::fusion_after(const Node& node) const {
 }
 
 void Lowering::lower(const Node& node) {
-  plan.label("in " + node.op + (node.label.empty() ? "" : " \"" + node.label + "\""));
   const Fusion* const fusion = fusion_after(node);
+  const Node* blamed = &node;  // Of a chain, only a division can fail.
+  for (const int index : fusion ? std::span(fusion->nodes) : std::span<const int>()) {
+    const Node& link = graph.nodes[index];
+    if (link.op == "div" || link.op == "rem") blamed = &link;
+  }
+  plan.label("in " + blamed->op + (blamed->label.empty() ? "" : " \"" + blamed->label + "\""));
   if (!fusion) return find_operation(node.op)->lower(*this, node);
   // A chain, and its head, wait for its last node, by when all their operands exist.
   if (fusion->nodes.back() != graph.index_of(node)) return;

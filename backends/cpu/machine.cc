@@ -50,8 +50,10 @@ std::vector<InstructionSet> load_instruction_sets() {
     }
   }
   if (!allowed) {
-    throw ffi::Error("ValueError", "TENON_CPU_ISA is \"" + std::string(limit) +
-                                       "\"; set it to avx512, avx2 or baseline");
+    const std::string problem =
+        "TENON_CPU_ISA is \"" + std::string(limit) + "\"; set it to avx512, avx2 or baseline";
+    plugins::log_message(TENON_LOG_WARNING, "the cpu backend is off: " + problem);
+    throw ffi::Error("ValueError", problem);
   }
   if (loaded.empty()) throw ffi::Error("OSError", "none of its kernel libraries loads:" + problems);
   if (!problems.empty())

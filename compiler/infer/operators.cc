@@ -57,7 +57,10 @@ constexpr Infix kInfixes[] = {
     {">=", [](Value a, Value b) { return less_equal(b, a); }},
 };
 
-bool is_constant_scalar(const Term& term) { return term.is<Scalar>() && is_constant(term.known); }
+bool is_constant_number(const Term& term) {
+  return term.is<Scalar>() && is_constant(term.known) &&
+         term.known.as<Scalar>().dtype != abstract::boolean;
+}
 
 // What is made of literals alone is still a literal.
 Term weak_term(Value value) {
@@ -112,7 +115,7 @@ Term apply_infix(Builder& builder, std::string_view symbol, const Term& a, const
   if (left && right && infix.sizes) {
     if (const OfSizes size = infix.sizes(*left, *right)) return integer_term(*size);
   }
-  if (is_constant_scalar(a) && is_constant_scalar(b) && infix.reals) {
+  if (is_constant_number(a) && is_constant_number(b) && infix.reals) {
     return real_term(infix.reals(to_real(a), to_real(b)));
   }
   abstract::Promoted type = promoted_type(Terms{a, b});

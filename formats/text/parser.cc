@@ -249,7 +249,11 @@ class Parser {
       expect("<");
       const Nested nested(*this);
       made.parts.push_back(type());
-      expect(">");
+      if (token_.kind == Kind::kSymbol && token_.text == ">=") {  // A default follows at once.
+        token_.text = "=";
+      } else {
+        expect(">");
+      }
     } else if (head.text != "nothing") {
       lexer_.fail_at(head.place, "expected a type, such as f32[batch, 4], i64 or ref<f32[8]>");
     }

@@ -42,7 +42,7 @@ class Port:
     type: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None
-    is_sequence: bool
+    is_list: bool
     is_optional: bool
     has_default: bool
 
@@ -64,6 +64,8 @@ def _typed(port: Port, value: Any) -> Any:
         array = np.asarray(value)
     except ValueError as error:
         raise make_error("ValueError", f'input "{port.name}" is not an array: {error}') from None
+    if array.dtype.kind in "OSU":
+        raise make_error("TypeError", f'input "{port.name}" holds something that is not a number')
     is_real = "float" in port.dtype.name
     fits = array.size == 0 or (is_real and array.dtype.kind in "iuf")
     return array.astype(port.dtype) if fits else array
@@ -159,7 +161,7 @@ class Model:
         port = self._inputs.get(name)
         if port is None:
             return value
-        if port.is_sequence and isinstance(value, list | tuple):
+        if port.is_list and isinstance(value, list | tuple):
             return [_typed(port, each) for each in value]
         return value[...] if isinstance(value, Ref) else _typed(port, value)
 
@@ -172,7 +174,7 @@ class Model:
         self, inputs: Mapping[str, Any], state: Mapping[str, Ref] | None = None
     ) -> dict[str, Any]:
         """Runs as a part of a traced function, on the refs of `initial_state` if it has state."""
-        given = {name: operand(value) for name, value in inputs.items()}
+        given = {name: operand(value) for name, value in inputs.items() if value is not None}
         outputs = private.call(self._handle, given, dict(state or {}))
         return {port.name: outputs[port.name] for port in self.outputs}
 
@@ -193,6 +195,11 @@ class Model:
 
     def save_onnx(self, parameters: Mapping[str, Ref], path: Path) -> None:
         """Writes the model's ONNX file again, with the contents of these refs as its weights."""
+        for name, ref in parameters.items():
+            if not isinstance(ref, Ref):
+                raise make_error(
+                    "TypeError", f'parameter "{name}" must be a Ref: tenon.Ref(x) makes one'
+                )
         private.save_onnx(self._handle, dict(parameters), path)
 
     def __repr__(self) -> str:

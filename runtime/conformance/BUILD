@@ -12,11 +12,13 @@ tenon_library(
             "conformance.h",
             "draft.h",
             "driver.cc",
+            "shell_word.h",
         ],
     ),
     hdrs = [
         "conformance.h",
         "draft.h",
+        "shell_word.h",
     ],
     copts = ["-O1"],
     visibility = [

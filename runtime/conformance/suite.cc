@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "runtime/conformance/guarded.h"
+#include "runtime/conformance/shell_word.h"
 #include "runtime/conformance/trial.h"
 #include "runtime/custom_operation.h"
 #include "runtime/environment.h"
@@ -133,13 +134,6 @@ void reporting(const Options& options, Ledger& ledger, Body body) {
   }
 }
 
-std::string quoted(const std::string& word) {
-  if (word.find_first_of(" \t\n'\"\\$`&|;<>()*?[]{}#~!") == std::string::npos) return word;
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return text + "'";
-}
-
 void run_on_plugin(const Options& options, Ledger& ledger) {
   const bool resumed = ledger.failures > 0;
   ledger.name = "";
@@ -197,9 +191,9 @@ void report_failure(const Options& options, Ledger& ledger, std::string_view wha
     std::string flags = options.device ? fmt::format(" --device {}", options.device) : "";
     if (options.cases > Options().cases) flags += fmt::format(" --cases {}", options.cases);
     for (const auto& [option, value] : options.backend_options)
-      flags += " --backend-option " + quoted(option + "=" + value);
+      flags += " --backend-option " + shell_word(option + "=" + value);
     fmt::print("FAILED {}: {}\n{}  to repeat: tenon plugins check {} --only {}{}\n", name, what,
-               ledger.scene.text(), quoted(options.plugin), quoted(name), flags);
+               ledger.scene.text(), shell_word(options.plugin), shell_word(name), flags);
   }
   std::fflush(stdout);
 }

@@ -20,7 +20,7 @@ Value describe(const Port& port) {
              {"type", port.type()},
              {"dtype", port.dtype == DType() ? Value() : Value(port.dtype)},
              {"shape", port.shape ? Value(sizes) : Value()},
-             {"is_sequence", port.is_sequence},
+             {"is_list", port.is_list},
              {"is_optional", port.is_optional},
              {"has_default", port.has_default}};
 }

@@ -21,6 +21,10 @@ Options checked(Options options) {
          options.precision);
   }
   if (!(options.timeout >= 0)) fail("ValueError", "timeout must be a number of seconds");
+  for (const std::string& path : options.plugin_paths) {
+    if (std::error_code error; !std::filesystem::exists(path, error))
+      fail("OSError", "there is no plugin file or folder \"{}\"", path);
+  }
   return options;
 }
 

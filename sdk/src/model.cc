@@ -14,7 +14,7 @@ Port port_of(std::string name, compiler::Type type, bool is_optional) {
   Port port{.name = std::move(name), .is_optional = is_optional};
   if (const auto* ref = type.get_if<abstract::Ref>()) type = compiler::Type(ref->contents);
   for (int depth = 0; type.is<abstract::List>(); ++depth) {
-    port.is_sequence = depth > 0 || !is_optional;
+    port.is_list = depth > 0 || !is_optional;
     type = compiler::Type(type.as<abstract::List>().element);
   }
   if (const auto* tensor = type.get_if<abstract::Tensor>()) {
@@ -47,7 +47,7 @@ StatePairs::StatePairs(const char* rule) : automatic(rule == std::string_view("a
 std::string Port::type() const {
   std::string text = dtype == DType() ? "?" : std::string(abstract::name(dtype));
   if (dtype != DType()) text += shape ? abstract::str(*shape) : "[...]";
-  if (is_sequence) text = "sequence<" + text + ">";
+  if (is_list) text = "list<" + text + ">";
   return is_optional ? "optional<" + text + ">" : text;
 }
 

@@ -20,7 +20,7 @@ compiler::Value argument_for(Trace& trace, const compiler::Input& input, const c
   const auto found = given.find(input.name);
   const auto* list = type.get_if<abstract::List>();
   if (list && !(input.optional && list->element.is<abstract::Tensor>())) {
-    compiler::fail("input \"{}\" is a sequence, which a traced function cannot pass", input.name);
+    compiler::fail("input \"{}\" is a list, which a traced function cannot pass", input.name);
   }
   if (found == given.end()) {
     if (list) return list_empty(trace.builder(), list->element);

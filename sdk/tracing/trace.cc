@@ -114,7 +114,7 @@ Ref Trace::add_argument(const Ref& example) {
 }
 
 Array Trace::add_input(const Port& port) {
-  if (!port.shape || port.is_sequence || port.is_optional) {
+  if (!port.shape || port.is_list || port.is_optional) {
     fail("TraceError", "input \"{}\" must be a tensor with a shape", port.name);
   }
   return array(add_slot({port.name}, {abstract::Tensor(supported(port.dtype), *port.shape)}));

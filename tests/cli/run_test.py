@@ -134,6 +134,9 @@ def test_bench_gives_json():
     figures = json.loads(tenon("bench", MODEL, "--dim", "batch=5", "--seconds", 0.05, "--json"))
     assert min(figures["median_ms"], figures["load_ms"], figures["peak_rss_mb"]) > 0
     assert 'its sizes are "batch"' in tenon("bench", MODEL, "--dim", "rows=5", status=1)
+    assert "but it is 1 in input" in tenon(
+        "bench", MODEL, "--dim", "batch=5", "-i", SEVEN, status=1
+    )
 
 
 def test_check_reports_every_fault_under_the_models_own_names():
@@ -156,3 +159,22 @@ def test_explain_shows_each_section_and_keeps_names_as_text():
     ]
     assert "\x1b" not in printed
     assert name in [each.text for each in ElementTree.parse("graph.svg").iter()]
+
+
+def test_a_list_is_given_item_by_item(folder):
+    (folder / "p.tn").write_text("tenon 1\nfn main(l: list<i32[?]>) { len(l), l }")
+    for name, text in {
+        "two": '{"l.1": [3], "l.0": [1, 2]}',
+        "none": '{"l": []}',
+        "bare": '{"l": [1]}',
+    }.items():
+        (folder / f"{name}.json").write_text(text)
+    assert "l.1: i32[1] = [3]" in tenon("run", "p.tn", "-i", "two.json")
+    assert "= 0" in tenon("run", "p.tn", "-i", "none.json")
+    assert "name its items l.0" in tenon("run", "p.tn", "-i", "bare.json", status=1)
+    assert "list<i32[?]>" in tenon("check", "p.tn")
+
+
+def test_options_that_can_have_no_effect_are_refused():
+    assert "negative" in tenon("check", MODEL, "--memory-budget=-1", status=2)
+    assert "nowhere.so" in tenon("check", MODEL, "--plugin-path", "nowhere.so", status=1)

@@ -30,6 +30,8 @@ MEANINGS = {
     "updates": ("y = x\n y -= 1\n y *= 4\n y /= 8\n r = ref(x)\n r[[0, 0]] -= 1\n r[1] *= 3\n r[...] /= 2\n y, r[...]", [[0, 0.5, 1], [-0.5, 3, 1.5]]),
     "ranges": ("range(1, 8, 3), range(n, -2, -2), range(2, 1, 2)", [[1, 4, 7], [3, 1, -1], []]),
     "masks": ("where(x > 1, x, 0), (x[:, none] * x)[x[:, none] > x]", [[0, 2, 3], [2, 3, 6]]),
+    "wide sums": ("sum(u8(x) * 80), sum(i32(x) * 700000000), true + 1", [480, 4200000000, 2]),
+    "defaults after a type": ("fn f(v: list<f32[?]>=list(x)) { v[0] }\n f()", [X]),
     "scan": ("scan(fn(sum, item) { sum + item, sum }, 0.0, x)", [6, [0, 1, 3]]),
     "counted loops": ("scan(fn(v, _) { (v[0] + v[1], v[0]), none }, (x, x), length=n * 6 + 1)[0][1] / x", [[6765] * 3]),
     "recursion": ("fn factorial(k) { if k <= 1 { 1 } else { k * factorial(k - 1) } }\n factorial(i64(x[2]) + 2)", [120]),
@@ -58,6 +60,7 @@ def test_a_program_means_what_it_says_and_survives_printing(body, expected, tmp_
     [
         ("x + ", r"expected a value"),
         ("y", r"3:1.*y"),
+        ("true + true", "bool"),
         ("ref(x)", "escape"),
         ("r = ref(x)\n r = r[...] + 1\n x", "r is a ref"),
         ("y = x\n - 1\n y", "4:2.*not used"),
@@ -143,3 +146,14 @@ def test_weights_cannot_be_read_through_a_link_that_leaves_the_folder(tmp_path):
     (tmp_path / "model/w").symlink_to((tmp_path / "model/w").rename(tmp_path / "outside"))
     with pytest.raises(tenon.ModelError, match="outside"):
         tenon.load(tmp_path / "model/p.tn")
+
+
+def test_an_optional_output_holds_at_most_one_item():
+    model = load("fn main(x: f32[n]) -> (o: optional<f32[n]>) { list(x, x) }")
+    with pytest.raises(tenon.ModelError, match='"o" is optional, but has 2 items'):
+        run(model, x=X)
+
+
+def test_a_division_is_blamed_for_its_fault_even_in_a_fused_chain():
+    with pytest.raises(tenon.Error, match=r"divided by zero\s+in (div|rem)"):
+        run(load("fn main(x: i64[n], y: i64[n]) { x // y + 1 }"), x=[1], y=[0])

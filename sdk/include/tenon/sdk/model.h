@@ -52,11 +52,11 @@ struct Port {
   std::string name;
   DType dtype;                 // Void for an output that is known only after the first run.
   std::optional<Shape> shape;  // None if the rank is not known. Of a sequence, its tensors' shape.
-  bool is_sequence = false;
+  bool is_list = false;
   bool is_optional = false;  // It may be none.
   bool has_default = false;  // It may be left out.
 
-  // Such as `f32[batch, 384]` or `sequence<i64[?]>`.
+  // Such as `f32[batch, 384]` or `list<i64[?]>`.
   std::string type() const;
 };
 

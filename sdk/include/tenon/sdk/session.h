@@ -49,7 +49,8 @@ class Checkpoint {
 };
 
 // A model's state and working memory. Many sessions may share a model, but a call on a session that
-// is in use fails at once. A run that fails leaves the state as it was.
+// is in use fails at once. A run that fails leaves the state as it was. One that has been moved
+// from may only be assigned or destroyed.
 class Session {
  public:
   Session(Session&&) noexcept;
