@@ -128,8 +128,9 @@ const Buffer& Pool::take(size_t bytes, Queue& queue) {
   for (Entry& entry : entries_) {
     if (entry.buffer.use_count() > 1) continue;
     if (entry.buffer && entry.bytes >= bytes && entry.bytes / 4 <= bytes + kCacheLine) {
-      // The last other holder may have been another thread.
-      std::atomic_thread_fence(std::memory_order_acquire);
+      // The last other holder may have been another thread. Dropping a copy orders us after it, as
+      // a fence would, but TSan understands no fences.
+      Buffer(entry.buffer).reset();
       return entry.buffer;
     }
     if (!vacant) vacant = &entry;
