@@ -26,6 +26,9 @@ struct OnnxOptions {
   std::map<std::string, int> ranks;  // For a sequence or an optional, the rank of its tensors.
   std::map<std::string, compiler::Integers> shapes;
 
+  // The inputs that will be paired with outputs, and so take their first sizes from other inputs.
+  std::vector<std::string> state;
+
   // Patterns, as for a shell, of floating-point initializers that become inputs with defaults.
   std::vector<std::string> trainable;
 

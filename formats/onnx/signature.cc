@@ -27,14 +27,17 @@ bool lacks_rank(const TypeProto& type) {
 // Sizes of one name are one symbol. A size without a name is called after its input and axis.
 //
 // A merged decoder's first step passes stand-ins, of any length, for what only its other branch
-// reads. So past its first axis, such an input shares names only with others of its branch.
-Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, std::string_view branch) {
+// reads. So past its first axis, such an input shares names only with others of its branch, and
+// with state.
+Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, std::string_view branch,
+                    const std::set<std::string_view>& sizes_of_state) {
   Shape shape = type.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].constant()) continue;
     const std::string_view name = input.type.shape ? (*input.type.shape)[axis].name : "";
     const bool is_named = std::ranges::count(kPlaceholders, name) == 0;
-    const std::string suffix = branch.empty() || axis == 0 ? "" : fmt::format("_in_{}", branch);
+    const bool is_shared = branch.empty() || axis == 0 || sizes_of_state.contains(name);
+    const std::string suffix = is_shared ? "" : fmt::format("_in_{}", branch);
     shape[axis] = Dim::symbol(is_named ? fmt::format("{}{}", name, suffix)
                                        : fmt::format("{}.{}", input.name, axis));
   }
@@ -76,6 +79,10 @@ Signature::Signature(const ModelProto& model, Weights& weights, const OnnxOption
       for_one_branch_(used_by_one_branch(model.graph)) {
   std::unordered_map<std::string_view, const TensorProto*> initializers;
   for (const TensorProto& tensor : graph_.initializers) initializers[tensor.name] = &tensor;
+  for (const ValueInfoProto& input : graph_.inputs) {
+    if (!input.type.shape || !std::ranges::count(options.state, input.name)) continue;
+    for (const TypeProto::Dimension& size : *input.type.shape) sizes_of_state_.insert(size.name);
+  }
   Needs needs;
   std::unordered_set<std::string_view> names;
   for (const ValueInfoProto& input : graph_.inputs) {
@@ -120,7 +127,8 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
   if (type.is<Tensor>()) {
     const std::optional<Integers> shape = entry_of(options_.shapes, name);
     type = shape ? type.as<Tensor>().with_shape(as_dims(*shape))
-                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_[declared.name]);
+                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_[declared.name],
+                                sizes_of_state_);
   }
   if (fallback && !(type.is<Tensor>() && type.as<Tensor>().dtype() == fallback->dtype)) {
     fail("it is declared as {}, but its initializer holds {}", type.str(),

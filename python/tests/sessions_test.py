@@ -218,3 +218,18 @@ def test_any_byte_but_zero_is_true():
         program("fn main(b: bool[n]) -> (y: f32[n]) { f32(b) }").run({"b": flags})["y"].tolist()
         == [1, 0, 1] * 20
     )
+
+
+def test_state_starts_at_the_size_of_an_input_that_one_branch_reads():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+    g (float[b, s] x, float[b, s] h, bool c) => (float[b, s] next, float[b, s] y) {
+      next = Neg(h)
+      y = If(c) <then_branch = t () => (float[b, s] u) { u = Neg(h) },
+                 else_branch = e () => (float[b, s] v) { v = Add(x, h) }> }"""
+    model = tenon.load_from_memory(
+        onnx.parser.parse_model(text).SerializeToString(), state={"h": "next"}
+    )
+    assert model.session().run({"x": np.ones((2, 3), "f4"), "c": np.array(True)})["y"].shape == (
+        2,
+        3,
+    )

@@ -58,6 +58,7 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
   }
   known.seed = options_.seed;
   known.trainable = options_.trainable;
+  for (const auto& pair : options_.state.names) known.state.push_back(pair.first);
   try {
     return formats::import_onnx(source.contents, source.place, environment_, known);
   } catch (const formats::DeferredImport&) {
