@@ -81,8 +81,10 @@ void Builder::State::check_usable(const Builder& builder, const Value& value) co
   const Entry& entry = values[value.id];
   if (entry.frozen) fail("a ref is used after it was frozen\n  use the tensor that freezing gave");
   if (!entry.info.constant && !is_visible(entry.scope)) {
-    fail("{} is used outside the branch, loop or function that made it\n  return it from there",
-         value.type().str());
+    fail(
+        "{} is used outside the branch, loop or transformed function that made it\n  return it "
+        "from there",
+        value.type().str());
   }
 }
 

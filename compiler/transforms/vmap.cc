@@ -32,34 +32,55 @@ class Batcher {
         block_(block),
         name_(std::move(name)),
         size_(std::move(size)),
-        is_batched_(block, mapped,
-                    [this](const Node& node, ValueId, bool uses_batched) {
-                      return is_ours(node) ? node.is(kAxisIndex) : uses_batched;
-                    }),
+        is_batched_(dependence_on(mapped)),
         rewriter_(builder, [this](Rewriter&, const Node& node) { return step(node); }) {}
 
-  bool is_batched(ValueId id) const { return is_batched_(id); }
-
-  // The results of the block. Each has a batch axis if it `is_batched`.
-  Values run(const Values& arguments) {
-    bool is_ragged = false;
-    for_each_node(block_, [&](const Node& node) { is_ragged |= has_sizes_of_its_own(node); });
-    if (!is_ragged) return rewriter_.replay(block_, arguments);
+  void run(const Values& arguments) {
+    for_each_node(block_, [&](const Node& node) { is_ragged_ |= has_sizes_of_its_own(node); });
+    if (!is_ragged_) {
+      results_ = rewriter_.replay(block_, arguments);
+      return;
+    }
 
     for (size_t i = 0; i < arguments.size(); ++i)
       rewriter_.map(block_.parameters[i], arguments[i], block_.binds);
-    Values results =
-        in_a_loop(block_.parameters, [&](Rewriter& one) { return one.replay(block_); });
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (!is_batched_(block_.results[i]))
-        results[i] = squeeze(slice_axis(results[i], 0, 0, 1), {0});
-    }
-    return results;
+    results_ = in_a_loop(block_.parameters, [&](Rewriter& one) { return one.replay(block_); });
+    is_batched_ =
+        dependence_on(joined(is_batched_.among(block_.parameters), made_from_inner_sizes()));
+  }
+
+  // A result of the block for each instance, along a first axis.
+  Value stacked(size_t i) const {
+    return is_ragged_ || is_batched_(block_.results[i]) ? results_[i] : lift(results_[i]);
+  }
+
+  // The one value that a result has for all instances, or nothing if they may differ.
+  Value shared(size_t i) const {
+    if (is_batched_(block_.results[i])) return {};
+    return is_ragged_ ? squeeze(slice_axis(results_[i], 0, 0, 1), {0}) : results_[i];
+  }
+
+ private:
+  Dependence dependence_on(const ValueIds& sources) const {
+    return {block_, sources, [this](const Node& node, ValueId, bool uses_batched) {
+              return is_ours(node) ? node.is(kAxisIndex) : uses_batched;
+            }};
+  }
+
+  // Through a size that is found inside the block, these may depend on the instance although no
+  // operand does.
+  ValueIds made_from_inner_sizes() const {
+    ValueIds made;
+    for_each_node(block_, [&](const Node& node) {
+      bool is_inner = false;
+      Attributes::for_each_dim(node.attributes,
+                               [&](const Dim& size) { is_inner |= !builder_.in_scope(size); });
+      if (is_inner) made.insert(made.end(), node.results.begin(), node.results.end());
+    });
+    return made;
   }
 
   Value lift(Value x) const { return broadcast(x, prepended(size_, x.shape())); }
-
- private:
   bool is_ours(const Node& node) const {
     return (node.is(kAxisSum) || node.is(kAxisIndex)) && node.attributes.text("axis") == name_;
   }
@@ -243,7 +264,8 @@ class Batcher {
   Values in_a_loop(const ValueIds& used, const std::function<Values(Rewriter&)>& instance) {
     const ValueIds batched = is_batched_.among(used);
     const Values sequences = joined(rewriter_.values(batched), {iota(builder_, size_)});
-    return scan(builder_, size_, {}, sequences, false, [&](const Values& slices) {
+    bool is_built = false;
+    const auto body = [&](const Values& slices) {
       Rewriter one =
           rewriter_.fork(used, [&](Rewriter&, const Node& node) -> std::optional<Values> {
             if (!is_ours(node)) return std::nullopt;
@@ -254,8 +276,18 @@ class Batcher {
                 name_);
           });
       for (size_t i = 0; i < batched.size(); ++i) one.map(batched[i], slices[i]);
-      return instance(one);
-    });
+      Values results = instance(one);
+      is_built = true;
+      return results;
+    };
+    try {
+      return scan(builder_, size_, {}, sequences, false, body);
+    } catch (const Error&) {
+      if (!is_built) throw;
+      fail(
+          "vmap: a result must be a tensor whose sizes do not depend on the instance\n  for a "
+          "window of one length, index with its start plus a range");
+    }
   }
 
   Builder& builder_;
@@ -264,6 +296,8 @@ class Batcher {
   Dim size_;
   Dependence is_batched_;
   Rewriter rewriter_;
+  bool is_ragged_ = false;
+  Values results_;
 };
 
 // The type of one instance's part of a tensor or a ref.
@@ -318,29 +352,27 @@ Values vmap(Builder& builder, const Builder::Body& function, const Values& argum
   Batcher batcher(builder, block,
                   {block.parameters.begin(), block.parameters.begin() + mapped.size()}, batch.name,
                   *size);
-  Values results = batcher.run(joined(inputs, pure.captured_contents));
-  const auto lifted = [&](size_t i) {
-    return batcher.is_batched(block.results[i]) ? results[i] : batcher.lift(results[i]);
-  };
+  batcher.run(joined(inputs, pure.captured_contents));
 
   const Values owners = joined(mapped, pure.captured_refs);
-  for (size_t i = pure.own_results(); i < results.size(); ++i) {
+  for (size_t i = pure.own_results(); i < block.results.size(); ++i) {
     const size_t owner = pure.written[i - pure.own_results()];
     const Value ref = owners[owner];
     if (std::ranges::count(owners, ref) > 1)
       fail("a ref is passed twice to vmap, which writes it\n  pass it once, or pass a copy");
-    if (owner >= mapped.size() && batcher.is_batched(block.results[i])) {
+    const Value written = owner < mapped.size()
+                              ? move_axis(batcher.stacked(i), 0, mapped_axes[owner])
+                              : batcher.shared(i);
+    if (!written) {
       fail(
           "vmap: each instance writes its own value to one {} that they all share\n  map over an "
           "axis of the ref too, or write the sum across a named axis",
           ref.type().str());
     }
-    builder.apply_all(
-        kRefAssign,
-        {ref, owner < mapped.size() ? move_axis(lifted(i), 0, mapped_axes[owner]) : results[i]});
+    builder.apply_all(kRefAssign, {ref, written});
   }
-  for (size_t i = 0; i < pure.own_results(); ++i) results[i] = lifted(i);
-  results.resize(pure.own_results());
+  Values results;
+  for (size_t i = 0; i < pure.own_results(); ++i) results.push_back(batcher.stacked(i));
   return results;
 }
 

@@ -184,3 +184,45 @@ def test_a_branch_that_an_instance_does_not_take_adds_no_nan_to_a_gradient(value
     for_scale, for_v = tenon.grad(total, (0, 1))(np.float32(1), v)
     assert_close(for_scale, np.where(v > 0, np.sqrt(abs(v)) / 2, v).sum())
     assert_close(for_v, np.where(v > 0, 0.5 / np.sqrt(abs(v)), 1))
+
+
+@pytest.mark.parametrize("counts", [[2, 4, 0], []])
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda k: tnp.arange(k).sum(), lambda k: k * (k - 1) // 2),
+        (lambda k: tenon.scan(lambda c, _: (c + 1, None), 0, None, k)[0], lambda k: k),
+        (lambda k: tnp.ones(5)[k:].sum(), lambda k: 5 - k),
+        (lambda k: (tnp.arange(k), tnp.asarray(7))[1], lambda k: 0 * k + 7),
+    ],
+)
+def test_each_instance_has_the_sizes_that_its_own_values_give(function, expected, counts):
+    counts = np.int64(counts)
+    assert_close(tenon.vmap(function)(counts), expected(counts))
+
+
+def test_what_depends_on_an_instances_size_is_neither_stacked_nor_shared():
+    counts, shared = np.int64([2, 4]), tenon.Ref(0)
+    with pytest.raises(tenon.TraceError, match="sizes do not depend on the instance"):
+        tenon.vmap(tnp.arange)(counts)
+    with pytest.raises(tenon.TraceError, match="they all share"):
+        tenon.vmap(lambda k: shared.add(tnp.arange(k).sum()))(counts)
+
+
+def test_adam_keeps_its_moments_wider_than_sixteen_bits():
+    weights = tenon.Ref(np.ones(2, "float16"))
+    tenon.AdamW([weights], weight_decay=0).step([np.float16([0, 1e-3])], 0.125)
+    assert weights[...].tolist() == [1, 0.875]
+
+
+@pytest.mark.parametrize("optimiser", [tenon.Sgd, tenon.AdamW])
+@pytest.mark.parametrize("shape", [(3,), (1, 3)])
+def test_a_gradient_is_not_broadcast(optimiser, shape):
+    with pytest.raises(tenon.Error, match="must have its shape"):
+        optimiser([tenon.Ref(tnp.ones((3, 3)))]).step([tnp.ones(shape)], 0.1)
+
+
+@pytest.mark.parametrize("setting", [{"beta1": 1}, {"beta2": -0.1}, {"epsilon": float("nan")}])
+def test_a_setting_out_of_range_is_refused(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        tenon.AdamW([tenon.Ref(1.0)], **setting)

@@ -45,7 +45,10 @@ Model internal::model_of(Pipeline pipeline, Recording recording) {
       input.fallback = constant_of(ref->read());
     }
     if (!names.insert(input.name).second) {
-      fail("TraceError", "two inputs or refs are named \"{}\"; give each its own name", input.name);
+      fail("TraceError",
+           "two inputs or refs are named \"{}\"; give each Ref its own name, optimisers' "
+           "parameters too",
+           input.name);
     }
   }
   return make_model(std::move(pipeline), std::move(recording.program));

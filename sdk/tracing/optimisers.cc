@@ -1,10 +1,23 @@
 // Ordinary stateful programs, written with the public functions.
+#include <cmath>
+
+#include "compiler/transforms/discharge.h"
 #include "sdk/tracing/trace.h"
 #include "tenon/sdk/functions.h"
 #include "tenon/sdk/training.h"
 
 namespace tenon {
 namespace {
+
+// In 16 bits, squares of gradients underflow and running means stall.
+DType working_dtype(const Ref& parameter) {
+  return parameter.dtype() == float64 ? float64 : float32;
+}
+
+void require_within(const char* name, double value, double limit = INFINITY) {
+  if (value >= 0 && value < limit) return;
+  internal::fail("ValueError", "{} must be at least 0 and below {}, not {}", name, limit, value);
+}
 
 NamedRefs zeros_for(const NamedRefs& parameters, const std::string& suffix) {
   if (internal::Trace::find()) {
@@ -15,15 +28,20 @@ NamedRefs zeros_for(const NamedRefs& parameters, const std::string& suffix) {
   for (const auto& [name, parameter] : parameters) {
     std::vector<int64_t> shape;
     for (const Dim& size : parameter.shape()) shape.push_back(value_of(size));
-    refs.emplace(name, Ref(Tensor::zeros(parameter.dtype(), shape), {name + suffix}));
+    refs.emplace(name, Ref(Tensor::zeros(working_dtype(parameter), shape), {name + suffix}));
   }
   return refs;
 }
 
-const Array& gradient_of(const NamedArrays& gradients, const std::string& name) {
+Array gradient_of(const NamedArrays& gradients, const std::string& name, const Array& weights) {
   if (!gradients.contains(name))
     internal::fail("KeyError", "there is no gradient for \"{}\"", name);
-  return gradients.at(name);
+  return internal::traced([&](internal::Trace& trace) {
+    const compiler::Value gradient = trace.value(astype(gradients.at(name), weights.dtype()));
+    const std::string misfit = fmt::format("the gradient of \"{}\" must have its shape", name);
+    if (gradient.rank() != trace.value(weights).rank()) compiler::fail("{}", misfit);
+    return trace.array(with_shape(gradient, trace.value(weights).shape(), misfit));
+  });
 }
 
 }  // namespace
@@ -31,17 +49,21 @@ const Array& gradient_of(const NamedArrays& gradients, const std::string& name) 
 Sgd::Sgd(NamedRefs parameters, SgdOptions options)
     : parameters_(std::move(parameters)),
       velocities_(zeros_for(options.momentum != 0 ? parameters_ : NamedRefs(), ".velocity")),
-      options_(options) {}
+      options_(options) {
+  require_within("momentum", options.momentum);
+  require_within("weight_decay", options.weight_decay);
+}
 
 void Sgd::step(const NamedArrays& gradients, const Array& learning_rate) const {
   for (const auto& [name, parameter] : parameters_) {
-    Array direction = gradient_of(gradients, name);
-    if (options_.weight_decay != 0) direction = direction + options_.weight_decay * parameter;
+    const Array weights = astype(parameter, working_dtype(parameter));
+    Array direction = gradient_of(gradients, name, weights);
+    if (options_.weight_decay != 0) direction = direction + options_.weight_decay * weights;
     if (options_.momentum != 0) {
       direction = options_.momentum * velocities_.at(name) + direction;
       velocities_.at(name).set(direction);
     }
-    parameter.set(parameter - learning_rate * direction);
+    parameter.set(astype(weights - learning_rate * direction, parameter.dtype()));
   }
 }
 
@@ -51,7 +73,12 @@ AdamW::AdamW(NamedRefs parameters, AdamWOptions options)
       squares_(zeros_for(parameters_, ".square")),
       count_(Tensor::zeros(int64, {}),
              {(parameters_.empty() ? "" : parameters_.begin()->first) + ".steps"}),
-      options_(options) {}
+      options_(options) {
+  require_within("beta1", options.beta1, 1);
+  require_within("beta2", options.beta2, 1);
+  require_within("epsilon", options.epsilon);
+  require_within("weight_decay", options.weight_decay);
+}
 
 void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const {
   const auto [beta1, beta2, epsilon, weight_decay] = options_;
@@ -61,16 +88,17 @@ void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const
   const Array step_size = learning_rate / (1 - power(beta1, count));
   const Array correction = 1 / sqrt(1 - power(beta2, count));
   for (const auto& [name, parameter] : parameters_) {
-    const Array& gradient = gradient_of(gradients, name);
+    const DType dtype = working_dtype(parameter);
+    const Array weights = astype(parameter, dtype);
+    const Array gradient = gradient_of(gradients, name, weights);
     const Array mean = beta1 * means_.at(name) + (1 - beta1) * gradient;
     const Array square = beta2 * squares_.at(name) + (1 - beta2) * (gradient * gradient);
     means_.at(name).set(mean);
     squares_.at(name).set(square);
-    const DType dtype = parameter.dtype();
-    const Array kept =
-        weight_decay == 0 ? parameter.get() : parameter * (1 - learning_rate * weight_decay);
-    parameter.set(kept - astype(step_size, dtype) * mean /
-                             (sqrt(square) * astype(correction, dtype) + epsilon));
+    const Array kept = weight_decay == 0 ? weights : weights * (1 - learning_rate * weight_decay);
+    const Array step =
+        astype(step_size, dtype) * mean / (sqrt(square) * astype(correction, dtype) + epsilon);
+    parameter.set(astype(kept - step, parameter.dtype()));
   }
 }
 
