@@ -42,9 +42,10 @@ double multiply() {
   return __builtin_cpu_supports("fma") ? multiply_256() : Loops<16>::multiply();
 }
 
-// Returns the bytes read, in four streams.
+// Returns the bytes read.
+template <size_t kStreams>
 double read(const char* data, size_t bytes) {
-  constexpr size_t kStreams = 4, kLine = 64;
+  constexpr size_t kLine = 64;
   const volatile char* const start = data;
   for (size_t at = 0; at < bytes / kStreams; at += kLine) {
     for (size_t stream = 0; stream < kStreams; ++stream)
@@ -81,7 +82,10 @@ int main() {
   madvise(data, kBytes, MADV_HUGEPAGE);
   std::memset(data, 1, kBytes);
   const size_t share = kBytes / threads;
+  double gigabytes = 0;  // The best number of streams differs between CPUs.
+  for (const auto in_streams : {read<1>, read<2>, read<4>, read<8>})
+    gigabytes = std::max(gigabytes,
+                         rate(threads, [&](int i) { return in_streams(data + i * share, share); }));
   std::printf("{\"gflops\": %.1f, \"gigabytes\": %.1f}\n",
-              rate(threads, [](int) { return multiply(); }),
-              rate(threads, [&](int i) { return read(data + i * share, share); }));
+              rate(threads, [](int) { return multiply(); }), gigabytes);
 }
