@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ops/control.h"
+#include "compiler/ops/ops.h"
 #include "compiler/ops/refs.h"
 #include "compiler/ops/table.h"
 #include "compiler/passes/pipeline.h"
@@ -74,7 +76,7 @@ class Pairing {
     for (const State& state : states_) {
       if (state.appended || state.after == state.before) continue;
       builder_.set_label(source_.inputs[state.input].name);
-      builder_.apply_all(kRefAssign, {state.ref, rewriter_.value(state.after)});
+      update(state.ref, rewriter_.value(state.after));
     }
     std::vector<Output> outputs;
     Values kept;
@@ -173,6 +175,24 @@ class Pairing {
       shape.push_back(rewriter_.dim(declared[axis]));
     }
     rewriter_.map(state.before, shape == old.shape() ? old : ref_get_as(state.ref, shape));
+  }
+
+  // A branch that leaves the state alone may give an empty stand-in for it, as a merged decoder's
+  // does for the encoder's cache. That shows as a zero on an axis that cannot change.
+  void update(Value ref, Value next) {
+    const auto assign = [&] { return builder_.apply_all(kRefAssign, {ref, next}); };
+    const Shape shape = contents(ref).shape();
+    Value is_stand_in;
+    const bool is_from_branch = next.producer() && next.producer()->is(kCond);
+    for (size_t axis = 0; is_from_branch && axis < shape.size(); ++axis) {
+      if (shape[axis].is_unknown() || shape[axis] == next.dim(axis)) continue;
+      const Value is_empty =
+          less(size(builder_, next.dim(axis)), size(builder_, min(shape[axis], 1)));
+      is_stand_in = is_stand_in ? is_stand_in | is_empty : is_empty;
+    }
+    is_stand_in ? cond(
+                      is_stand_in, [] { return Values(); }, assign)
+                : assign();
   }
 
   std::optional<Values> append(const Node& node) {

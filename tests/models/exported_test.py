@@ -51,8 +51,14 @@ def check_merged_decoder(path, inputs, steps=4):
     """The first step fills the cache by one branch of the model, and later ones take the other."""
     decoder = Pair(path)
     inputs = {**inputs, **decoder.peer.empty_cache(len(inputs["input_ids"]))}
+    stateful = tenon.load(path, state="auto").session()
     for step in range(steps):
-        outputs = decoder.check({**inputs, "use_cache_branch": np.array([step > 0])}, 1e-3)
+        inputs["use_cache_branch"] = np.array([step > 0])
+        outputs = decoder.check(inputs, 1e-3)
+        logits = stateful.run({port.name: inputs[port.name] for port in stateful.model.inputs})[
+            "logits"
+        ]
+        np.testing.assert_allclose(np.asarray(logits), outputs["logits"], rtol=0, atol=1e-3)
         cache = next_cache(outputs)
         inputs |= {name: cache[name] for name in cache if step == 0 or ".decoder." in name}
         inputs["input_ids"] = outputs["logits"][:, -1:].argmax(-1)
