@@ -163,6 +163,7 @@ std::vector<ffi::Tensor> Session::state() {
   std::vector<ffi::Tensor> copies;
   state.transact(state.cells, [&] {
     state.boundary.start_fixed_state(state.cells);
+    const Unlimited unlimited(*state.machine.budget);  // Or a full session could not be saved.
     for (const auto& cell : state.cells) {
       copies.push_back(cell->has_started() ? copy_out(cell->contents(), state.machine.queues)
                                            : ffi::Tensor());

@@ -125,7 +125,7 @@ Selection select_from(Builder& builder, const Shape& shape, const Subscripts& gi
         result_axis = selection.result.size();
       }
       indexed.push_back(axis);
-      selection.indices.push_back(convert(*index, abstract::int64));
+      selection.indices.push_back(as_index(*index));
       picked = broadcast_shapes(builder, picked, index->shape());
       take(0, 1, size);
       continue;

@@ -25,7 +25,7 @@ void require_position(Value position) {
 }
 
 Value as_position(Value position) {
-  return is_integer(position.dtype()) ? reshape(convert(position, abstract::int64), {}) : position;
+  return is_integer(position.dtype()) ? reshape(as_index(position), {}) : position;
 }
 
 Types infer_empty(const Application& call) {

@@ -99,6 +99,12 @@ Value flip(Value x, int64_t axis);
 Value concat(const Values& operands, int64_t axis);
 // Here a negative amount cuts. `interior` is zeros by default.
 Value pad(Value x, Value value, const Shape& low, const Shape& high, Integers interior = {});
+// Integers as i64. One that is too large stays out of range, and does not count from the end.
+inline Value as_index(Value x) {
+  const bool may_wrap = x.dtype() == abstract::uint64;
+  return convert(may_wrap ? minimum(x, size(*x.builder, INT64_MAX, x.dtype())) : x,
+                 abstract::int64);
+}
 Value gather(Value x, const Values& indices, int64_t axis);
 Value scatter(Value x, Value updates, const Values& indices, int64_t axis, std::string combine);
 Value nonzero(Value x);

@@ -65,6 +65,6 @@ void set_pending_exception(const ffi::Error& error);
 // Shares the memory of a buffer. Null if DLPack cannot describe it.
 ffi::Tensor tensor_of_buffer(PyObject* object);
 ffi::Tensor tensor_of_capsule(PyObject* capsule);
-Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned);
+Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned, bool is_shared);
 
 }  // namespace tenon::python

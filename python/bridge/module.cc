@@ -106,9 +106,10 @@ PyObject* from_capsule(PyObject*, PyObject* capsule) {
 
 PyObject* to_capsule(PyObject*, PyObject* arguments) {
   PyObject* tensor;
-  int is_versioned;
-  if (!PyArg_ParseTuple(arguments, "Op", &tensor, &is_versioned)) return nullptr;
-  return guarded([&] { return capsule_of(to_value(tensor).as<ffi::Tensor>(), is_versioned); });
+  int is_versioned, is_shared;
+  if (!PyArg_ParseTuple(arguments, "Opp", &tensor, &is_versioned, &is_shared)) return nullptr;
+  return guarded(
+      [&] { return capsule_of(to_value(tensor).as<ffi::Tensor>(), is_versioned, is_shared); });
 }
 
 PyMethodDef functions[] = {{"configure", configure, METH_VARARGS},

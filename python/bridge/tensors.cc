@@ -73,10 +73,12 @@ ffi::Tensor tensor_of_capsule(PyObject* capsule) {
                            call_deleter<DLManagedTensor>);
 }
 
-Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned) {
+Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned, bool is_shared) {
   if (is_versioned) {
-    return checked(PyCapsule_New(tensor.to_dlpack(), kVersioned,
-                                 destroy_unused<DLManagedTensorVersioned, kVersioned>));
+    DLManagedTensorVersioned* const managed = tensor.to_dlpack();
+    if (is_shared) managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+    return checked(
+        PyCapsule_New(managed, kVersioned, destroy_unused<DLManagedTensorVersioned, kVersioned>));
   }
   const auto deleter = [](DLManagedTensor* self) {
     delete static_cast<ffi::Tensor*>(self->manager_ctx);

@@ -48,7 +48,9 @@ class Tensor(Operators, _bridge.Object):
         if request.get("dl_device") not in (None, self.__dlpack_device__()):
             raise BufferError("a Tensor lies in the host's memory")
         source = Tensor(self) if request.get("copy") else self
-        return _bridge.to_capsule(source, max_version is not None and max_version[0] >= 1)
+        return _bridge.to_capsule(
+            source, max_version is not None and max_version[0] >= 1, source is self
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)
@@ -155,7 +157,8 @@ class Ref(Operators, _bridge.Object):
     """The only mutable tensor: `ref[i] = x`, `ref[...]`, `ref.add(x)`.
 
     One made outside a traced function keeps its contents between calls, and a call that fails
-    leaves it as it was. One made inside lives for that call. Sizes on `growing` axes may change.
+    leaves it as it was. One made inside lives for that call. Sizes on `growing` axes may change:
+    by `append`, or by `ref[...] = x` where `x` has all the axes.
     """
 
     def __new__(cls, initial: Any, *, name: str = "", growing: Sequence[int] = ()) -> Self:
@@ -187,24 +190,27 @@ class Ref(Operators, _bridge.Object):
     def _get(self, index: Any) -> Any:
         return private.ref_get(self, packed_indices(index))
 
+    def _fitted(self, value: Any) -> Any:
+        return operand(value, self.dtype)
+
     @operation
     def __setitem__(self, index: Any, value: Any) -> None:
-        private.ref_set(self, [] if index is ... else packed_indices(index), operand(value))
+        private.ref_set(self, [] if index is ... else packed_indices(index), self._fitted(value))
 
     @operation
     def add(self, value: Any, index: Any = ...) -> None:
         """Adds to the contents, or to the part at `index`. Repeated positions all count."""
-        private.ref_add(self, [] if index is ... else packed_indices(index), operand(value))
+        private.ref_add(self, [] if index is ... else packed_indices(index), self._fitted(value))
 
     @operation
     def swap(self, value: Any, index: Any = ...) -> Any:
         """Sets the part at `index`, and returns what was there."""
-        return private.ref_swap(self, packed_indices(index), operand(value))
+        return private.ref_swap(self, packed_indices(index), self._fitted(value))
 
     @operation
     def append(self, value: Any, axis: int | None = None) -> None:
         """Concatenates onto a growing axis; by default, the first of them."""
-        private.ref_append(self, operand(value), None if axis is None else int(axis))
+        private.ref_append(self, self._fitted(value), None if axis is None else int(axis))
 
     @operation
     def freeze(self) -> Any:

@@ -1,5 +1,6 @@
 """What a traced function sees in place of the caller's dicts, lists and sets."""
 
+import functools
 import operator
 from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence
 from typing import Any, Self
@@ -11,6 +12,12 @@ from tenon._script import ABSENT
 
 class Proxy:
     """Reads and edits go through the journal."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """`type(x)(items)`, as in `dataclasses.asdict`, makes a plain container."""
+        if args and type(args[0]) is Journal:
+            return super().__new__(cls)
+        return (list if cls is ListProxy else dict)(*args, **kwargs)
 
     def __init__(self, journal: Journal, container: Container) -> None:
         self._journal, self._container = journal, container
@@ -32,7 +39,11 @@ class Proxy:
         return repr(self.copy())
 
     def __eq__(self, other: object) -> bool:
-        return bool(self.copy() == (other.copy() if isinstance(other, Proxy) else other))
+        return bool(self.copy() == _plain(other))
+
+
+def _plain(value: Any) -> Any:
+    return value.copy() if isinstance(value, Proxy) else value
 
 
 class DictProxy(Proxy, MutableMapping[Any, Any]):
@@ -74,6 +85,7 @@ class DictProxy(Proxy, MutableMapping[Any, Any]):
         return self
 
 
+@functools.total_ordering
 class ListProxy(Proxy, MutableSequence[Any]):
     def __len__(self) -> int:
         return self._journal.size(self._container)
@@ -117,6 +129,9 @@ class ListProxy(Proxy, MutableSequence[Any]):
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
         self._assign(sorted(self, key=key, reverse=reverse))
 
+    def __lt__(self, other: Any) -> bool:
+        return bool(self.copy() < _plain(other))
+
     def __add__(self, other: Iterable[Any]) -> list[Any]:
         return [*self, *other]
 
@@ -143,5 +158,27 @@ class SetProxy(frozenset[Any]):
     difference_update = intersection_update = symmetric_difference_update = _refuse
     __iand__ = __ior__ = __isub__ = __ixor__ = _refuse
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return set
+
     def copy(self) -> Any:
         return set(self)
+
+
+def _on_a_copy(name: str) -> Any:
+    return lambda self, *others: getattr(set(self), name)(*others)
+
+
+# What is derived from it is an ordinary set.
+for _name in (
+    "union",
+    "intersection",
+    "difference",
+    "symmetric_difference",
+    "__reduce_ex__",
+    "__repr__",
+):
+    setattr(SetProxy, _name, _on_a_copy(_name))
+for _name in ("__or__", "__and__", "__sub__", "__xor__"):
+    setattr(SetProxy, _name, _on_a_copy(_name))

@@ -257,7 +257,7 @@ def trace(
         with Tracer(follows_host=False).active():
             result = function(*(_declare(name, text) for name, text in inputs.items()))
             leaves = Tree(result, has_refs=True).leaves
-        if isinstance(result, dict) and len(result) == len(leaves):
+        if isinstance(result, dict) and list(map(id, result.values())) == list(map(id, leaves)):
             return leaves, list(map(str, result))
         return leaves, ["output"] if len(leaves) == 1 else [
             f"output_{i}" for i in range(len(leaves))

@@ -144,6 +144,8 @@ class HostNumber(Symbolic):
         return result if type(value) in (int, float) else result.look()
 
     def __tenon__(self) -> Any:
+        if type(self._value) is int and not -(2**63) <= self._value < 2**63:
+            return self.look()  # An input is an int64.
         if self._input is None:
             self._input = self._live().add_argument(self._value, self.variable)
         return self._input

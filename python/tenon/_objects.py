@@ -77,6 +77,14 @@ def _get(self: Any, name: str) -> Any:
     if name == "__dict__" and link.attributes is not None:
         return link.attributes
     member, store = link.member(name), link.store_for(name)
+    if name == "__reduce_ex__" and member is object.__reduce_ex__:
+        return _copy(self).__reduce_ex__
+    script = link.tracer.script
+    on_class = f"getattr({script.constant(link.cls)}, {script.constant(name)}, ABSENT)"
+    is_code = isinstance(member, property | types.FunctionType)
+    is_missing = member is ABSENT and (store is None or name not in store)
+    if (is_code or is_missing) and getattr(link.cls, name, ABSENT) is member:
+        script.guard(f"{on_class} is {script.constant(member)}")
     if isinstance(member, property):
         return link.tracer.admit_constant(member.fget)(self)
     is_slot = name in slot_names(link.cls)
@@ -88,10 +96,7 @@ def _get(self: Any, name: str) -> Any:
         return types.MethodType(link.tracer.admit_constant(member), self)
     if hasattr(type(member), "__get__"):
         return member.__get__(self, link.cls)
-    script = link.tracer.script
-    return link.tracer.admit(
-        member, f"getattr({script.constant(link.cls)}, {script.constant(name)})"
-    )
+    return link.tracer.admit(member, on_class)
 
 
 def _set(self: Any, name: str, value: Any) -> None:
@@ -141,17 +146,32 @@ def _proxy_class(cls: type) -> type:
             )
             if is_special and isinstance(member, types.FunctionType):
                 members[name] = _forwarder(name)
-    members |= {
+    hooks: dict[str, Any] = {
+        "__new__": lambda _, *args, **kwargs: cls(*args, **kwargs),
         "__getattribute__": _get,
         "__setattr__": _set,
         "__delattr__": lambda self, name: _set(self, name, ABSENT),
         "__del__": lambda self: None,
     }
-    return types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(members))
+    return types.new_class(
+        cls.__name__, (cls,), exec_body=lambda body: body.update(members | hooks)
+    )
 
 
 def is_proxy(value: Any) -> bool:
     return "_tenon_link" in vars(type(value))
+
+
+def require_no_direct_write(proxy: Any) -> None:
+    """`object.__setattr__` writes to the proxy itself, which the caller never sees."""
+    link, own = _link(proxy), Slots(proxy)
+    written = [name for name in slot_names(link.cls) if own.get(name, ABSENT) is not ABSENT]
+    for name in (*written, *own.get("__dict__", ())):
+        if not name.startswith("__"):
+            raise refusal(
+                f"{link.cls.__name__}.{name} is set in a way that cannot be followed",
+                "assign the attribute with =, or keep what changes in a dict or a tenon.Ref",
+            )
 
 
 def blank(cls: type) -> Any:

@@ -15,8 +15,16 @@ def _numpy() -> Any:
     return import_module("tenon.numpy")  # It is built on this module.
 
 
-def operand(value: Any) -> Any:
-    return _numpy().asarray(value) if isinstance(value, list | tuple | range) else value
+def operand(value: Any, dtype: Any = None) -> Any:
+    """A Python sequence as an array, of `dtype` if that is given."""
+    return _numpy().asarray(value, dtype) if isinstance(value, list | tuple | range) else value
+
+
+def operands(values: Any) -> list[Any]:
+    """Beside a float64, a sequence of Python's floats is not rounded to float32 on the way."""
+    values = list(values)
+    is_wide = any(hasattr(type(x), "_is_tenon_array") and x.dtype == "float64" for x in values)
+    return [operand(each, "float64" if is_wide else None) for each in values]
 
 
 def view_of(base: Any, result: Any) -> Any:

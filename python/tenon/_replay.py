@@ -1,7 +1,9 @@
 """Writes the part of a script that rebuilds the result and replays the host's changes."""
 
 import collections
+import io
 import types
+from collections.abc import Iterator, MappingView
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from tenon._objects import Slots, blank, slot_names
 from tenon._script import ABSENT
 from tenon._shadows import Globals
 from tenon._tracer import Tracer
+
+_NOT_REBUILT = (Iterator, MappingView, dict, list, set, collections.UserDict, collections.UserList)
 
 
 class Replay:
@@ -64,9 +68,19 @@ class Replay:
         elif cls in (list, collections.deque):
             limit = "" if cls is list else f"(), {value.maxlen}"
             script.fill(f"{begin(f'{script.constant(cls)}({limit})')}.extend({self._items(value)})")
-        elif cls in (dict, collections.OrderedDict):
-            self._fill(begin(f"{script.constant(cls)}()"), value)
-        elif cls in (np.ndarray, set, bytearray):
+        elif cls in (dict, collections.OrderedDict, collections.Counter, collections.defaultdict):
+            factory = self.variable(value.default_factory) if cls is collections.defaultdict else ""
+            self._fill(begin(f"{script.constant(cls)}({factory})"), value)
+        elif cls in (set, frozenset):
+            begin(f"{script.constant(cls)}({self._items(value)})")
+        elif cls is slice:
+            begin(f"slice{self._items((value.start, value.stop, value.step))}")
+        elif issubclass(cls, _NOT_REBUILT) and not issubclass(cls, io.IOBase):
+            raise refusal(
+                f"a {cls.__name__} that the function made cannot be made again for each call",
+                "make it a plain list or dict",
+            )
+        elif cls in (np.ndarray, bytearray):
             begin(f"{script.constant(value)}.copy()")
         elif self._tracer.ownership.owns_class(cls):
             made = begin(f"{script.constant(blank)}({script.constant(cls)})")

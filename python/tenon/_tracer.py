@@ -17,7 +17,7 @@ from tenon._fixed import FixedAttributes
 from tenon._journal import Container, Journal
 from tenon._native import private
 from tenon._numbers import HostNumber, Symbolic
-from tenon._objects import Slots, is_proxy, proxy_of
+from tenon._objects import Slots, is_proxy, proxy_of, require_no_direct_write
 from tenon._ownership import Ownership
 from tenon._script import ABSENT, Script
 from tenon._shadows import Globals, Shadows
@@ -56,6 +56,9 @@ class Tracer:
         try:
             yield
             self.fixed.require_unchanged()
+            for _, stand_in in self._seen.values():
+                if is_proxy(stand_in):
+                    require_no_direct_write(stand_in)
         finally:
             self.fixed.undo()
             context.tracer = outer
@@ -249,9 +252,8 @@ class Tracer:
         return self._stand_for(value, variable, tuple_like(value, items)) if items else value
 
     def _set(self, value: set[Any], variable: str) -> Any:
-        contents = SetProxy(value)
-        self.script.guard(f"{variable} == {self.script.constant(contents)}")
-        return self._stand_for(value, variable, contents)
+        self.script.guard_equal(f"tuple({variable})", tuple(value))
+        return self._stand_for(value, variable, SetProxy(value))
 
     def _record(self, value: Any, variable: str) -> Any:
         def part(name: str) -> Any:

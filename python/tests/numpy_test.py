@@ -178,3 +178,45 @@ def test_a_size_that_does_not_fit_the_arrays_dtype_is_refused():
 def test_an_array_for_the_result_is_refused_and_not_ignored():
     with pytest.raises(TypeError, match="immutable"):
         tnp.sum(X, 0, out=np.zeros(4))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("logaddexp", [np.uint32([0]), np.uint32([7])]),
+        ("sinh", [np.uint16([3])]),
+        ("cosh", [np.uint16([3])]),
+        ("sinh", [np.float32([89, -89, 1e-20])]),
+        ("cosh", [np.float32([89, -89, 0])]),
+        ("arccos", [np.int16([-1, 1])]),
+        ("linspace", [np.uint8(100), np.uint8(99), 3]),
+        ("isclose", [np.int8([-128]), np.int8([0])]),
+    ],
+)
+def test_nothing_wraps_or_overflows_on_the_way_to_a_result(name, arguments):
+    expected = getattr(np, name)(*arguments)
+    np.testing.assert_allclose(np.asarray(getattr(tnp, name)(*arguments)), expected, rtol=1e-6)
+
+
+def test_a_python_integer_beyond_int64_is_refused_by_name():
+    with pytest.raises(OverflowError, match="does not fit int64"):
+        tnp.equal(np.uint64([1]), 2**63)
+
+
+def test_a_list_is_neither_rounded_nor_wrapped_on_its_way_to_an_array():
+    wide, narrow = tenon.Ref(np.zeros(2)), tenon.Ref(np.zeros(1, "int8"))
+    wide[...] = [0.1, 16777217.0]
+    assert (wide[...] == [0.1, 16777217.0]).tolist() == [True, True]
+    assert tnp.concatenate([wide, [0.1]]).tolist() == [0.1, 16777217.0, 0.1]
+    with pytest.raises(OverflowError):
+        narrow[...] = [300]
+
+
+def test_a_huge_unsigned_index_does_not_count_from_the_end():
+    with pytest.raises(tenon.Error, match="out of range"):
+        tnp.ones(3)[np.uint64([2**64 - 1])]
+
+
+def test_a_tensor_is_lent_read_only_unless_it_is_copied():
+    assert not np.from_dlpack(tnp.ones(3)).flags.writeable
+    assert np.from_dlpack(tnp.ones(3), copy=True).flags.writeable

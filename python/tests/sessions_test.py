@@ -233,3 +233,31 @@ def test_state_starts_at_the_size_of_an_input_that_one_branch_reads():
         2,
         3,
     )
+
+
+def test_an_empty_stand_in_from_a_branch_keeps_the_state():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+    g (float[b, s] x, float[b, t] h, bool c) => (float[b, s] next, float[b, s] y) {
+      next, y = If(c) <
+        then_branch = t () => (float[0, 1] e, float[b, t] u) {
+          e = Constant<value = float[0, 1] {}>() u = Identity(h) },
+        else_branch = e () => (float[b, s] v, float[b, s] w) { v = Neg(x) w = Identity(x) }> }"""
+    model = onnx.parser.parse_model(text).SerializeToString()
+    session = tenon.load_from_memory(model, state={"h": "next"}).session()
+    ys = [session.run({"x": [[1, 2]], "c": np.array(c)})["y"].tolist() for c in (False, True, True)]
+    assert ys == [[[1, 2]], [[-1, -2]], [[-1, -2]]]
+
+
+def test_state_that_fills_the_budget_can_be_saved(tmp_path):
+    text = "tenon 1\nfn main(x: f32, q: ref<f32[100000]>) { q[0] += x; q[0] }"
+    model = tenon.load_from_memory(text, memory_budget=600_000)
+    session = model.session()
+    session.run({"x": 2})
+    session.save(tmp_path / "state")
+    assert model.session(tmp_path / "state").run({"x": 1})["output"].item() == 3
+    assert session.run({"x": 2})["output"].item() == 4
+
+
+def test_keys_name_outputs_only_if_each_holds_one_array():
+    model = tenon.trace(lambda x: {"pair": (x, -x), "nothing": None}, {"x": "f32"})
+    assert [port.name for port in model.outputs] == ["output_0", "output_1"]

@@ -336,3 +336,65 @@ def test_setting_an_attribute_of_a_class_or_a_function_is_refused(owner):
         tenon.jit(lambda instance: setattr(owner(instance), "count", 1))(Counted())
     assert (Counted.count, vars(scaled)) == (0, {})
     assert tenon.jit(lambda instance: instance.count)(Counted()) == 0
+
+
+def test_a_write_that_goes_round_the_proxy_is_refused():
+    with pytest.raises(tenon.TraceError, match=r"Counted.count is set in a way"):
+        tenon.jit(lambda instance: object.__setattr__(instance, "count", 1))(Counted())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: collections.Counter({"a": n}),
+        lambda n: collections.defaultdict(list, a=n),
+        lambda n: {n},
+        lambda n: [frozenset([n]), slice(n, 9)],
+    ],
+)
+def test_each_call_makes_its_own_containers(make):
+    function = tenon.jit(make)
+    function(1).clear()
+    assert [function(1), function(2)] == [make(1), make(2)]
+
+
+@pytest.mark.parametrize("make", [lambda: iter([1]), lambda: {1: 2}.items()])
+def test_what_cannot_be_made_again_is_not_returned(make):
+    with pytest.raises(tenon.TraceError, match="made again"):
+        tenon.jit(make)()
+
+
+def test_a_method_that_is_replaced_or_an_attribute_that_is_added_is_seen(monkeypatch):
+    function, scaler = tenon.jit(lambda f: f(X) * getattr(f, "sign", 1)), Scaler()
+    assert function(scaler).tolist() == [2, 4]
+    monkeypatch.setattr(Scaler, "__call__", lambda self, x: x + 1)
+    assert function(scaler).tolist() == [2, 3]
+    monkeypatch.setattr(Scaler, "sign", -1, raising=False)
+    assert function(scaler).tolist() == [-2, -3]
+
+
+@dataclasses.dataclass
+class Rows:
+    rows: list
+    seen: set
+
+
+def grows_a_derived_set(value):
+    derived = alias = value.seen - {2}
+    derived |= {9}
+    return sorted(alias), isinstance(value.seen, set)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        copy.deepcopy,
+        dataclasses.asdict,
+        grows_a_derived_set,
+        lambda value: type(value)([1], {3}),
+        lambda value: (sorted(value.rows), value.rows >= [[2]]),
+    ],
+)
+def test_ordinary_python_means_the_same_under_jit(function):
+    value = Rows([[2], [1]], {1, 2})
+    assert tenon.jit(function)(value) == function(value)

@@ -51,6 +51,16 @@ TEST(Jit, RefsKeepTheirContentsAndAFailedCallChangesNothing) {
   EXPECT_EQ(floats(calls.read()), Floats{3});
 }
 
+TEST(Jit, KeysThatBarelyDifferHaveTheirOwnTraces) {
+  const auto scaled = jit([](const std::map<double, Array>& terms) {
+    return terms.begin()->second * (terms.begin()->first * 1e9);
+  });
+  EXPECT_EQ(floats(scaled(std::map<double, Tensor>{{1e-9, vector({1})}})), Floats{1});
+  EXPECT_EQ(floats(scaled(std::map<double, Tensor>{{2e-9, vector({1})}})), Floats{2});
+}
+
+TEST(Jit, AnUnsignedNumberDoesNotTurnNegative) { EXPECT_THROW(Array{UINT64_MAX}, Error); }
+
 TEST(Jit, OneRefPassedTwiceToAWriterIsRefused) {
   const auto update = jit([](const Ref& a, const Ref& b) { return a.add(1), b.get(); });
   const Ref a(vector({0})), b(vector({0}));

@@ -6,15 +6,15 @@ from typing import Any
 
 from tenon._context import operation
 from tenon._native import private
-from tenon._operators import operand
+from tenon._operators import operands
 from tenon.numpy._making import asarray, astype
 
 
 def native(name: str) -> Callable[..., Any]:
     packed = getattr(private, name)
 
-    def function(*operands: Any) -> Any:
-        return packed(*map(operand, operands))
+    def function(*values: Any) -> Any:
+        return packed(*operands(values))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"The elementwise function {name}."
@@ -33,6 +33,13 @@ left_shift, right_shift, where = map(native, ["left_shift", "right_shift", "wher
 equal, not_equal, less, less_equal = map(native, ["equal", "not_equal", "less", "less_equal"])
 greater, greater_equal = map(native, ["greater", "greater_equal"])
 absolute, mod, true_divide = abs, remainder, divide
+
+
+def _real(x: Any, dtype: str = "float32") -> Any:
+    """As floats, before any arithmetic that could wrap."""
+    if isinstance(x, int | float):
+        return x * 1.0
+    return astype(x, dtype) if asarray(x).dtype.kind in "iub" else asarray(x)
 
 
 @operation
@@ -76,6 +83,7 @@ def log10(x: Any) -> Any:
 
 @operation
 def logaddexp(a: Any, b: Any) -> Any:
+    a, b = _real(a), _real(b)
     is_first = greater_equal(a, b)  # Unlike maximum and abs, this keeps all derivatives at a tie.
     larger, smaller = where(is_first, a, b), where(is_first, b, a)
     gap = where(equal(a, b) & ~isfinite(a), 0, smaller - larger)
@@ -94,12 +102,15 @@ def arctan(x: Any) -> Any:
 
 @operation
 def sinh(x: Any) -> Any:
-    return (expm1(x) - expm1(negative(x))) / 2
+    half = divide(x, 2)  # exp(x) would overflow before the result does.
+    return (expm1(half) - expm1(-half)) / 2 * (exp(half) + exp(-half))
 
 
 @operation
 def cosh(x: Any) -> Any:
-    return (exp(x) + exp(negative(x))) / 2
+    half = divide(x, 2)
+    difference = expm1(half) - expm1(-half)
+    return 1 + difference / 2 * difference
 
 
 @operation
@@ -135,14 +146,17 @@ def logical_xor(a: Any, b: Any) -> Any:
 
 @operation
 def arcsin(x: Any) -> Any:
+    x = _real(x)
     return arctan2(x, sqrt(subtract(1, x) * add(1, x)))
 
 
 @operation
 def arccos(x: Any) -> Any:
+    x = _real(x)
     return arctan2(sqrt(subtract(1, x) * add(1, x)), x)
 
 
 @operation
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = _real(a, "float64"), _real(b, "float64")
     return equal(a, b) | (isfinite(b) & (abs(subtract(a, b)) <= atol + rtol * abs(b)))

@@ -9,7 +9,7 @@ from tenon import _indices
 from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import private
-from tenon._operators import operand, view_of
+from tenon._operators import operand, operands, view_of
 from tenon.numpy._elementwise import where
 from tenon.numpy._making import arange, asarray, zeros_like
 
@@ -66,14 +66,13 @@ def broadcast_to(x: Any, shape: Any) -> Any:
 
 @operation
 def concatenate(arrays: Any, axis: int | None = 0) -> Any:
-    return private.concatenate(
-        list(map(ravel if axis is None else operand, arrays)), int(axis or 0)
-    )
+    parts = operands(arrays)
+    return private.concatenate(list(map(ravel, parts)) if axis is None else parts, int(axis or 0))
 
 
 @operation
 def stack(arrays: Any, axis: int = 0) -> Any:
-    return private.stack([operand(each) for each in arrays], int(axis))
+    return private.stack(operands(arrays), int(axis))
 
 
 @operation

@@ -100,6 +100,7 @@ def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None
 ) -> Any:
     shares = arange(num, dtype="float64") / builtins.max(int(num) - endpoint, 1)
+    start, stop = astype(start, "float64"), astype(stop, "float64")
     return astype(start + (stop - start) * shares, dtype or "float32")
 
 

@@ -8,7 +8,7 @@ from tenon import _indices
 from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import private
-from tenon._operators import operand
+from tenon._operators import operand, operands
 from tenon.numpy._elementwise import multiply, sqrt, square
 from tenon.numpy._layout import diagonal, expand_dims, ravel, reshape, take_along_axis, transpose
 from tenon.numpy._making import asarray, astype
@@ -103,7 +103,7 @@ def sort(x: Any, axis: int | None = -1) -> Any:
 
 @operation
 def matmul(a: Any, b: Any) -> Any:
-    return private.matmul(operand(a), operand(b))
+    return private.matmul(*operands([a, b]))
 
 
 @operation
@@ -139,8 +139,8 @@ def outer(a: Any, b: Any) -> Any:
 
 
 @operation
-def einsum(equation: str, *operands: Any) -> Any:
-    return private.einsum(equation, [operand(each) for each in operands])
+def einsum(equation: str, *arrays: Any) -> Any:
+    return private.einsum(equation, operands(arrays))
 
 
 @operation

@@ -27,7 +27,11 @@ class Array {
  public:
   Array() = default;
   template <class T>
-  requires std::is_arithmetic_v<T> Array(T number) : contents_(static_cast<Literal<T>>(number)) {}
+  requires std::is_arithmetic_v<T> Array(T number) : contents_(static_cast<Literal<T>>(number)) {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) == sizeof(int64_t)) {
+      if (number > INT64_MAX) throw Error("OverflowError", "a plain integer must fit an int64");
+    }
+  }
   Array(const Dim& size) : contents_(size) {}
   Array(const Tensor& tensor);
 

@@ -48,7 +48,8 @@ void describe(const Tree& tree, std::string& structure, std::vector<JitCache::Ar
       if constexpr (!requires { typename Tree::mapped_type; }) {
         describe(item, structure, leaves);
       } else if constexpr (std::is_arithmetic_v<typename Tree::key_type>) {
-        describe(item.second, structure += std::to_string(item.first) + ' ', leaves);
+        structure.append(reinterpret_cast<const char*>(&item.first), sizeof item.first);
+        describe(item.second, structure, leaves);
       } else {
         describe(item.second, structure += std::to_string(item.first.size()) + ' ' + item.first,
                  leaves);

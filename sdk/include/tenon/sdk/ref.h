@@ -40,7 +40,7 @@ class Ref {
   Tensor read() const;
   void write(const Tensor& contents) const;
 
-  // ---- Inside one. A value broadcasts to what the indices select. ----
+  // ---- Inside one. A value broadcasts, but one set whole gives the growing axes its sizes. ----
 
   Array get(const Indices& indices = {}) const;
   Array operator[](const Index& index) const { return get({index}); }
