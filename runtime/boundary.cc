@@ -59,9 +59,10 @@ Boundary::Boundary(const Model& model, Machine& machine)
     for (const Dim& dim : parameter.tensor ? parameter.tensor->shape() : compiler::Shape()) {
       const std::optional<std::string> name = dim.as_symbol();
       parameter.symbols.push_back(name ? main.symbols.at(*name) : -1);
-      has_expression_ |= !name && !dim.constant() && !dim.is_unknown();
+      parameter.has_expression |= !name && !dim.constant() && !dim.is_unknown();
     }
-    has_expression_ |= !parameter.tensor;  // The items of a list bind no symbols.
+    parameter.has_expression |= !parameter.tensor;  // The items of a list bind no symbols.
+    has_expression_ |= parameter.has_expression;
     (ref ? state_ : arguments_).push_back(std::move(parameter));
   }
   bound_by_.resize(main.symbols.size());
@@ -105,6 +106,7 @@ Boundary::Sizes Boundary::bound_sizes() const {
 
 void Boundary::match_expressions(const Parameter& parameter, const compiler::Type& type,
                                  const Datum& given, Sizes& known) const {
+  if (!parameter.has_expression) return;
   if (const auto* list = type.get_if<abstract::List>()) {
     for (const Datum& item : given.list()) match_expressions(parameter, list->element, item, known);
     return;
@@ -162,9 +164,8 @@ void Boundary::start(const Parameter& parameter, Cell& cell) {
     cell.assign(aligned_view(*parameter.input.fallback), machine_.queues);
     return drop_pages(*parameter.input.fallback);
   }
-  std::map<std::string, Dim> known;
-  for (const auto& [name, symbol] : frame_.routine.symbols)
-    known[name] = bound_by_[symbol] ? frame_.symbols[symbol] : 1;
+  Sizes known = bound_sizes();
+  for (const auto& [name, symbol] : frame_.routine.symbols) known.emplace(name, 1);
   compiler::Integers shape;
   for (const Dim& size : parameter.tensor->shape())
     shape.push_back(size.substitute(known).constant().value_or(0));

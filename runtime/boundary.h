@@ -44,6 +44,8 @@ class Boundary {
     Slot slot;
     bool is_state;
     std::vector<int> symbols;  // For each axis, the symbol that it is, or -1.
+    // Some size is neither a constant nor a symbol that match() binds.
+    bool has_expression = false;
     std::optional<Datum> fallback;
   };
 
@@ -66,7 +68,7 @@ class Boundary {
   std::vector<ffi::Value> outputs_;
   std::unordered_set<const void*> given_;  // The buffers that the caller already has.
   bool has_one_output_ = false;
-  bool has_expression_ = false;  // Some size is neither a constant nor a symbol that match() binds.
+  bool has_expression_ = false;  // In any parameter.
 };
 
 }  // namespace tenon::runtime

@@ -20,20 +20,6 @@ struct Budget {
   std::atomic<size_t> used = 0;  // Any thread may release an output.
 };
 
-// Lifts a budget's limit while it lives.
-class Unlimited {
- public:
-  explicit Unlimited(Budget& budget) : budget_(budget), limit_(budget.limit) {
-    budget.limit = SIZE_MAX;
-  }
-  Unlimited(const Unlimited&) = delete;
-  ~Unlimited() { budget_.limit = limit_; }
-
- private:
-  Budget& budget_;
-  size_t limit_;
-};
-
 // A session's way to one backend: its work, in order, and its memory. By default, the host's.
 class Queue : public effects::Memory {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/scoped.h"
 #include "runtime/boundary.h"
 
 namespace tenon::runtime {
@@ -99,8 +100,8 @@ struct Session::State {
   Machine machine;
   Boundary boundary;
   Cells cells;
-  Cells lent, written,
-      staging;  // The caller's refs, those that may change, and copies on a device.
+  // The caller's refs, those that may change, and copies on a device.
+  Cells lent, written, staging;
   effects::UndoLog log;
   std::optional<Rollback> unfinished;
 };
@@ -163,7 +164,8 @@ std::vector<ffi::Tensor> Session::state() {
   std::vector<ffi::Tensor> copies;
   state.transact(state.cells, [&] {
     state.boundary.start_fixed_state(state.cells);
-    const Unlimited unlimited(*state.machine.budget);  // Or a full session could not be saved.
+    // Or a full session could not be saved.
+    const compiler::Scoped unlimited(state.machine.budget->limit, SIZE_MAX);
     for (const auto& cell : state.cells) {
       copies.push_back(cell->has_started() ? copy_out(cell->contents(), state.machine.queues)
                                            : ffi::Tensor());

@@ -115,9 +115,8 @@ class Region {
     for (const int i : step.buffers) words.push_back(stream.addresses[i].offset);
     for (const int i : step.sizes) words.push_back(stream.sizes[i]);
     stream.commands.order.push_back(step.kernel);
-    stream.commands.dispatches.push_back({step.kernel, stream.sizes[step.groups], first,
-
-                                          uint32_t(words.size() - first)});
+    stream.commands.dispatches.push_back(
+        {step.kernel, stream.sizes[step.groups], first, uint32_t(words.size() - first)});
   }
 
   static void bind(const ProductStep& step, Stream& stream) {

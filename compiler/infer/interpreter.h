@@ -8,26 +8,12 @@
 #include "compiler/infer/names.h"
 #include "compiler/infer/specialise.h"
 #include "compiler/infer/term.h"
+#include "compiler/ir/scoped.h"
 
 namespace tenon::compiler {
 
 // Thrown by a recursive call whose result is still the bottom of the lattice.
 struct Diverges {};
-
-// Gives a variable a value until the end of the scope.
-template <class T>
-class Scoped {
- public:
-  Scoped(T& variable, T value) : variable_(variable), old_(std::exchange(variable, value)) {}
-  Scoped(const Scoped&) = delete;
-  ~Scoped() { variable_ = std::move(old_); }
-
-  const T& old() const { return old_; }
-
- private:
-  T& variable_;
-  T old_;
-};
 
 // Keeps an item on a stack until the end of the scope.
 template <class Stack>

@@ -5,6 +5,7 @@
 #include "compiler/infer/conversions.h"
 #include "compiler/infer/interpreter.h"
 #include "compiler/ops/lists.h"
+#include "compiler/ops/numpy.h"
 #include "compiler/ops/refs.h"
 #include "compiler/ops/rules.h"
 #include "tenon/abstract/queries.h"
@@ -53,8 +54,7 @@ template <Value (*reduce)(Value, const Integers&)>
 Term reduced(const Invocation& call) {
   Value x = to_tensor(call.builder, call[0]);
   if (reduce == reduce_mean && !is_floating(x.dtype())) x = convert(x, abstract::float32);
-  if (!is_floating(x.dtype()))  // As in NumPy, integers are summed in 64 bits.
-    x = convert(x, x.dtype().code == kDLUInt ? abstract::uint64 : abstract::int64);
+  if (!is_floating(x.dtype())) x = convert(x, sum_dtype(x.dtype()));
   const Integers axes = call.given(1) ? to_integers(call[1]) : range(x.rank());
   const bool keeps = call.given(2) && to_integer(call[2]);
   return term_of(keeps ? reduce(x, axes) : squeeze(reduce(x, axes), axes));

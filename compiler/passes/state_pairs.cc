@@ -190,9 +190,8 @@ class Pairing {
           less(size(builder_, next.dim(axis)), size(builder_, min(shape[axis], 1)));
       is_stand_in = is_stand_in ? is_stand_in | is_empty : is_empty;
     }
-    is_stand_in ? cond(
-                      is_stand_in, [] { return Values(); }, assign)
-                : assign();
+    const auto keep = [] { return Values(); };
+    is_stand_in ? cond(is_stand_in, keep, assign) : assign();
   }
 
   std::optional<Values> append(const Node& node) {

@@ -137,12 +137,12 @@ class Printer {
     return '(' + joined(texts) + ')';
   }
 
-  std::string parameters(const Block& body, std::initializer_list<size_t> counts) {
-    return groups(body.parameters, counts, [&](Ids ids) { return targets(ids); });
+  std::string target_groups(Ids all, std::initializer_list<size_t> counts) {
+    return groups(all, counts, [&](Ids ids) { return targets(ids); });
   }
 
   std::string loop_body(const Block& body, std::initializer_list<size_t> inputs, size_t first) {
-    const std::string head = "fn" + parameters(body, inputs) + ' ';
+    const std::string head = "fn" + target_groups(body.parameters, inputs) + ' ';
     return head + block(body, [&](Ids ids) {
              return groups(ids, {first}, [&](Ids part) { return uses(part); });
            });
@@ -187,16 +187,15 @@ class Printer {
     std::string text = node.attributes.integer("reverse") ? "custom_vjp" : "custom_jvp";
     text += "(fn(" + joined(targets(primal.parameters)) + ") ";
     text += plain_block(primal, false);
-    text += ", fn" + parameters(rule, {operands.size(), primal.results.size()}) + ' ';
+    text += ", fn" + target_groups(rule.parameters, {operands.size(), primal.results.size()}) + ' ';
     text += plain_block(rule, false);
     return text + ")(" + joined(operands) + ')';
   }
 
   std::string statement(const Node& node) {
-    const auto spell = [&](Ids ids) { return targets(ids); };
-    std::string left = joined(spell(node.results));
+    std::string left = joined(targets(node.results));
     if (node.is(kScan) && !left.empty()) {
-      left = groups(node.results, {size_t(node.attributes.integer("carried"))}, spell);
+      left = target_groups(node.results, {size_t(node.attributes.integer("carried"))});
     }
     const std::string right = operation(node);
     std::string text = indent_ + left + (left.empty() ? "" : " = ") + right;
@@ -254,7 +253,6 @@ class Printer {
   }
 
   const Program& program_;
-
   std::string weights_file_;
   Spelling names_;
   std::string indent_;

@@ -178,7 +178,9 @@ for _name in (
     "symmetric_difference",
     "__reduce_ex__",
     "__repr__",
+    "__or__",
+    "__and__",
+    "__sub__",
+    "__xor__",
 ):
-    setattr(SetProxy, _name, _on_a_copy(_name))
-for _name in ("__or__", "__and__", "__sub__", "__xor__"):
     setattr(SetProxy, _name, _on_a_copy(_name))

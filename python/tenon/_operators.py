@@ -10,6 +10,8 @@ from tenon._errors import make_error
 from tenon._indices import packed_indices
 from tenon._native import private
 
+_SEQUENCES = (list, tuple, range)
+
 
 def _numpy() -> Any:
     return import_module("tenon.numpy")  # It is built on this module.
@@ -17,12 +19,14 @@ def _numpy() -> Any:
 
 def operand(value: Any, dtype: Any = None) -> Any:
     """A Python sequence as an array, of `dtype` if that is given."""
-    return _numpy().asarray(value, dtype) if isinstance(value, list | tuple | range) else value
+    return _numpy().asarray(value, dtype) if isinstance(value, _SEQUENCES) else value
 
 
-def operands(values: Any) -> list[Any]:
+def operands(given: Any) -> list[Any]:
     """Beside a float64, a sequence of Python's floats is not rounded to float32 on the way."""
-    values = list(values)
+    values = list(given)
+    if not any(isinstance(each, _SEQUENCES) for each in values):
+        return values
     is_wide = any(hasattr(type(x), "_is_tenon_array") and x.dtype == "float64" for x in values)
     return [operand(each, "float64" if is_wide else None) for each in values]
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compiler/ops/directives.h"
+#include "compiler/ops/numpy.h"
 #include "compiler/ops/ops.h"
 #include "formats/onnx/einsum.h"
 #include "sdk/tracing/promotion.h"
@@ -36,10 +37,9 @@ compiler::Values in_one_dtype(Trace& trace, const Arrays& arrays) {
 
 Array as_real(const Array& x) { return abstract::is_floating(x.dtype()) ? x : astype(x, float32); }
 
-// As in NumPy, sums and products of narrow integers are done in 64 bits.
 Array widened(const Array& x) {
   if (abstract::is_floating(x.dtype())) return x;
-  return astype(x, x.dtype().code == kDLUInt ? uint64 : int64);
+  return astype(x, ops::sum_dtype(x.dtype()));
 }
 
 Array reduced(Operand (*reduce)(Operand, const Axes&), const Array& x,
