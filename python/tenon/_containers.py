@@ -2,7 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence
+from collections.abc import (
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    MutableMapping,
+    MutableSequence,
+    ValuesView,
+)
 from typing import Any, Self
 
 from tenon._context import refusal
@@ -46,7 +54,35 @@ def _plain(value: Any) -> Any:
     return value.copy() if isinstance(value, Proxy) else value
 
 
+class _Reversible(Iterable[Any]):
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
+
+class _Keys(KeysView[Any], _Reversible):
+    pass
+
+
+class _Values(ValuesView[Any], _Reversible):
+    pass
+
+
+class _Items(ItemsView[Any, Any], _Reversible):
+    pass
+
+
 class DictProxy(Proxy, MutableMapping[Any, Any]):
+    fromkeys = dict.fromkeys
+
+    def keys(self) -> _Keys:
+        return _Keys(self)
+
+    def values(self) -> _Values:
+        return _Values(self)
+
+    def items(self) -> _Items:
+        return _Items(self)
+
     def __getitem__(self, key: Any) -> Any:
         value = self._journal.get(self._container, key)
         if value is ABSENT:

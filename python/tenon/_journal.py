@@ -1,6 +1,6 @@
 """The journal of the `effects` library, over Python's containers. It never changes an original."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tenon._context import context, leak
@@ -18,6 +18,9 @@ class Container:
     original: Any
     variable: str
     number: int
+    # 1, 1.0 and True are one key, with one number. A dict keeps the spelling that it first had.
+    spellings: dict[int, Any] = field(default_factory=dict)
+    erased: set[int] = field(default_factory=set)
 
     @property
     def is_list(self) -> bool:
@@ -83,7 +86,12 @@ class Journal:
     def _read_keys(self, number: int) -> list[int]:
         container = self._containers[number]
         self._tracer.script.guard_equal(f"tuple({container.variable})", tuple(container.original))
-        return [self._key(key) for key in container.original]
+        spellings = {self._key(key): key for key in container.original}
+        container.spellings |= {n: key for n, key in spellings.items() if n not in container.erased}
+        return list(spellings)
+
+    def _spelling(self, container: Container, number: int) -> Any:
+        return container.spellings.get(number, self._keys[number])
 
     def _read_size(self, number: int) -> int:
         container = self._containers[number]
@@ -106,20 +114,24 @@ class Journal:
         return ABSENT if number is None else self.values[number]
 
     def set(self, container: Container, key: Any, value: Any) -> None:
+        number = self._key(key)
         if value is ABSENT:
-            private.dict_erase(self._native, container.number, self._key(key))
+            private.dict_erase(self._native, container.number, number)
+            container.erased.add(number)
+            container.spellings.pop(number, None)
         else:
-            private.dict_set(self._native, container.number, self._key(key), self._value(value))
+            private.dict_set(self._native, container.number, number, self._value(value))
+            container.spellings.setdefault(number, self._tracer.host_key(key))
 
     def keys(self, container: Container) -> list[Any]:
         numbers = private.dict_keys(self._native, container.number)
-        return [self._tracer.admit_key(self._keys[number]) for number in numbers]
+        return [self._tracer.admit_key(self._spelling(container, number)) for number in numbers]
 
     def dict_changes(self, container: Container) -> dict[Any, tuple[bool, Any]]:
         """For each key, whether it is first erased, and its new value."""
         return {
-            self._keys[key]: (is_erased, ABSENT if number is None else self.values[number])
-            for key, is_erased, number in private.dict_changes(self._native, container.number)
+            self._spelling(container, key): (is_erased, ABSENT if n is None else self.values[n])
+            for key, is_erased, n in private.dict_changes(self._native, container.number)
         }
 
     # ---- Lists ----

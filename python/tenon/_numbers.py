@@ -78,7 +78,10 @@ def looked(value: Any) -> Any:
 def _binary(name: str, is_reflected: bool) -> Callable[[Symbolic, Any], Any]:
     function = getattr(operator, f"__{name}__")
 
-    def method(self: Symbolic, other: Any) -> Any:
+    def method(self: Symbolic, other: Any, modulus: Any = None) -> Any:
+        if modulus is not None:
+            operands = (other, self, modulus) if is_reflected else (self, other, modulus)
+            return pow(*map(looked, operands))
         if isinstance(other, Symbolic) or type(other) in (bool, int, float):
             return self.combine(function, (other, self) if is_reflected else (self, other))
         if hasattr(type(other), "_is_tenon_array"):

@@ -398,3 +398,32 @@ def grows_a_derived_set(value):
 def test_ordinary_python_means_the_same_under_jit(function):
     value = Rows([[2], [1]], {1, 2})
     assert tenon.jit(function)(value) == function(value)
+
+
+def sets_an_equal_key(a, b):
+    a[True] = b[1.0] = 5
+    return list(a), list(b)
+
+
+def replaces_a_key(a, b):
+    del a[1]
+    a[True] = b.get(1)
+    return list(a)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        sets_an_equal_key,
+        replaces_a_key,
+        lambda a, b: (a.get(True), list(a), list({**b})),
+        lambda a, b: [list(reversed(view)) for view in (a.keys(), a.values(), a.items())],
+        lambda a, b: a.fromkeys(b, 0),
+        lambda a, b: pow(a[2], a[1], 7),
+    ],
+)
+@pytest.mark.parametrize("other", [{}, {True: 0}])
+def test_dicts_keep_their_own_keys_and_methods(function, other):
+    plain, traced = ([{1: 3, 2: 4}, dict(other)] for _ in range(2))
+    assert repr(tenon.jit(function)(*traced)) == repr(function(*plain))
+    assert repr(traced) == repr(plain)
