@@ -1,5 +1,7 @@
 #include "formats/text/weights.h"
 
+#include <algorithm>
+
 #include "compiler/ir/error.h"
 #include "formats/confined_path.h"
 #include "formats/tensors/tensors.h"
@@ -9,6 +11,16 @@ namespace tenon::formats {
 
 using compiler::Constant;
 using compiler::fail;
+
+namespace {
+
+// The bits above an element's own are zero, or repeat its sign.
+bool holds_one_element(int8_t byte, abstract::DType dtype) {
+  return uint8_t(byte) >> dtype.bits == 0 ||
+         (dtype.code == kDLInt && byte >> (dtype.bits - 1) == -1);
+}
+
+}  // namespace
 
 bool is_stored_as_bytes(abstract::DType dtype) {
   return size_of(dtype) == 1 && dtype != abstract::boolean && dtype != abstract::int8 &&
@@ -52,6 +64,11 @@ Constant WeightFiles::load(const std::string& file, const std::string& key,
   if (constant.dtype != abstract::uint8 || !is_stored_as_bytes(*dtype)) {
     fail("{0} is {1}, not {2}\n  to convert it, write {2}(weight(...))", quote(key),
          name(constant.dtype), name(*dtype));
+  }
+  const auto fits = [&](int8_t byte) { return holds_one_element(byte, *dtype); };
+  if (dtype->bits < 8 && !std::ranges::all_of(constant.bytes(), fits)) {
+    fail("{} has a byte that does not fit {}\n  store one element to a byte", quote(key),
+         name(*dtype));
   }
   constant.dtype = *dtype;
   return constant;

@@ -148,6 +148,25 @@ def test_weights_cannot_be_read_through_a_link_that_leaves_the_folder(tmp_path):
         tenon.load(tmp_path / "model/p.tn")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "stored", "values", "too_wide"),
+    [
+        ("i4", [7, 0xF8, 0x0F], [7, -8, -1], 0xF7),
+        ("u4", [0, 15], [0, 15], 0x21),
+        ("u2", [3], [3], 0xFF),
+    ],
+)
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_narrow_weights_are_one_to_a_byte(tmp_path, backend, dtype, stored, values, too_wide):
+    safetensors.numpy.save_file({"a": np.uint8(stored), "b": np.uint8([too_wide])}, tmp_path / "w")
+    for key in "ab":
+        text = f'tenon 1\nfn main() {{ i32(weight("w", "{key}", dtype="{dtype}")) }}'
+        (tmp_path / f"{key}.tn").write_text(text)
+    assert run(tenon.load(tmp_path / "a.tn", backend=backend)) == [values]
+    with pytest.raises(tenon.ModelError, match="one element to a byte"):
+        tenon.load(tmp_path / "b.tn", backend=backend)
+
+
 def test_an_optional_output_holds_at_most_one_item():
     model = load("fn main(x: f32[n]) -> (o: optional<f32[n]>) { list(x, x) }")
     with pytest.raises(tenon.ModelError, match='"o" is optional, but has 2 items'):
