@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kFewestRuns = 5, kMostRuns = 100000;
 
-struct Arguments {
+struct BenchArguments {
   ModelArguments model;
   InputArguments inputs;
   double seconds = 1;
@@ -52,7 +52,7 @@ double peak_resident_bytes() {
   return kibibytes * 1024;
 }
 
-int bench(const Arguments& arguments) {
+int bench(const BenchArguments& arguments) {
   const Clock::time_point start = Clock::now();
   const Model model = arguments.model.load();
   const double load = milliseconds_since(start);
@@ -77,7 +77,7 @@ int bench(const Arguments& arguments) {
 }  // namespace
 
 Command bench_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   const Flags own = {
       {"--seconds", &arguments->seconds, "How long to keep running; the default is 1", "S"},
       {"--json", &arguments->json, "Print JSON"},

@@ -19,7 +19,7 @@ using runtime::RegionReport;
 constexpr int kProfiledRuns = 3;
 constexpr size_t kRegionsShown = 20;
 
-struct Arguments {
+struct ExplainArguments {
   ModelArguments model;
   InputArguments inputs;
   std::vector<std::string> sections;
@@ -114,7 +114,7 @@ void run_profiled(Session& session, const Inputs& inputs) {
   }
 }
 
-int explain(const Arguments& arguments) {
+int explain(const ExplainArguments& arguments) {
   if (!arguments.picture.empty()) picture_format(arguments.picture);
   const Model model = arguments.model.load();
   Session session = model.session();
@@ -139,7 +139,7 @@ int explain(const Arguments& arguments) {
 }  // namespace
 
 Command explain_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ExplainArguments>();
   const Flags own = {
       {"--show",
        &arguments->sections,

@@ -14,7 +14,7 @@
 namespace tenon::cli {
 namespace {
 
-struct Arguments {
+struct RunArguments {
   ModelArguments model;
   InputArguments inputs;
   std::string output, load_state, save_state;
@@ -31,7 +31,7 @@ void flatten(const std::string& name, ffi::ValueView value,
   }
 }
 
-void check_destinations(const Arguments& arguments) {
+void check_destinations(const RunArguments& arguments) {
   if (arguments.output.empty()) return;
   for (const char* other : {".npy", ".json", ".pb", ".safetensors"}) {
     if (arguments.output.ends_with(other)) {
@@ -46,7 +46,7 @@ void check_destinations(const Arguments& arguments) {
   }
 }
 
-int run(const Arguments& arguments) {
+int run(const RunArguments& arguments) {
   check_destinations(arguments);
   const Model model = arguments.model.load();
   Session session =
@@ -72,7 +72,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RunArguments>();
   const Flags own = {
       {"-o,--output", &arguments->output, "Write the outputs here instead of printing them",
        "OUT.npz"},

@@ -23,14 +23,12 @@ tenon_library(
 
 tenon_library(
     name = "internal",
-    srcs = glob([
-        "src/*.cc",
-        "tracing/*.cc",
-    ]),
+    srcs = glob(["src/*.cc"]),
     hdrs = glob([
         "src/*.h",
         "tracing/*.h",
     ]),
+    joined_srcs = glob(["tracing/*.cc"]),
     visibility = [
         "//cli:__pkg__",
         "//tests:__subpackages__",

@@ -2,19 +2,17 @@ load("//tools/build:rules.bzl", "tenon_library")
 
 tenon_library(
     name = "gpu",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
-        exclude = ["*_test.cc"],
-    ),
+    srcs = glob(["*.h"]),
     hdrs = [
         "backend.h",
         "device.h",
         "gemm.h",
     ],
     copts = ["-O1"],
+    joined_srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
     visibility = [
         "//backends/cuda:__pkg__",
         "//backends/opencl:__pkg__",

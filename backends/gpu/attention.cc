@@ -6,7 +6,7 @@ namespace {
 
 // A tile of keys must fit in the 32 KiB of shared memory that every device has.
 constexpr int64_t kMaxHeadSize = 128;
-constexpr int64_t kFewRows = 4;
+constexpr int64_t kFewQueries = 4;
 
 // The code sees `batch`, `head`, `key_head`, `rows`, `columns` and the type `real`.
 class Attention {
@@ -22,7 +22,7 @@ class Attention {
 
   void plan() {
     if (planner_.flow.result(node_).count() == 0) return;
-    const Size has_few_rows = at_most(query_[2], kFewRows);
+    const Size has_few_rows = at_most(query_[2], kFewQueries);
     plan_by_row(has_few_rows);
     plan_by_tile(1 - has_few_rows);
   }

@@ -8,13 +8,11 @@ _PUBLIC = [
 tenon_library(
     name = "infer",
     srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
+        ["*.h"],
         exclude = _PUBLIC,
     ),
     hdrs = _PUBLIC,
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//compiler:users"],
     deps = [
         "//abstract",

@@ -7,11 +7,12 @@ PRIVATE = [
 
 tenon_library(
     name = "ir",
-    srcs = glob(["*.cc"]) + PRIVATE,
+    srcs = PRIVATE,
     hdrs = glob(
         ["*.h"],
         exclude = PRIVATE,
     ),
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//compiler:users"],
     deps = [
         "//abstract",

@@ -2,8 +2,8 @@ load("//tools/build:rules.bzl", "tenon_library")
 
 tenon_library(
     name = "ops",
-    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//compiler:users"],
     deps = [
         "//abstract",

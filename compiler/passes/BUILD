@@ -2,7 +2,7 @@ load("//tools/build:rules.bzl", "tenon_library")
 
 tenon_library(
     name = "passes",
-    srcs = glob(["*.cc"]) + [
+    srcs = [
         "causality.h",
         "patterns.h",
         "unrolling.h",
@@ -11,6 +11,7 @@ tenon_library(
         "pipeline.h",
         "rewriter.h",
     ],
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//compiler:users"],
     deps = [
         "//compiler/ir",

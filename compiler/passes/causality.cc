@@ -7,7 +7,7 @@
 namespace tenon::compiler {
 namespace {
 
-constexpr int kDeepest = 8;
+constexpr int kDeepestMask = 8;
 
 // An integer tensor whose element in row i and column j is `row * i + column * j + offset`.
 struct Plane {
@@ -19,7 +19,7 @@ Dim size_from_end(Value x, int axis) { return x.rank() >= axis ? x.dim(-axis) : 
 
 // A vector that counts up by one, in whichever shape, gives its first element.
 std::optional<Dim> counts_from(Value x, int depth) {
-  if (depth == kDeepest) return std::nullopt;
+  if (depth == kDeepestMask) return std::nullopt;
   if (is_a(x, kIota)) return Dim(0);
   if (is_a(x, kReshape)) return counts_from(x.operand(0), depth + 1);
   if (const std::optional<Integers> known = known_integers(x); known && !known->empty()) {
@@ -37,7 +37,7 @@ std::optional<Dim> counts_from(Value x, int depth) {
 }
 
 std::optional<Plane> as_plane(Value x, const Dim& rows, const Dim& columns, int depth = 0) {
-  if (depth == kDeepest || x.dtype() != abstract::int64) return std::nullopt;
+  if (depth == kDeepestMask || x.dtype() != abstract::int64) return std::nullopt;
   if (const std::optional<Shape>& elements = x.tensor().elements();
       elements && elements->size() == 1) {
     return Plane{0, 0, elements->front()};

@@ -4,9 +4,7 @@ tenon_library(
     name = "onnx",
     srcs = glob(
         [
-            "*.cc",
             "*.h",
-            "operators/*.cc",
             "operators/*.h",
         ],
         exclude = [
@@ -20,6 +18,10 @@ tenon_library(
         "import.h",
         "tensor_file.h",
     ],
+    joined_srcs = glob([
+        "*.cc",
+        "operators/*.cc",
+    ]),
     visibility = ["//formats:users"],
     deps = [
         "//abstract",

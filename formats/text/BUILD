@@ -3,15 +3,13 @@ load("//tools/build:rules.bzl", "tenon_library")
 tenon_library(
     name = "text",
     srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
+        ["*.h"],
         exclude = [
             "text.h",
         ],
     ),
     hdrs = ["text.h"],
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//formats:users"],
     deps = [
         "//compiler/infer",

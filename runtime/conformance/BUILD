@@ -4,14 +4,10 @@ load(":defs.bzl", "tenon_conformance_test")
 tenon_library(
     name = "conformance",
     srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
+        ["*.h"],
         exclude = [
             "conformance.h",
             "draft.h",
-            "driver.cc",
             "shell_word.h",
         ],
     ),
@@ -21,6 +17,10 @@ tenon_library(
         "shell_word.h",
     ],
     copts = ["-O1"],
+    joined_srcs = glob(
+        ["*.cc"],
+        exclude = ["driver.cc"],
+    ),
     visibility = [
         "//cli:__pkg__",
         "//tests/compiler:__pkg__",

@@ -200,7 +200,7 @@ class Trial {
     if (region.nodes[0]->op->custom) return call;
     try {
       for (const Node* node : region.nodes) oracle_.run(program_, *node, call.sizes, known);
-    } catch (const Error& error) {
+    } catch (const compiler::Error& error) {
       call.due_error = error.what();
       return call;
     }

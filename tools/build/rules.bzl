@@ -13,9 +13,30 @@ _COPTS = _WARNINGS + _FALSE_ALARMS
 # What a test needs to run a model.
 CPU_PLUGINS = [Label("//backends/cpu:tenon_cpu"), Label("//backends/reference:tenon_reference")]
 
-def tenon_library(name, copts = [], deps = [], **kwargs):
+def _join(name, sources):
+    includes = ["'#include \"{}/{}\"'".format(native.package_name(), source) for source in sources]
+    native.genrule(
+        name = name + "_joined",
+        outs = [name + "_joined.cc"],
+        cmd = "printf '%s\\n' {} >$@".format(" ".join(includes)),
+    )
+    return [name + "_joined.cc"]
+
+def tenon_library(name, srcs = [], joined_srcs = [], copts = [], deps = [], **kwargs):
+    """A library. Its `joined_srcs` compile as one file, so their private names must differ.
+
+    Small files spend most of their compile time on the same headers. clang-tidy still reads each
+    file alone, so each needs its own includes.
+    """
     check_layer(name, deps)
-    cc_library(name = name, copts = _COPTS + copts, deps = deps, **kwargs)
+    cc_library(
+        name = name,
+        srcs = srcs + (_join(name, joined_srcs) if joined_srcs else []),
+        textual_hdrs = joined_srcs,
+        copts = _COPTS + copts,
+        deps = deps,
+        **kwargs
+    )
 
 def tenon_binary(name, copts = [], deps = [], **kwargs):
     check_layer(name, deps)
