@@ -32,7 +32,7 @@ def tenon_library(name, srcs = [], joined_srcs = [], copts = [], deps = [], **kw
     cc_library(
         name = name,
         srcs = srcs + (_join(name, joined_srcs) if joined_srcs else []),
-        textual_hdrs = joined_srcs,
+        additional_compiler_inputs = joined_srcs,
         copts = _COPTS + copts,
         deps = deps,
         **kwargs

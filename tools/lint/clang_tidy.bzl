@@ -12,7 +12,7 @@ def _clang_tidy(target, ctx):
     if CcInfo not in target or target.label.workspace_name or not hasattr(ctx.rule.attr, "copts"):
         return []
     reports = []
-    for source in ctx.rule.files.srcs + getattr(ctx.rule.files, "textual_hdrs", []):
+    for source in ctx.rule.files.srcs + getattr(ctx.rule.files, "additional_compiler_inputs", []):
         if source.extension not in ("c", "cc") or not source.is_source:
             continue
         report = ctx.actions.declare_file("_tidy/{}/{}.ok".format(target.label.name, source.short_path))
