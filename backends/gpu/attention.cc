@@ -1,4 +1,6 @@
 // Attention in one pass over the keys, with a running maximum, so that no scores are stored.
+#include <cmath>
+
 #include "backends/gpu/kernel.h"
 
 namespace tenon::gpu {
@@ -32,9 +34,12 @@ class Attention {
   std::string begin(Kernel& kernel, const Size& parts) {
     const Names axes = kernel.unravel("task", {query_[0], query_[1], parts}).axes;
     kernel.code(R"(typedef $ real;
-                   const idx batch = $, head = $, key_head = head / $, rows = $, columns = $;)",
+                   const idx batch = $, head = $, key_head = head / $, rows = $, capacity = $;)",
                 wide_type(dtype_), axes[0], axes[1], kernel.size(ceil_div(query_[1], key_[1])),
                 kernel.size(query_[2]), kernel.size(key_[2]));
+    const std::string length =
+        node_.operands.size() > 5 ? kernel.element(node_.operands[5], Names{"batch"}) : "capacity";
+    kernel.code("const idx columns = $0 < 0 ? 0 : $0 > capacity ? capacity : $0;", length);
     return axes[2];
   }
 
@@ -48,25 +53,47 @@ class Attention {
     return node_.integer("causal") ? splice("($ + 1 + columns - rows)", row) : "columns";
   }
 
+  // As in the decomposition, a scale that shrinks goes into the query and one that grows comes
+  // last.
+  bool scales_query() const { return std::abs(node_.real("scale")) < 1; }
+  std::string scale_if(bool is_due) const {
+    return real_literal(dtype_, is_due ? node_.real("scale") : 1);
+  }
+  std::string read_query(Kernel& kernel) {
+    return splice("$ * $", read(kernel, 0, "row", "feature"), scale_if(scales_query()));
+  }
+
+  Index mask_index(Kernel& kernel, int operand) {
+    const Sizes shape{query_[0], query_[1], query_[2], key_[2]};
+    return kernel.unbroadcast(kernel.ravel({"batch", "head", "row", "column"}, shape), shape,
+                              planner_.flow.operand(node_, operand).shape);
+  }
+
   // Turns the dot product in `score` into the score of `row` and `column`.
   void scale_and_mask(Kernel& kernel, const char* score) {
-    kernel.code("if (column < $) {\n$ *= $;", visible("row"), score,
-                real_literal(dtype_, node_.real("scale")));
+    kernel.code("if (column < $) {\n$ *= $;", visible("row"), score, scale_if(!scales_query()));
+    if (node_.operands.size() > 4) {
+      kernel.code("if (!$) $ = 0;", kernel.element(node_.operands[4], mask_index(kernel, 4)),
+                  score);
+    }
     if (node_.operands.size() > 3) {
-      const Sizes shape{query_[0], query_[1], query_[2], key_[2]};
-      const Index index =
-          kernel.unbroadcast(kernel.ravel({"batch", "head", "row", "column"}, shape), shape,
-                             planner_.flow.operand(node_, 3).shape);
-      kernel.code("$ += $;", score, kernel.wide_element(node_.operands[3], index));
+      kernel.code("$ += $;", score, kernel.wide_element(node_.operands[3], mask_index(kernel, 3)));
     }
     kernel.code("} else {\n$ = -INFINITY;\n}", score);
+  }
+
+  // The sum of a row's weights is zero only if each of its scores is -infinity.
+  std::string gives_zeros(const char* sum) const {
+    const std::string guard = node_.find("guard") ? node_.text("guard") : "none";
+    if (guard == "none") return "capacity == 0";
+    return splice(guard == "empty" ? "$ == 0" : "!($ > 0)", sum);
   }
 
   void write(Kernel& kernel, const char* feature, const char* mixed, const char* sum) {
     const bool heads_last = node_.find("heads_last");
     const Names axes{"batch", heads_last ? "row" : "head", heads_last ? "head" : "row", feature};
     kernel.code("$ = $;", kernel.at(planner_.storage(node_.results[0]), dtype_, axes),
-                narrow(dtype_, splice("columns == 0 ? 0 : $ / $", mixed, sum)));
+                narrow(dtype_, splice("$ ? 0 : $ / $", gives_zeros(sum), mixed, sum)));
   }
 
   // For decoding. A group has one row. Its teams each take some of the keys, and merge at the end.
@@ -97,7 +124,7 @@ class Attention {
                    real query[$2], mix[$3] = {0}, peak = -INFINITY, sum = 0;)",
                 kLanes, visible("row"), depths, breadths);
     for_each_feature(depth_);
-    kernel.code("query[j] = $;\n}", read(kernel, 0, "row", "feature"));
+    kernel.code("query[j] = $;\n}", read_query(kernel));
 
     // All of a turn's loads come before anything waits for one.
     kernel.code(R"(for (idx first = 0; first < seen; first += $0 * $1) {
@@ -127,7 +154,7 @@ class Attention {
                    BARRIER();
                    real top = -INFINITY;
                    for (int i = 0; i < $; ++i) top = fmax(top, peaks[i]);
-                   const real share = exp(peak - top);
+                   const real share = exp(peak - (top == -INFINITY ? 0 : top));
                    if (member == 0) sums[squad] = sum * share;)",
                 kTeams);
     for_each_feature(breadth_);
@@ -164,7 +191,7 @@ class Attention {
                    real mix[$3] = {0}, peak = -INFINITY, sum = 0;
                    for (idx feature = member; feature < $4; feature += $0) {)",
                 kLanes, kRows, visible("last_row"), breadths, depth_);
-    kernel.code("queries[squad * $ + feature] = $;\n}", pitch, read(kernel, 0, "row", "feature"));
+    kernel.code("queries[squad * $ + feature] = $;\n}", pitch, read_query(kernel));
     const auto stage = [&](int operand, int64_t size) {
       kernel.code(R"(BARRIER();
                      #pragma unroll

@@ -28,7 +28,7 @@ std::string objection(const plugins::Graph& graph, const Node& node, const Abili
       }
     }
   }
-  const char* reason = node.op == "attention" ? decline_attention(graph, node) : nullptr;
+  const char* reason = is_attention(node) ? decline_attention(graph, node) : nullptr;
   return reason ? reason : "";
 }
 

@@ -35,7 +35,7 @@ class Lowering {
  private:
   const Node* transpose_of_heads(const Node& node) const {
     const Node* next =
-        node.op == "attention" ? flow_.only_used_by(node.results[0], "transpose") : nullptr;
+        is_attention(node) ? flow_.only_used_by(node.results[0], "transpose") : nullptr;
     const std::vector<int64_t> swap{0, 2, 1, 3};
     return next && next->integers("permutation") == swap ? next : nullptr;
   }
@@ -97,7 +97,7 @@ class Lowering {
 }  // namespace
 
 uint32_t strided_operands(const Node& node) {
-  if (node.op == "attention") return 0b110;
+  if (is_attention(node)) return 0b110;
   return node.op == "copy" || node.op == "store" || node.op == "slice" || node.op == "gather";
 }
 

@@ -56,6 +56,10 @@ Node make_node(std::string op, std::vector<int> operands, int result,
                std::vector<plugins::Attribute> attributes = {});
 plugins::Attribute integers_attribute(std::string name, std::span<const int64_t> values);
 
+inline bool is_attention(const Node& node) {
+  return node.op == "attention" || node.op == "masked_attention";
+}
+
 // The bits of the operands that may have any strides.
 uint32_t strided_operands(const Node& node);
 

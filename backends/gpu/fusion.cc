@@ -84,7 +84,7 @@ class Fuser {
   Reuse reuse_of(const Node& node, size_t operand) const {
     const std::string& op = node.op;
     if (op == "matmul" || op == "argsort") return Reuse::kMany;
-    if (op == "attention" && (operand == 1 || operand == 2)) return Reuse::kMany;
+    if (is_attention(node) && (operand == 1 || operand == 2)) return Reuse::kMany;
     if (op == "broadcast" || op == "windows") return Reuse::kBroadcast;
     if (op == "scatter" || op == "store") return operand < 2 ? Reuse::kOnce : Reuse::kBroadcast;
     if (is_elementwise(op)) return keeps_position(node, operand) ? Reuse::kOnce : Reuse::kBroadcast;

@@ -8,12 +8,25 @@ namespace tenon::gpu {
 namespace {
 
 constexpr std::pair<std::string_view, void (*)(Planner&, const Node&)> kRoots[] = {
-    {"reduce_sum", plan_reduction}, {"reduce_prod", plan_reduction}, {"reduce_max", plan_reduction},
-    {"reduce_min", plan_reduction}, {"argmax", plan_arg_extreme},    {"argmin", plan_arg_extreme},
-    {"cumsum", plan_scan},          {"cumprod", plan_scan},          {"softmax", plan_softmax},
-    {"log_softmax", plan_softmax},  {"layer_norm", plan_norm},       {"rms_norm", plan_norm},
-    {"scatter", plan_scatter},      {"store", plan_scatter},         {"concat", plan_parts},
-    {"sizes", plan_parts},          {"argsort", plan_argsort},       {"attention", plan_attention},
+    {"reduce_sum", plan_reduction},
+    {"reduce_prod", plan_reduction},
+    {"reduce_max", plan_reduction},
+    {"reduce_min", plan_reduction},
+    {"argmax", plan_arg_extreme},
+    {"argmin", plan_arg_extreme},
+    {"cumsum", plan_scan},
+    {"cumprod", plan_scan},
+    {"softmax", plan_softmax},
+    {"log_softmax", plan_softmax},
+    {"layer_norm", plan_norm},
+    {"rms_norm", plan_norm},
+    {"scatter", plan_scatter},
+    {"store", plan_scatter},
+    {"concat", plan_parts},
+    {"sizes", plan_parts},
+    {"argsort", plan_argsort},
+    {"attention", plan_attention},
+    {"masked_attention", plan_attention},
 };
 
 auto find_root(const Node& node) {

@@ -15,7 +15,7 @@ std::span<const Operation* const> operations() {
       &kLessEqual, &kSelect, &kReduceSum, &kReduceProd, &kReduceMax, &kReduceMin, &kArgmax,
       &kArgmin, &kCumsum, &kCumprod, &kArgsort, &kCopy, &kReshape, &kTranspose, &kBroadcast,
       &kSlice, &kConcat, &kPad, &kGather, &kScatter, &kStore, &kNonzero, &kIota, &kSizes, &kBind,
-      &kRequire, &kMatmul, &kMatmulInteger, &kMatmulQuantized, &kAttention, &kConv, &kConvTranspose,
+      &kRequire, &kMatmul, &kMatmulInteger, &kMatmulQuantized, &kAttention, &kMaskedAttention, &kConv, &kConvTranspose,
       &kPool, &kRelu, &kSigmoid, &kSilu, &kGelu, &kGeluTanh, &kSoftmax, &kLogSoftmax, &kLayerNorm,
       &kRmsNorm, &kCond, &kWhile, &kScan, &kCall, &kListEmpty, &kListLength, &kListGet,
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,

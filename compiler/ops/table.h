@@ -23,7 +23,9 @@ extern const Operation kIota, kBind;
 // compiler/ir/builtin.cc
 extern const Operation kSizes, kRequire;
 // products.cc
-extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized, kAttention;
+extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized;
+// attention.cc
+extern const Operation kAttention, kMaskedAttention;
 // windows.cc
 extern const Operation kConv, kConvTranspose, kPool;
 // activations.cc

@@ -1,6 +1,7 @@
 // How to draw operands and attributes for each operation.
 #include <algorithm>
 
+#include "compiler/ops/attention.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/table.h"
 #include "runtime/conformance/draft.h"
@@ -222,7 +223,7 @@ Values draw_pool(Draft& d, const Operation&) {
   return {pool(x, sliding.extent, sliding.window, d.pick({"max", "add"}))};
 }
 
-Values draw_attention(Draft& d, const Operation&) {
+Values draw_attention(Draft& d, const Operation& op) {
   const Shape lengths = d.shape(2, 0, 0.75), widths = d.shape(2, 1, 0.6);
   const bool causal = d.one_in(2);
   const Dim batch = d.size(d.between(1, 2)), groups = d.between(1, 2),
@@ -232,14 +233,21 @@ Values draw_attention(Draft& d, const Operation&) {
   const Dim depth = min(d.planned(widths[0]), 130),
             width = d.one_in(3) ? min(d.planned(widths[1]), 130) : depth;
   const Value query = d.input({batch, heads, rows, depth});
+  const bool is_masked = &op == &kMaskedAttention;
   const Value key = d.input({batch, groups, columns, depth});
   const Value value = d.input({batch, groups, columns, width});
-  Value mask;
-  if (d.one_in(2)) {
+  const auto mask = [&](Fill fill, DType dtype) {
     const Shape shape = d.narrowed({batch, heads, rows, columns}, d.one_in(4) ? 0 : 1);
-    mask = d.input(joined(Shape(4 - shape.size(), 1), shape), d.pick({Fill::kMask, Fill::kTame}));
+    return d.input(joined(Shape(4 - shape.size(), 1), shape), fill, dtype);
+  };
+  AttentionOptions options{.scale = d.pick({0.125, 0.5, 1.25}), .causal = causal};
+  if (d.one_in(2)) options.bias = mask(d.pick({Fill::kMask, Fill::kTame}), d.dtype);
+  if (is_masked) {
+    options.visible = mask(Fill::kTame, abstract::boolean);
+    if (d.one_in(2)) options.lengths = d.input({batch}, Fill::kSmall, abstract::int64);
+    options.guard = d.pick({Guard::kNone, Guard::kEmpty, Guard::kNan});
   }
-  return {attention(query, key, value, mask, d.pick({0.125, 0.5}), causal)};
+  return {attention(query, key, value, options)};
 }
 
 Values draw_matmul_quantized(Draft& d, const Operation&) {
@@ -296,7 +304,7 @@ Drawer drawer_of(const Operation& op) {
       {{&kConvTranspose},
        [](Draft& d, const Operation&) { return Values{draw_filter(d, Fill::kTame, true)}; }},
       {{&kPool}, draw_pool},
-      {{&kAttention}, draw_attention},
+      {{&kAttention, &kMaskedAttention}, draw_attention},
       {{&kMatmulInteger},
        [](Draft& d, const Operation&) { return Values{draw_matmul_integer(d)}; }},
       {{&kMatmulQuantized}, draw_matmul_quantized},

@@ -27,6 +27,7 @@ QUICK = [name + "/f32/" + number for number in "13".elems() for name in [
     "fused_norm",
     "fused_reduction",
     "gather",
+    "masked_attention",
     "matmul",
     "pad",
     "pool",

@@ -14,7 +14,7 @@
 
 namespace tenon::plugins {
 
-inline constexpr uint32_t kVocabularyVersion = 1;
+inline constexpr uint32_t kVocabularyVersion = 2;
 
 struct Word {
   std::string_view name;
@@ -134,6 +134,13 @@ inline constexpr Word kComposites[] = {
    "x[..., m, k] times the transpose of (weights - zeros) * scales. weights is u8[n, blocks, bytes], "
    "with 2, 4 or 8 bits to an element, lowest first; what lies beyond k is ignored. scales and zeros "
    "are [n, blocks] in the dtype of x."},
+  // Since version 2.
+  {"masked_attention", "query key value bias visible lengths?", "scale:real causal:int guard:text",
+   "As attention, with the scores select(visible, query * key^T * scale, 0) + bias, so that a hidden "
+   "key has no effect. The bool visible broadcasts as the mask does. lengths is i64[b], clamped to "
+   "[0, t], and stands for t: the keys and values from there on have no effect. A row's weights are "
+   "zeros in place of NaN if guard is \"nan\", or if it is \"empty\" and each score is -infinity; "
+   "\"none\" leaves them."},
 };
 // clang-format on
 
