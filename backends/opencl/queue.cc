@@ -9,8 +9,16 @@ namespace {
 
 cl_mem memory(void* buffer) { return static_cast<cl_mem>(buffer); }
 
+// The side of the smallest cube of m, n and k that CLBlast treats as large on this device.
+size_t least_large_side(cl_device_id device, clblast::Precision precision) {
+  std::unordered_map<std::string, size_t> parameters;
+  const clblast::StatusCode status =
+      clblast::RetrieveParameters(device, "GemmRoutine", precision, parameters);
+  return status == clblast::StatusCode::kSuccess ? parameters["XGEMM_MIN_INDIRECT_SIZE"] : 0;
+}
+
 template <class Real>
-void multiply(const gpu::Gemm& gemm, cl_command_queue queue) {
+void multiply(const gpu::Gemm& gemm, cl_command_queue queue, size_t large_side) {
   const auto order = [](const gpu::Gemm::Matrix& matrix) {
     return matrix.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
   };
@@ -23,6 +31,21 @@ void multiply(const gpu::Gemm& gemm, cl_command_queue queue) {
                               c.address.offset + i * c.stride * sizeof zero,
                               run * gemm.m * gemm.n * sizeof zero, 0, nullptr, nullptr),
           "clEnqueueFillBuffer");
+  }
+  // On large matrices GemmStridedBatched may ignore offsets and strides. Gemm does not, and each
+  // such matrix fills the device by itself.
+  if (static_cast<size_t>(gemm.m) * gemm.n * gemm.k >= large_side * large_side * large_side) {
+    for (int64_t i = 0; i < gemm.count; ++i) {
+      const auto start = [&](const gpu::Gemm::Matrix& matrix) {
+        return matrix.address.offset / sizeof(Real) + i * matrix.stride;
+      };
+      const clblast::StatusCode status = clblast::Gemm<Real>(
+          clblast::Layout::kColMajor, order(a), order(b), gemm.m, gemm.n, gemm.k, 1,
+          memory(a.address.buffer), start(a), a.leading, memory(b.address.buffer), start(b),
+          b.leading, 0, memory(c.address.buffer), start(c), c.leading, &queue);
+      check(static_cast<cl_int>(status), "CLBlast's Gemm");
+    }
+    return;
   }
   const int64_t c_stride = c.stride ? c.stride : 1;  // It refuses zero, even for one matrix.
   const clblast::StatusCode status = clblast::GemmStridedBatched<Real>(
@@ -39,7 +62,9 @@ class CommandQueue : public gpu::Queue {
   CommandQueue(cl_context context, cl_device_id device)
       : queue_(create("clCreateCommandQueue", clCreateCommandQueue, context, device, 0)),
         fault_(create("clCreateBuffer", clCreateBuffer, context, CL_MEM_READ_WRITE,
-                      sizeof(gpu::Fault), nullptr)) {
+                      sizeof(gpu::Fault), nullptr)),
+        large_float_side_(least_large_side(device, clblast::Precision::kSingle)),
+        large_double_side_(least_large_side(device, clblast::Precision::kDouble)) {
     clear_fault();
   }
 
@@ -52,10 +77,10 @@ class CommandQueue : public gpu::Queue {
     for (const int kernel : commands.order) {
       if (kernel != gpu::Commands::kGemm) {
         static_cast<const Program&>(*program).launch(queue_.get(), *dispatch++, commands.words);
+      } else if (gemm->result_dtype == ffi::float64) {
+        multiply<double>(*gemm++, queue_.get(), large_double_side_);
       } else {
-        (gemm->result_dtype == ffi::float64 ? multiply<double> : multiply<float>)(*gemm,
-                                                                                  queue_.get());
-        ++gemm;
+        multiply<float>(*gemm++, queue_.get(), large_float_side_);
       }
     }
   }
@@ -105,6 +130,8 @@ class CommandQueue : public gpu::Queue {
 
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
   Owned<cl_mem, clReleaseMemObject> fault_;
+  size_t large_float_side_;
+  size_t large_double_side_;
 };
 
 }  // namespace

@@ -60,13 +60,14 @@ class Draft : public Random {
   // The elements of an input in one call.
   Constant data(ValueId input, int call) const;
   // Without symbols, a third call would add nothing.
-  int call_count() const { return calls[0].empty() ? 2 : kCalls; }
+  int call_count() const { return is_costly ? 1 : calls[0].empty() ? 2 : kCalls; }
 
   const std::string name;
   const DType dtype;
   const int number;
   Builder builder;
   Sizes calls[kCalls];
+  bool is_costly = false;  // The oracle takes seconds over it, so it is called only once.
 
  private:
   struct Recipe {
@@ -88,6 +89,7 @@ class Draft : public Random {
 struct Family {
   std::string name;
   std::function<Values(Draft&)> draw;
+  int costly_cases = 0;  // If not 0, only this many cases are tried, in float32.
 };
 
 // One for each word of the vocabulary.

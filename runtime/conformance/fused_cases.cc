@@ -124,6 +124,15 @@ Values fused_matmul(Draft& d) {
   return epilogue(d, matmul(a, transpose(d.input({sizes[2], sizes[1]}), {1, 0})), {sizes[2]});
 }
 
+// BLAS libraries have a path of their own for large matrices, and within it a shorter one for those
+// whose sizes are multiples of their tiles. The cases differ in the operand that it takes in place.
+Values large_matmul(Draft& d) {
+  constexpr int64_t kSide = 1024;
+  d.is_costly = true;
+  const Value a = d.input({kSide, kSide}), b = d.input({kSide, kSide});
+  return {matmul(d.number % 2 ? transpose(a, {1, 0}) : a, b)};
+}
+
 Values fused_conv(Draft& d) {
   const auto layer = [&](Value x) {
     Shape bias(x.rank() - 1, 1);
@@ -208,6 +217,7 @@ std::vector<Family> fused_families() {
       {"fused_attention", fused_attention},
       {"fused_gather", fused_gather},
       {"fused_dequantize", fused_dequantize},
+      {.name = "large_matmul", .draw = large_matmul, .costly_cases = 2},
   };
 }
 

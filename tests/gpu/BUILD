@@ -47,7 +47,7 @@ TAGS = [
 
 tenon_conformance_test(
     name = "opencl_test",
-    only = QUICK,
+    only = QUICK + ["large_matmul"],
     plugin = "//backends/opencl:tenon_opencl",
     tags = TAGS,
 )
