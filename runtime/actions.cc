@@ -68,7 +68,7 @@ Step::Action action_for(const compiler::Node& node) {
       {&kListConcat, concat_items}, {&kRefNew, make_ref},
       {&kRefGet, read_ref},         {&kRefFreeze, read_ref},
       {&kRefAssign, assign_ref},    {&kRefAppend, append_to_ref},
-      {&kRefWindow, open_window},
+      {&kRefWindow, open_window},   {&kNameSize, name_size},
   };
   for (const auto& [op, action] : kActions) {
     if (node.op == op) return action;

@@ -10,7 +10,7 @@ using Action = void(Frame& frame, const Step& step, const int64_t* sizes);
 // actions.cc
 Action run_region, transfer;
 // views.cc
-Action view_reshaped, view_transposed, view_sliced, view_broadcast, bind_elements;
+Action view_reshaped, view_transposed, view_sliced, view_broadcast, bind_elements, name_size;
 // control.cc
 Action run_cond, run_while, run_scan, run_call;
 // lists.cc

@@ -1,6 +1,7 @@
 // Branches, loops and calls.
 #include <algorithm>
 
+#include "compiler/ir/stack.h"
 #include "runtime/actions.h"
 #include "runtime/machine.h"
 
@@ -110,6 +111,11 @@ void run_call(Frame& frame, const Step& step, const int64_t* sizes) {
   if (machine.depth == kMaxCallDepth) {
     compiler::fail("{} recurses deeper than the limit of {} calls\n  write it as a loop",
                    machine.plan.lowered.program.functions[function].name, kMaxCallDepth);
+  }
+  if (compiler::is_stack_low()) {
+    compiler::fail("after {} calls, {} recurses {}", machine.depth,
+                   machine.plan.lowered.program.functions[function].name,
+                   compiler::kTooDeepForStack);
   }
   machine.check_poll();
   Machine::Calls& calls = machine.calls[function];

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/ops/table.h"
 #include "runtime/machine.h"
 
 namespace tenon::runtime {
@@ -57,7 +56,7 @@ void Frame::run(const Body& body) {
     const int64_t* sizes = enter(phase);
     for (const Step& step : phase.steps) {
       step.action(*this, step, sizes + step.sizes);
-      if (!step.bindings.empty() && !step.node->is(compiler::kBind)) bind(step.bindings);
+      if (!step.bindings.empty() && !binds_elements(*step.node)) bind(step.bindings);
     }
   }
 }

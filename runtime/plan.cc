@@ -104,7 +104,7 @@ class RoutinePlanner {
       Step step = unit.backend < 0 || unit.shares ? plan_host(unit, draft)
                                                   : plan_region(schedule, i, draft);
       step.node = &node;
-      step.bindings = bindings(node.results, node.binds, node.is(compiler::kBind));
+      step.bindings = bindings(node.results, node.binds, binds_elements(node));
       draft.phase.steps.push_back(std::move(step));
       if (!node.binds.empty()) body.phases.push_back(finish(std::exchange(draft, {})));
     }

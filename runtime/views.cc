@@ -1,5 +1,6 @@
 // Steps that give the same elements under another shape and other strides.
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/actions.h"
 #include "runtime/machine.h"
@@ -66,6 +67,11 @@ void bind_elements(Frame& frame, const Step& step, const int64_t*) {
     }
     frame.symbols[binding.symbol] = element;
   }
+}
+
+void name_size(Frame& frame, const Step& step, const int64_t* value) {
+  std::memcpy(frame.allocate(step.results[0], {}, nullptr).address(), value, sizeof *value);
+  frame.symbols[step.bindings[0].symbol] = *value;
 }
 
 }  // namespace tenon::runtime

@@ -83,6 +83,9 @@ Dim Dim::substitute(const std::map<std::string, Dim>& values) const {
   return sum;
 }
 
+int64_t Dim::part_count() const { return summary_of(*this).parts; }
+bool Dim::may_divide_by_zero() const { return summary_of(*this).may_divide_by_zero; }
+
 size_t Dim::hash() const { return summary_of(*this).hash; }
 
 bool operator==(const Dim& a, const Dim& b) {

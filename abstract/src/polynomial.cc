@@ -18,6 +18,7 @@ void absorb(Summary& whole, const Summary& part) {
   whole.parts += part.parts;
   whole.depth = std::max(whole.depth, part.depth);
   whole.has_signed_symbol |= part.has_signed_symbol;
+  whole.may_divide_by_zero |= part.may_divide_by_zero;
   if (whole.parts > kMaxParts || whole.depth > kMaxDepth) {
     throw Error("a size expression is too complex: the limits are " + std::to_string(kMaxParts) +
                 " parts and " + std::to_string(kMaxDepth) + " levels; fix some sizes to constants");
@@ -114,6 +115,10 @@ Dim make_atom(AtomKind kind, std::vector<Dim> operands) {
   if (summary.bounds.lower == summary.bounds.upper) return summary.bounds.lower;
   for (const Dim& operand : operands) absorb(summary, summary_of(operand));
   ++summary.depth;
+  if (kind == AtomKind::floor_div || kind == AtomKind::mod) {
+    const Bounds divisor = bounds_of(operands[1]);
+    summary.may_divide_by_zero |= divisor.lower <= 0 && divisor.upper >= 0;
+  }
   return from_atom({kind, {}, std::move(operands), summary});
 }
 

@@ -25,6 +25,7 @@ struct Summary {
   int depth = 0;
   // Symbols of either sign often hold INT64_MAX for "to the end", so nothing may be added to them.
   bool has_signed_symbol = false;
+  bool may_divide_by_zero = false;
 };
 
 enum class AtomKind { symbol, floor_div, mod, min, max, broadcast };

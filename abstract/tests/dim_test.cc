@@ -217,5 +217,14 @@ TEST_F(RandomExpressions, WhatIsProvedIsTrue) {
   EXPECT_GT(proofs, 1000);
 }
 
+TEST(Dim, KnowsItsSizeAndWhetherADivisorMayBeZero) {
+  const Dim rows = Dim::symbol("rows"), columns = Dim::symbol("columns");
+  EXPECT_EQ(Dim(7).part_count(), 1);
+  EXPECT_LT(rows.part_count(), (rows + columns).part_count());
+  EXPECT_TRUE(max(floor_div(rows, columns) + 1, 4).may_divide_by_zero());
+  EXPECT_TRUE(mod(rows, columns - 3).may_divide_by_zero());
+  EXPECT_FALSE(floor_div(rows, max(columns, 1)).may_divide_by_zero());
+}
+
 }  // namespace
 }  // namespace tenon::abstract

@@ -2,6 +2,7 @@
 
 #include "compiler/infer/interpreter.h"
 #include "compiler/infer/operators.h"
+#include "compiler/ir/stack.h"
 
 namespace tenon::compiler {
 namespace {
@@ -28,6 +29,7 @@ Term Interpreter::evaluate(const Expression& expression, bool is_used) {
   if (depth_ > kMostDepth) {
     stop(fmt::format("calls and expressions nest deeper than the limit of {}", kMostDepth));
   }
+  if (is_stack_low()) stop(fmt::format("calls and expressions nest {}", kTooDeepForStack));
   return guarded(expression.place, [&] { return evaluate_form(expression, is_used); });
 }
 

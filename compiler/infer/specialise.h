@@ -12,12 +12,18 @@
 
 namespace tenon::compiler {
 
+// A tensor in a file of weights.
+struct WeightRequest {
+  std::string file;
+  std::string key;
+  std::optional<DType> dtype;  // Without one, it has that of the file.
+  std::string digest;          // Unless it is empty, the file must carry it.
+};
+
 struct Module {
   Source source;
   Expression definitions;  // A block of functions and assignments.
-  // The tensor that a file holds under a key. Without a dtype, it has that of the file.
-  std::function<Constant(const std::string& file, const std::string& key, std::optional<DType>)>
-      load_weight;
+  std::function<Constant(const WeightRequest&)> load_weight;
 };
 
 // Throws an Error that lists every independent fault, each with its line and its call chain.

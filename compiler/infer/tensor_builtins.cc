@@ -117,8 +117,10 @@ Term named_constant(const Invocation& call) {
 
 Term loaded_weight(const Invocation& call) {
   const std::string key = to_text(call[1]);
-  const auto dtype = call.given(2) ? std::optional(to_dtype(call[2])) : std::nullopt;
-  Constant constant = call.interpreter.module().load_weight(to_text(call[0]), key, dtype);
+  WeightRequest request{.file = to_text(call[0]), .key = key};
+  if (call.given(2)) request.dtype = to_dtype(call[2]);
+  if (call.given(4)) request.digest = to_text(call[4]);
+  Constant constant = call.interpreter.module().load_weight(request);
   return term_of(
       call.builder.constant(std::move(constant), call.given(3) ? to_text(call[3]) : key));
 }
@@ -181,7 +183,7 @@ constexpr Builtin kTensorBuiltins[] = {
      [](const Invocation& call) { return filled(call, call[1], call.given(2)); }},
     {"range", "start stop? step?", counted},
     {"constant", "x name", named_constant},
-    {"weight", "file key dtype? name?", loaded_weight},
+    {"weight", "file key dtype? name? digest?", loaded_weight},
 
     {"where", "condition a b",
      [](const Invocation& call) {

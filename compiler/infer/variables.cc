@@ -64,6 +64,10 @@ Term Interpreter::evaluate_definition(const Expression& definition) {
 }
 
 void Interpreter::set_variable(const std::string& name, Term value) {
+  if (const std::optional<Dim> size = literal_size(value)) {
+    const Dim named = builder().bounded(*size);
+    if (named != *size) value = integer_term(named);
+  }
   if (frame_->variables.insert_or_assign(name, std::move(value)).second) {
     frame_->introduced.push_back(name);
   }

@@ -26,8 +26,39 @@ std::string describe_operands(const Application& call) {
   return lines;
 }
 
+Value tensor_of_elements(Builder& builder, const abstract::Tensor& type,
+                         const KnownElements& elements) {
+  Shape values;
+  for (const KnownElement& element : elements) values.push_back(element.value);
+  return builder.apply(
+      kSizes, {},
+      {{"values", values}, {"shape", type.shape()}, {"dtype", std::string(name(type.dtype()))}});
+}
+
+// Nothing if no size in them is large.
+std::optional<Attributes> bounded_attributes(Builder& builder, const Attributes& attributes) {
+  bool is_large = false;
+  Attributes::for_each_dim(attributes, [&](const Dim& dim) {
+    is_large |= dim.part_count() > builder.environment().most_size_parts;
+  });
+  if (!is_large) return std::nullopt;
+  Attributes named = attributes;
+  Attributes::for_each_dim(named, [&](Dim& dim) { dim = builder.bounded(dim); });
+  return named;
+}
+
+Type bounded_type(Builder& builder, const Type& type) {
+  const auto* tensor = type.get_if<abstract::Tensor>();
+  if (!tensor) return type;
+  Shape shape = tensor->shape();
+  for (Dim& dim : shape) dim = builder.bounded(dim);
+  return shape == tensor->shape() ? type : tensor->with_shape(std::move(shape));
+}
+
+// A value that stands for the result without a new node. Failing that, it may leave in `presumed`
+// what the result's elements are unless int32 wraps.
 std::optional<Value> shortcut(const Application& call, const Type& type, bool in_main,
-                              bool may_be_large) {
+                              bool may_be_large, KnownElements& presumed) {
   const Operation& op = call.op;
   const auto* tensor = type.get_if<abstract::Tensor>();
   if (op.simplify && call.builder.environment().optimise) {
@@ -43,11 +74,12 @@ std::optional<Value> shortcut(const Application& call, const Type& type, bool in
   try {
     if (const std::optional<Value> folded = fold_constant(call, *tensor, may_be_large))
       return folded;
-    if (const std::optional<Shape> elements = fold_elements(call, *tensor)) {
-      return call.builder.apply(kSizes, {},
-                                {{"values", *elements},
-                                 {"shape", tensor->shape()},
-                                 {"dtype", std::string(name(tensor->dtype()))}});
+    if (std::optional<KnownElements> elements = fold_elements(call, *tensor)) {
+      if (std::ranges::all_of(*elements, &KnownElement::is_exact)) {
+        return tensor_of_elements(call.builder, *tensor, *elements);
+      }
+      for (KnownElement& element : *elements) element.value = call.builder.bounded(element.value);
+      presumed = std::move(*elements);
     }
   } catch (const Error&) {
     // A bad index or divisor in a branch is a fault only if the branch is taken.
@@ -70,8 +102,11 @@ std::string place_of(std::string_view op, const std::string& label) {
   return label.empty() ? std::string(op) : fmt::format("{} \"{}\"", op, label);
 }
 
-Values Builder::apply_all(const Operation& op, const Values& operands,
-                          const Attributes& attributes) {
+Values Builder::apply_all(const Operation& op, const Values& operands, const Attributes& given) {
+  const bool takes_large_sizes = &op == &kNameSize || &op == &kRequire;
+  const std::optional<Attributes> named =
+      takes_large_sizes ? std::nullopt : bounded_attributes(*this, given);
+  const Attributes& attributes = named ? *named : given;
   const Application call{*this, op, operands, attributes};
   struct Restore {
     const Application*& current;
@@ -91,6 +126,8 @@ Values Builder::apply_all(const Operation& op, const Values& operands,
       if (!in_scope(dim)) fail("the size {} is not known here", dim.str());
     });
 
+    if (&op == &kNameSize) return {state_->name_size(*this, attributes.dim("value"))};
+
     const bool shared = !op.effects && !op.custom && !op.is_distinct && environment().optimise;
     const size_t hash = hash_of(node);
     Values results;
@@ -106,17 +143,20 @@ Values Builder::apply_all(const Operation& op, const Values& operands,
     };
     if (shared && state_->any_scope(repeats)) return results;
 
-    const Types types = op.infer(call);
+    Types types = op.infer(call);
     if (&op == &kRequire) return {};  // Its rule has emitted it, unless it is proved.
+    for (Type& type : types) type = bounded_type(*this, type);
+    KnownElements presumed;
     if (types.size() == 1) {
       // Room to dequantise all the weights, but not for a long chain of copies of one.
       const bool may_be_large =
           state_->folded_bytes < 32 * state_->given_bytes + (size_t{256} << 20);
       const std::optional<Value> value =
-          shortcut(call, types[0], state_->scopes.size() == 1, may_be_large);
+          shortcut(call, types[0], state_->scopes.size() == 1, may_be_large, presumed);
       if (value) return {*value};
     }
     results = emit(std::move(node), types);
+    if (!presumed.empty()) state_->values[results[0].id].presumed = std::move(presumed);
     State::Scope& scope = state_->scopes.back();
     if (shared) scope.pure_nodes.emplace(hash, &scope.nodes.back());
     return results;

@@ -7,6 +7,7 @@
 #include "compiler/ir/builder_state.h"
 #include "compiler/ir/dead_code.h"
 #include "compiler/ir/folding.h"
+#include "compiler/ir/stack.h"
 
 namespace tenon::compiler {
 namespace {
@@ -62,6 +63,11 @@ const Dim& Value::dim(int64_t axis) const {
 const Constant* Value::constant() const {
   const std::optional<Constant>& found = builder->info(id).constant;
   return found ? &*found : nullptr;
+}
+
+const KnownElements* Value::presumed() const {
+  const KnownElements& elements = builder->state_->values[id].presumed;
+  return elements.empty() ? nullptr : &elements;
 }
 
 const Node* Value::producer() const {
@@ -212,6 +218,7 @@ Block Builder::region(const Types& parameters, const Body& body, bool isolated) 
   if (state_->scopes.size() > kMaxNesting) {
     fail("branches and loops nest deeper than the limit of {}", kMaxNesting);
   }
+  if (is_stack_low()) fail("branches and loops nest {}", kTooDeepForStack);
   State::Scope& scope = state_->scopes.emplace_back(State::Scope{state_->scope_count++, isolated});
   struct Leave {
     State& state;

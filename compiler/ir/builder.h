@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,14 @@ class Builder;
 inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxNesting = 64;
 
+// An element of a small integer tensor. Expressions do not wrap as int32 does, so one that comes
+// from int32 arithmetic on sizes is only presumed: it holds unless that arithmetic has wrapped.
+struct KnownElement {
+  Dim value;
+  bool is_exact = true;
+};
+using KnownElements = std::vector<KnownElement>;
+
 // A value of the program being built. What it returns by reference lives as long as the builder.
 struct Value {
   Builder* builder = nullptr;
@@ -33,6 +42,8 @@ struct Value {
   const Dim& dim(int64_t axis) const;  // Negative counts from the end.
 
   const Constant* constant() const;
+  // Null unless some of its elements are only presumed. Its type then has none.
+  const KnownElements* presumed() const;
   const Node* producer() const;   // Null for constants and parameters.
   Value operand(size_t i) const;  // Of its producer.
 
@@ -50,6 +61,8 @@ struct Environment {
   std::vector<const Operation*> custom_operations;  // Named "domain.Name".
   // Off, only small constants are folded, and operations are neither shared nor simplified.
   bool optimise = true;
+  // A size with more parts than this gets a name. See Builder::bounded.
+  int64_t most_size_parts = 64;
 
   const Operation* find_custom(std::string_view name) const;
 };
@@ -73,12 +86,20 @@ class Builder {
   Value constant(Constant constant, std::string name = {});
 
   // Throws an Error that names the operation, the current label and where the operands came from.
-  Values apply_all(const Operation& op, const Values& operands, const Attributes& attributes = {});
+  Values apply_all(const Operation& op, const Values& operands, const Attributes& given = {});
   Value apply(const Operation& op, const Values& operands, const Attributes& attributes = {});
 
   // Proves a relation, or throws if it cannot hold, or else has it checked when the program runs.
   // `what` says what goes wrong otherwise: "cannot contract the operands".
   void require(const Dim& left, Relation relation, const Dim& right, std::string_view what);
+
+  // The size itself or, if it is large, a symbol that stands for it from here on. Every size in an
+  // operation's attributes and results passes through this, so none grows with the program.
+  Dim bounded(const Dim& size);
+  // The symbols that a size comes from, looking through those that `bounded` has made.
+  std::vector<std::string> root_symbols(const Dim& size) const;
+  // The value of a size, if these values of root symbols settle it.
+  std::optional<int64_t> evaluate(const Dim& size, std::map<std::string, Dim> roots) const;
 
   // The label of the nodes made from now on. Returns the one before.
   std::string set_label(std::string label);

@@ -9,8 +9,8 @@
 
 namespace tenon::compiler {
 
-// Two operations that the builder applies itself.
-extern const Operation kSizes, kRequire;
+// The operations that the builder applies itself.
+extern const Operation kSizes, kRequire, kNameSize;
 
 size_t hash_of(const Node& node);
 // Such as `matmul "/head/MatMul"`.
@@ -32,6 +32,7 @@ struct Builder::State {
     int scope = 0;
     const Node* producer = nullptr;
     bool frozen = false;
+    KnownElements presumed;
   };
 
   Environment environment;
@@ -41,6 +42,8 @@ struct Builder::State {
   std::unordered_map<std::string, int> symbol_scopes;
   int symbol_count = 0;
   std::unordered_set<std::string> reserved_symbols;
+  std::unordered_map<Dim, ValueId> size_names;           // The results of kNameSize, by its value.
+  std::vector<std::pair<std::string, Dim>> named_sizes;  // Each before those that use it.
   std::unordered_map<std::string, ValueId> small_constants;
   size_t given_bytes = 0, folded_bytes = 0;  // Of constants, which all live until `finish`.
   std::vector<Function> functions;
@@ -65,6 +68,8 @@ struct Builder::State {
   void check_usable(const Builder& builder, const Value& value) const;
   // Makes a value of the innermost scope. Symbols that it brings into scope are added to `binds`.
   Value define(Builder& builder, const Type& type, std::vector<std::string>& binds);
+  // An i64 scalar whose element is `size`, as a symbol if it is large.
+  Value name_size(Builder& builder, const Dim& size);
 };
 
 }  // namespace tenon::compiler

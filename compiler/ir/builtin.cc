@@ -1,5 +1,8 @@
-// The two operations that the builder applies itself.
+// The operations that the builder applies itself.
+#include <algorithm>
+
 #include "compiler/ir/builder_state.h"
+#include "compiler/ir/folding.h"
 
 namespace tenon::compiler {
 
@@ -12,9 +15,18 @@ constinit const Operation kSizes{
       if (element_count(type.shape()) != std::ssize(values)) {
         fail("{} cannot be made of {} values", type.str(), values.size());
       }
-      return {type.with_elements(values)};
+      const auto is_kept = [&](const Dim& value) { return proves_fits(value, type.dtype()); };
+      return {std::ranges::all_of(values, is_kept) ? type.with_elements(values) : type};
     },
 };
+
+constinit const Operation kNameSize{
+    .word = {"name_size", "", "value:size", "The value, with a new symbol for it if it is large."},
+    .form = Form::kHost,
+    .infer = [](const Application&) -> Types { return {abstract::Tensor(abstract::int64, {})}; },
+};
+
+bool binds_elements(const Node& node) { return node.is(kNameSize) || node.op->name() == "bind"; }
 
 constinit const Operation kRequire{
     .word = {"require", "", "left:size relation:int right:size message:text",

@@ -9,6 +9,7 @@ namespace tenon::compiler {
 namespace {
 
 struct Liveness {
+  const Program& program;
   std::vector<bool> values;
   std::unordered_set<std::string> symbols;
 
@@ -19,15 +20,25 @@ struct Liveness {
            std::ranges::any_of(node.binds, [&](auto& name) { return symbols.contains(name); });
   }
 
+  void keep(const Dim& dim) {
+    for (std::string& name : dim.symbols()) symbols.insert(std::move(name));
+  }
+
+  // A named size may appear in nothing but the shape of a result.
+  void keep_sizes_of(ValueId id) {
+    const auto* tensor = program.type(id).get_if<abstract::Tensor>();
+    if (!tensor) return;
+    for (const Dim& dim : tensor->shape()) keep(dim);
+  }
+
   void sweep(Block& block) {
     for (const ValueId result : block.results) values[result] = true;
     std::vector<Node> kept;
     for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
       if (!needs(*node)) continue;
       for (const ValueId operand : node->operands) values[operand] = true;
-      Attributes::for_each_dim(node->attributes, [&](const Dim& dim) {
-        for (std::string& name : dim.symbols()) symbols.insert(std::move(name));
-      });
+      Attributes::for_each_dim(node->attributes, [&](const Dim& dim) { keep(dim); });
+      for (const ValueId result : node->results) keep_sizes_of(result);
       for (Block& region : node->regions) sweep(region);
       kept.push_back(std::move(*node));
     }
@@ -39,7 +50,7 @@ struct Liveness {
 }  // namespace
 
 void remove_dead_code(Program& program) {
-  Liveness live{std::vector<bool>(program.values.size())};
+  Liveness live{program, std::vector<bool>(program.values.size())};
   live.sweep(program.main);
   for (Function& function : program.functions) live.sweep(function.body);
   for (size_t id = 0; id < program.values.size(); ++id) {

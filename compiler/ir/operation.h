@@ -47,6 +47,9 @@ struct Operation {
   Value (*decompose)(const Application&) = nullptr;
   // The tangent of the result. A composite without one is differentiated through `decompose`.
   Value (*derivative)(const Derivation&) = nullptr;
+  // For a primitive whose tangent has no formula that holds at every order: the same function in
+  // terms of other operations, through which it is differentiated.
+  Value (*differentiable_form)(const Application&) = nullptr;
   // For an operation that is linear in some operands, the cotangent of one of them.
   Value (*transpose)(const Transposition&) = nullptr;
   // The operation over a leading batch axis. An elementwise one needs no rule of its own.
@@ -58,6 +61,9 @@ struct Operation {
 };
 
 consteval plugins::Word word(std::string_view name) { return *plugins::find_word(name); }
+
+// Whether the node's symbols stand for the elements of its result, and not for its sizes.
+bool binds_elements(const Node& node);
 
 // What a node, with its regions, does to refs; the variables are ValueIds.
 effects::EffectSet effects_of(const Node& node);

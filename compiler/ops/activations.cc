@@ -119,8 +119,9 @@ constinit const Operation kSoftmax{
     .decompose = widely<softmax_formula>,
     .derivative =
         [](const Derivation& d) {
-          const Value mean = reduce_sum(d.tangents[0] * d.result, {d.attributes.integer("axis")});
-          return (d.tangents[0] + -mean) * d.result;
+          const Value tangent = widened(d.tangents[0]), weights = widened(d.result);
+          const Value mean = reduce_sum(tangent * weights, {d.attributes.integer("axis")});
+          return convert((tangent + -mean) * weights, d.result.dtype());
         },
     .batch = with_shifted_axes,
 };
@@ -130,8 +131,9 @@ constinit const Operation kLogSoftmax{
     .decompose = widely<log_softmax_formula>,
     .derivative =
         [](const Derivation& d) {
-          const Value weighted = d.tangents[0] * exp(d.result);
-          return d.tangents[0] + -reduce_sum(weighted, {d.attributes.integer("axis")});
+          const Value tangent = widened(d.tangents[0]), weights = exp(widened(d.result));
+          const Value mean = reduce_sum(tangent * weights, {d.attributes.integer("axis")});
+          return convert(tangent + -mean, d.result.dtype());
         },
     .batch = with_shifted_axes,
 };

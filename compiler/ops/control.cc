@@ -168,7 +168,7 @@ Values scan(Builder& builder, const Dim& length, const Values& initial, const Va
       fail("scan: {} cannot be stacked, since its shape may change between iterations",
            slice.str());
     }
-    shape.insert(shape.begin(), length);
+    shape.insert(shape.begin(), builder.bounded(length));
     types.push_back(Tensor(slice.dtype(), shape));
   }
   return builder.emit(std::move(node), types);

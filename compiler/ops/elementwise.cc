@@ -62,8 +62,15 @@ Value negated(Value tangent) { return tangent ? -tangent : tangent; }
 
 Value derive_pow(const Derivation& d) {
   const Value a = d[0], b = d[1], one = scalar_like(a, 1);
-  // The guards make the slopes of a^0 and of 0^b zero, rather than zero times infinity.
-  const Value base = d.times(0, [&] { return b * pow(a, select(is_zero(b), one, b - 1)); });
+  // The guards make the slopes of 0^0 and of 0^b zero, rather than zero times infinity. Wherever
+  // a^-1 is finite the exponent stays, since the mixed second derivative of a^0 needs it.
+  const Value base = d.times(0, [&] {
+    Value is_singular = is_zero(b);
+    if (known_scalar(is_singular) != 0.0) {
+      is_singular = is_singular & ~less(abs(1 / a), scalar_like(a, INFINITY));
+    }
+    return b * pow(a, select(is_singular, one, b - 1));
+  });
   return plus(base, d.times(1, [&] { return d.result * log(select(is_zero(a), one, a)); }));
 }
 
@@ -296,9 +303,11 @@ constinit const Operation kAtan2{
     .infer = of_floats,
     .derivative =
         [](const Derivation& d) {
-          const Value first = d.times(0, [&] { return d[1]; });
-          const Value sum = plus(first, d.times(1, [&] { return -d[0]; }));
-          return sum / (d[0] * d[0] + d[1] * d[1]);
+          // The squares overflow a narrow float long before the slopes leave its range.
+          const Value a = widened(d[0]), b = widened(d[1]);
+          const auto slope = [&](Value x) { return convert(x / (a * a + b * b), d[0].dtype()); };
+          const Value first = d.times(0, [&] { return slope(b); });
+          return plus(first, d.times(1, [&] { return slope(-a); }));
         },
 };
 

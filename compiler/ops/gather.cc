@@ -55,10 +55,16 @@ Value derive_scatter(const Derivation& d) {
     const Value sum = at.put(masked(keeps, d.dense(0)), masked(wins, d.dense(1)), "add");
     return sum / (convert(keeps, x.dtype()) + at.count(x, wins));
   }
-  // As for reduce_prod, the slope at a zero cannot be had by dividing.
+  // The slope at a zero cannot be had by dividing. It is the product of the other updates, among
+  // which one more zero stays as a factor, since the second derivative is not zero there.
   const Value is_zero = equal(updates, scalar_like(x, 0)), nonzero = select(is_zero, one, updates);
-  const Value at_zero = masked(equal(at.count(x, is_zero), one), at.put(x, nonzero, "mul"));
-  const Value slope = select(is_zero, at.take(at_zero), at.take(d.result) / nonzero);
+  const Value zeros = at.take(at.count(x, is_zero));
+  const Value other_zero =
+      at.take(at.put(zeros_like(x), masked(is_zero, updates), "add")) - updates;
+  const Value factor =
+      select(equal(zeros, one), one, masked(equal(zeros, scalar_like(x, 2)), other_zero));
+  const Value slope =
+      select(is_zero, at.take(at.put(x, nonzero, "mul")) * factor, at.take(d.result) / nonzero);
   return at.put(d.dense(0) * at.put(broadcast(one, x.shape()), updates, "mul"), d.dense(1) * slope,
                 "add");
 }
@@ -138,7 +144,10 @@ constinit const Operation kGather{
     .derivative = linear,
     .transpose =
         [](const Transposition& t) {
-          return Positions(t, 1).put(zeros_like(t[0]), t.cotangent, "add");
+          // A scatter rounds after each update, so a sum of many would stall in a narrow float.
+          const Value parts = widened(t.cotangent);
+          const Value zeros = full(t.builder, t[0].shape(), 0, parts.dtype());
+          return convert(Positions(t, 1).put(zeros, parts, "add"), t.cotangent.dtype());
         },
     .batch = batch_gather,
 };

@@ -9,6 +9,10 @@ namespace {
 
 // Beyond any size. Exporters write the extremes of int64 for "to the end".
 constexpr int64_t kFar = int64_t{1} << 61;
+// A step so long that it leaves any axis at once. Multiplying by it could overflow.
+constexpr int64_t kFarStep = int64_t{1} << 48;
+
+bool is_far_step(int64_t step) { return step <= -kFarStep || step >= kFarStep; }
 
 Dim from_end(const Dim& position, const Dim& size) {
   return position + size * is_negative(position);
@@ -93,11 +97,13 @@ bool are_adjacent(const Subscripts& subscripts) {
 std::pair<Dim, Dim> resolve(const Range& range, const Dim& size) {
   if (range.step == 0) fail("a slice's step cannot be zero");
   const bool forwards = range.step > 0;
-  const int64_t stride = std::abs(std::clamp(range.step, -kFar, kFar));
   const Dim lowest = forwards ? 0 : -1, highest = size + lowest;
   const Dim start = clamped(range.start.value_or(forwards ? -kFar : kFar), size, lowest, highest);
   const Dim stop = clamped(range.stop.value_or(forwards ? kFar : -kFar), size, lowest, highest);
-  return {start, floor_div(max(forwards ? stop - start : start - stop, 0) + (stride - 1), stride)};
+  const Dim distance = max(forwards ? stop - start : start - stop, 0);
+  if (is_far_step(range.step)) return {start, min(distance, 1)};
+  const int64_t stride = std::abs(range.step);
+  return {start, floor_div(distance + (stride - 1), stride)};
 }
 
 Selection select_from(Builder& builder, const Shape& shape, const Subscripts& given) {
@@ -132,7 +138,7 @@ Selection select_from(Builder& builder, const Shape& shape, const Subscripts& gi
     }
     if (const Range* range = std::get_if<Range>(&subscript)) {
       const std::pair<Dim, Dim> span = resolve(*range, size);
-      take(span.first, range->step, span.second);
+      take(span.first, is_far_step(range->step) ? 1 : range->step, span.second);
       selection.result.push_back(span.second);
     } else {
       const Dim& position = std::get<Dim>(subscript);

@@ -47,7 +47,7 @@ Value transpose_slice(const Transposition& t) {
     }
     if (step < 0) x = flip(x, axis);
     interior[axis] = length == 1 ? 0 : std::abs(step) - 1;
-    low[axis] = step < 0 ? starts[axis] + (length - 1) * step : starts[axis];
+    low[axis] = step < 0 ? starts[axis] + max(length - 1, 0) * step : starts[axis];
     high[axis] = whole - low[axis] - length - interior[axis] * max(length - 1, 0);
   }
   return pad(x, scalar_like(x, 0), low, high, interior);

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <numbers>
 #include <numeric>
+#include <utility>
 
+#include "compiler/ops/control.h"
 #include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
@@ -23,7 +26,8 @@ template <const Operation& pairwise>
 std::optional<Value> simplify_reduction(const Application& call, const Type& result) {
   const Value x = call[0];
   if (x.shape() == result.as<Tensor>().shape()) return x;
-  if (x.constant() || x.rank() != 1 || !x.tensor().elements()) return std::nullopt;
+  const bool is_known = x.tensor().elements() || x.presumed();
+  if (x.constant() || x.rank() != 1 || !is_known) return std::nullopt;
   Value total = slice_axis(x, 0, 0, 1);
   for (int64_t i = 1; i < *x.dim(0).constant(); ++i) {
     total = call.builder.apply(pairwise, {total, slice_axis(x, 0, i, 1)});
@@ -59,30 +63,64 @@ Value along(const Operation& op, Value x, int64_t axis) {
 Value derive_reduced_extreme(const Derivation& d) {
   const Integers axes = d.attributes.integers("axes");
   const Value wins = equal(d[0], d.result);
-  return reduce_sum(masked(wins, d.tangents[0]), axes) /
-         reduce_sum(convert(wins, d[0].dtype()), axes);
+  const Value sum = reduce_sum(masked(wins, widened(d.tangents[0])), axes);
+  return convert(sum / reduce_sum(convert(wins, sum.dtype()), axes), d[0].dtype());
 }
 
-// Each slope is the product of the other factors, which at a zero cannot be had by dividing.
+// x moved up an axis, with ones in the places that it leaves.
+Value shifted_in_ones(Value x, int64_t axis, int64_t distance) {
+  Shape low(x.rank(), 0);
+  low[axis] = distance;
+  return slice_axis(pad(x, scalar_like(x, 1), low, Shape(x.rank(), 0)), axis, 0, x.dim(axis));
+}
+
+// Each slope is the product of the factors before and of those after. Dividing the result by the
+// factor would fail at a zero, and any guard against that is wrong at some higher order.
 Value derive_product(const Derivation& d) {
   const Integers axes = d.attributes.integers("axes");
-  const Value one = scalar_like(d[0], 1), is_zero = equal(d[0], scalar_like(d[0], 0));
-  const Value nonzero = select(is_zero, one, d[0]);
-  const Value zeros = reduce_sum(convert(is_zero, abstract::int64), axes);
-  const Value at_zero = masked(equal(zeros, scalar_like(zeros, 1)), reduce_prod(nonzero, axes));
-  return reduce_sum(d.tangents[0] * select(is_zero, at_zero, d.result / nonzero), axes);
+  Value x = widened(d[0]), tangent = widened(d.tangents[0]);
+  for (const int64_t axis : axes) {
+    const auto product_before = [&](Value row) {
+      return shifted_in_ones(cumprod(row, axis), axis, 1);
+    };
+    const Value slopes = product_before(x) * flip(product_before(flip(x, axis)), axis);
+    tangent = reduce_sum(tangent * slopes, {axis});
+    x = reduce_prod(x, {axis});
+  }
+  return convert(tangent, d[0].dtype());
 }
 
-// From the first zero on, only that zero has a slope.
-Value derive_running_product(const Derivation& d) {
-  const int64_t axis = d.attributes.integer("axis");
-  const Value x = d[0], one = scalar_like(x, 1), is_zero = equal(x, scalar_like(x, 0));
-  const Value zeros = cumsum(convert(is_zero, abstract::int64), axis);
-  const Value is_first = is_zero & equal(zeros, scalar_like(zeros, 1));
-  const Value relative = masked(~is_zero, d.tangents[0]) / select(is_zero, one, x);
-  const Value before = cumsum(relative, axis) * d.result;
-  const Value others = cumprod(select(is_first, one, x), axis);
-  return before + cumsum(masked(is_first, d.tangents[0]), axis) * others;
+// At least the base-2 logarithm of a length. Rounding may add a round, which changes nothing.
+Dim doubling_rounds(Builder& builder, const Dim& length) {
+  const Value logarithm = log(size(builder, length + 1, abstract::float32)) / std::numbers::ln2;
+  return max(as_sizes(convert(logarithm + 1.001, abstract::int64))[0], 0);
+}
+
+// In each round an element takes in the one that lies twice as far back as before. That needs only
+// multiplications, whose derivatives are exact at every order, whatever zeros there are.
+Value running_product_by_doubling(const Application& call) {
+  Builder& builder = call.builder;
+  const int64_t axis = call.attributes.integer("axis");
+  const Dim length = call[0].dim(axis);
+  Value x = widened(call[0]);
+  if (length.constant()) {
+    for (uint64_t distance = 1; std::cmp_less(distance, *length.constant()); distance *= 2) {
+      x = x * shifted_in_ones(x, axis, static_cast<int64_t>(distance));
+    }
+    return convert(x, call[0].dtype());
+  }
+  Shape column(x.rank() - axis, 1);
+  column[0] = length;
+  const auto double_reach = [&](const Values& carried) -> Values {
+    const Value products = carried[0], distance = carried[1], zero = scalar_like(distance, 0);
+    const Value sources = iota(builder, length) - distance;
+    const Value earlier = gather(products, {maximum(sources, zero)}, axis);
+    const Value is_at_start = reshape(less(sources, zero), column);
+    return {products * select(is_at_start, scalar_like(x, 1), earlier), distance * 2};
+  };
+  x = scan(builder, doubling_rounds(builder, length), {x, size(builder, 1)}, {}, false,
+           double_reach)[0];
+  return convert(x, call[0].dtype());
 }
 
 }  // namespace
@@ -140,7 +178,7 @@ constinit const Operation kCumsum{
 constinit const Operation kCumprod{
     .word = word("cumprod"),
     .infer = running,
-    .derivative = derive_running_product,
+    .differentiable_form = running_product_by_doubling,
     .batch = with_shifted_axes,
 };
 

@@ -99,7 +99,8 @@ Integers range(int64_t count) {
 Dim is_negative(const Dim& x) {
   if (proves_less_equal(0, x)) return 0;
   if (proves_less_equal(x, -1)) return 1;
-  return min(max(-x, 0), 1);
+  // Exporters write the least int64 for "from the start", and it cannot be negated.
+  return proves_less_equal(-INT64_MAX, x) ? min(max(-x, 0), 1) : -max(min(x, 0), -1);
 }
 
 }  // namespace tenon::compiler

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <unordered_set>
 
 #include "compiler/ir/folding.h"
 #include "compiler/ops/rules.h"
@@ -12,8 +13,11 @@ namespace {
 constexpr int64_t kMostScalarElements = 64;
 
 Value tensor_of(Builder& builder, const Shape& values, const Shape& shape, DType dtype) {
-  if (is_floating(dtype)) return convert(tensor_of(builder, values, shape, abstract::int64), dtype);
-  if (const std::optional<Integers> known = constants_of(values)) {
+  const std::optional<Integers> known = constants_of(values);
+  if (is_floating(dtype) || (!known && dtype == abstract::int32)) {
+    return convert(tensor_of(builder, values, shape, abstract::int64), dtype);
+  }
+  if (known) {
     return builder.constant(Constant::of_integers(dtype, *constants_of(shape), *known));
   }
   return builder.apply(kSizes, {},
@@ -27,10 +31,32 @@ std::vector<double> read_reals(const Constant& constant) {
   return {values.begin(), values.end()};
 }
 
+// The presumed elements of x, after requiring that the int32 arithmetic behind them does not wrap.
+Shape without_wrapping(Value x) {
+  constexpr std::string_view kWraps = "int32 arithmetic that gives a size overflows, so use int64";
+  std::unordered_set<ValueId> seen;
+  for (Values pending{x}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!next.presumed() || !seen.insert(next.id).second) continue;
+    for (size_t i = 0; i < next.producer()->operands.size(); ++i)
+      pending.push_back(next.operand(i));
+    if (next.dtype() != abstract::int32) continue;
+    for (const KnownElement& element : *next.presumed()) {
+      x.builder->require(INT32_MIN, Relation::kLessEqual, element.value, kWraps);
+      x.builder->require(element.value, Relation::kLessEqual, INT32_MAX, kWraps);
+    }
+  }
+  Shape values;
+  for (const KnownElement& element : *x.presumed()) values.push_back(element.value);
+  return values;
+}
+
 Shape read_sizes(Value x, int depth_left) {
   if (element_count(x.shape()) == 0) return {};
   if (const std::optional<Integers> known = known_integers(x)) return as_dims(*known);
   if (x.tensor().elements()) return *x.tensor().elements();
+  if (x.presumed() && x.producer()) return without_wrapping(x);
   // Reading the parts of a vector keeps those that are known, and gives each other part one symbol
   // however many vectors it is in.
   const Node* producer = depth_left > 0 && x.tensor().can_track_elements() ? x.producer() : nullptr;

@@ -19,7 +19,8 @@ std::span<const Operation* const> operations() {
       &kPool, &kRelu, &kSigmoid, &kSilu, &kGelu, &kGeluTanh, &kSoftmax, &kLogSoftmax, &kLayerNorm,
       &kRmsNorm, &kCond, &kWhile, &kScan, &kCall, &kListEmpty, &kListLength, &kListGet,
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
-      &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex};
+      &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
+      &kNameSize};
   // clang-format on
   return kAll;
 }

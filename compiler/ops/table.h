@@ -21,7 +21,7 @@ extern const Operation kGather, kScatter, kStore, kNonzero;
 // sizes.cc
 extern const Operation kIota, kBind;
 // compiler/ir/builtin.cc
-extern const Operation kSizes, kRequire;
+extern const Operation kSizes, kRequire, kNameSize;
 // products.cc
 extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized;
 // attention.cc

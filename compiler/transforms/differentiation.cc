@@ -66,12 +66,13 @@ Builder::Body decomposition(const Application& call, const std::vector<size_t>& 
   return [&call, &positions](const Values& parameters) {
     Values operands = call.operands;
     for (size_t i = 0; i < positions.size(); ++i) operands[positions[i]] = parameters[i];
-    return Values{call.op.decompose({call.builder, call.op, operands, call.attributes})};
+    const auto form = call.op.decompose ? call.op.decompose : call.op.differentiable_form;
+    return Values{form({call.builder, call.op, operands, call.attributes})};
   };
 }
 
 void require_differentiable(const Node& node, const Dependence& is_active) {
-  if (node.op->derivative || node.op->decompose) return;
+  if (node.op->derivative || node.op->decompose || node.op->differentiable_form) return;
   if (node.is(kCustomDerivative)) {
     if (!is_active.any(captures(node.regions[0])) && !is_active.any(captures(node.regions[1])))
       return;

@@ -119,7 +119,7 @@ class Reverse {
   void add(ValueId id, Value part) {
     if (!part || !is_active_(id)) return;
     part = with_shape(part, rewriter_.value(id).shape());
-    if (sinks_.contains(id)) return ref_add(sinks_[id], part);
+    if (sinks_.contains(id)) return ref_add(sinks_[id], widened(part));
     cotangents_[id] = plus(cotangents_[id], part);
   }
 
@@ -166,7 +166,7 @@ class Reverse {
     const Attributes attributes = rewriter_.attributes(node);
     const Application call{builder_, *node.op, operands, attributes};
     if ((node.is(kGather) || node.is(kSlice)) && sinks_.contains(node.operands[0])) {
-      return add_to_part(sinks_[node.operands[0]], call, cotangent);
+      return add_to_part(sinks_[node.operands[0]], call, widened(cotangent));
     }
     std::vector<size_t> positions;
     Values moving;
@@ -231,9 +231,12 @@ class Reverse {
           "shape\n  carry a tensor of the final size, and write into it",
           describe(node));
     }
-    // What the body uses from outside gathers its cotangent in a ref.
+    // What the body uses from outside gathers its cotangent in a ref, of at least float32.
     const ValueIds shared = without_sinks(captures(node.regions[0]));
-    for (const ValueId id : shared) sinks_[id] = ref_new(zeros_like(rewriter_.value(id)));
+    for (const ValueId id : shared) {
+      const Value primal = rewriter_.value(id);
+      sinks_[id] = ref_new(broadcast(widened(scalar_like(primal, 0)), primal.shape()));
+    }
 
     const size_t carried = loop.results.carried.size();
     const Values initial = dense_cotangents(is_active_.among(loop.results.carried));
@@ -255,7 +258,10 @@ class Reverse {
     const Values parts = scan(builder_, rewriter_.dim(node.attributes.dim("length")), initial,
                               sequences, !node.attributes.integer("reverse"), body);
 
-    for (const ValueId id : shared) add(id, ref_freeze(sinks_.extract(id).mapped()));
+    for (const ValueId id : shared) {
+      const Value sum = ref_freeze(sinks_.extract(id).mapped());
+      add(id, convert(sum, rewriter_.value(id).dtype()));
+    }
     auto next = parts.begin();
     for (size_t i = 0; i < node.operands.size(); ++i) {
       if (is_active_(node.regions[0].parameters[i])) add(node.operands[i], *next++);

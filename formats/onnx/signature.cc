@@ -141,7 +141,7 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
 }
 
 void Signature::add_needs(const Dim& size, Needs& needs) const {
-  for (const std::string& symbol : size.symbols()) {
+  for (const std::string& symbol : builder_.root_symbols(size)) {
     const auto binder = std::ranges::find_if(parameters_, [&](Value input) {
       return input.type().is<Tensor>() && std::ranges::count(input.shape(), Dim::symbol(symbol));
     });

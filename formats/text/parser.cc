@@ -8,6 +8,7 @@
 #include <limits>
 #include <utility>
 
+#include "compiler/ir/stack.h"
 #include "formats/text/lexer.h"
 #include "tenon/abstract/kinds.h"
 
@@ -77,6 +78,9 @@ class Parser {
    public:
     Nested(Parser& parser, bool in_brackets)
         : parser_(parser), outer_(std::exchange(parser.in_brackets_, in_brackets)) {
+      if (compiler::is_stack_low()) {
+        parser.fail(fmt::format("the text nests {}", compiler::kTooDeepForStack));
+      }
       if (++parser.depth_ <= kMostNesting) return;
       parser.fail(fmt::format("the text nests deeper than the limit of {}", kMostNesting));
     }

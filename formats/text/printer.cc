@@ -35,8 +35,8 @@ std::string grouped(const Texts& items) {
 
 class Printer {
  public:
-  Printer(const Program& program, const std::string& weights_file)
-      : program_(program), weights_file_(weights_file), names_(program) {}
+  Printer(const Program& program, const std::string& weights_file, const std::string& digest)
+      : program_(program), weights_file_(weights_file), digest_(digest), names_(program) {}
 
   Printed print() {
     std::string functions = main();
@@ -62,7 +62,9 @@ class Printer {
     std::string text = fmt::format("weight({}, {}", quote(weights_file_), quote(key));
     if (is_stored_as_bytes(constant.dtype))
       text += ", dtype=" + quote(abstract::name(constant.dtype));
-    return text + (key == name ? ")" : ", name=" + quote(name) + ')');
+    if (key != name) text += ", name=" + quote(name);
+    if (!digest_.empty()) text += ", digest=" + quote(digest_);
+    return text + ')';
   }
 
   std::string use(ValueId id) {
@@ -200,7 +202,7 @@ class Printer {
     const std::string right = operation(node);
     std::string text = indent_ + left + (left.empty() ? "" : " = ") + right;
     if (!node.label.empty()) text += " as " + quote(node.label);
-    if (node.is(kBind) && !node.binds.empty()) {
+    if (binds_elements(node) && !node.binds.empty()) {
       Texts symbols;
       for (const Dim& dim : *program_.tensor(node.results[0]).elements()) {
         symbols.push_back(names_.size(dim));
@@ -254,6 +256,7 @@ class Printer {
 
   const Program& program_;
   std::string weights_file_;
+  std::string digest_;
   Spelling names_;
   std::string indent_;
 
@@ -268,8 +271,9 @@ class Printer {
 
 }  // namespace
 
-Printed print_program(const Program& program, const std::string& weights_file) {
-  return Printer(program, weights_file).print();
+Printed print_program(const Program& program, const std::string& weights_file,
+                      const std::string& digest) {
+  return Printer(program, weights_file, digest).print();
 }
 
 }  // namespace tenon::formats

@@ -34,7 +34,7 @@ compiler::Program parse_text(std::string_view text, const compiler::Environment&
     compiler::fail("{}: the text is in UTF-16 or UTF-32\n  save it as UTF-8", source.locate({}));
   }
   WeightFiles files(path);
-  const auto load = [&](const auto&... which) { return files.load(which...); };
+  const auto load = [&](const compiler::WeightRequest& request) { return files.load(request); };
   return specialise({source, parse_definitions(source), load}, environment);
 }
 
@@ -44,10 +44,12 @@ std::string print_text(const compiler::Program& program) {
 
 void write_text(const std::string& path, const compiler::Program& program) {
   const std::string weights_path = path + ".safetensors";
-  const Printed printed = print_program(program, std::filesystem::path(weights_path).filename());
+  const std::string weights_file = std::filesystem::path(weights_path).filename();
+  const std::string digest = digest_of(print_program(program, weights_file).weights);
+  const Printed printed = print_program(program, weights_file, digest);
   AtomicFile file(path);
   file.write(printed.text);
-  if (!printed.weights.empty()) write_weights(weights_path, printed.weights);
+  if (!printed.weights.empty()) write_weights(weights_path, printed.weights, digest);
   file.commit();
 }
 

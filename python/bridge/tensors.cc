@@ -38,6 +38,15 @@ void destroy_unused(PyObject* capsule) {
   if (PyCapsule_IsValid(capsule, name)) call_deleter<Managed>(PyCapsule_GetPointer(capsule, name));
 }
 
+// A capsule from before DLPack 1.0 has no flag to say whether such elements are packed.
+void require_whole_bytes(ffi::DType dtype) {
+  if (dtype.bits % 8 == 0) return;
+  throw ffi::Error("BufferError",
+                   dtype.name() +
+                       " elements cannot pass in an unversioned DLPack capsule, which "
+                       "does not say whether they are packed; use numpy.asarray");
+}
+
 }  // namespace
 
 ffi::Tensor tensor_of_buffer(PyObject* object) {
@@ -69,8 +78,10 @@ ffi::Tensor tensor_of_capsule(PyObject* capsule) {
   PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
   if (is_versioned)
     return ffi::Tensor::from_dlpack(static_cast<DLManagedTensorVersioned*>(managed));
-  return ffi::Tensor::wrap(static_cast<DLManagedTensor*>(managed)->dl_tensor, managed,
-                           call_deleter<DLManagedTensor>);
+  const ffi::Tensor tensor = ffi::Tensor::wrap(static_cast<DLManagedTensor*>(managed)->dl_tensor,
+                                               managed, call_deleter<DLManagedTensor>);
+  require_whole_bytes(tensor.dtype());
+  return tensor;
 }
 
 Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned, bool is_shared) {
@@ -80,6 +91,7 @@ Owned capsule_of(const ffi::Tensor& tensor, bool is_versioned, bool is_shared) {
     return checked(
         PyCapsule_New(managed, kVersioned, destroy_unused<DLManagedTensorVersioned, kVersioned>));
   }
+  require_whole_bytes(tensor.dtype());
   const auto deleter = [](DLManagedTensor* self) {
     delete static_cast<ffi::Tensor*>(self->manager_ctx);
     delete self;

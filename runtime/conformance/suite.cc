@@ -56,6 +56,7 @@ std::optional<Program> draw(const Family& family, Draft& draft) try {
 // The dtypes that a family takes, each with its number of cases.
 std::vector<std::pair<DType, int>> plan_family(const Subject& subject, const Family& family,
                                                int cases) {
+  if (family.costly_cases > 0) return {{float32, std::min(cases, family.costly_cases)}};
   std::vector<DType> dtypes(std::begin(kCommonDTypes), std::end(kCommonDTypes));
   const size_t common = dtypes.size();
   for (const DType dtype : all_dtypes()) {
@@ -149,6 +150,7 @@ void run_on_plugin(const Options& options, Ledger& ledger) {
   }
   Environment environment = runtime::make_environment(plugins::discover());
   environment.optimise = false;
+  environment.most_size_parts = INT64_MAX;  // A case knows the values of only its own symbols.
   if (!resumed)
     fmt::print("{} {} on {}\n", plugin.plugin.name, plugin.plugin.version,
                plugin.devices[options.device].name);

@@ -66,11 +66,13 @@ void add_sizes(Table& table) {
   table.emplace_back("size_arithmetic", [](Text name, const Dim& a, const Dim& b) {
     return internal::translated(
         [&] {
-          return name == "add"        ? a + b
-                 : name == "sub"      ? a - b
-                 : name == "mul"      ? a * b
-                 : name == "floordiv" ? floor_div(a, b)
-                                      : mod(a, b);
+          const Dim result = name == "add"        ? a + b
+                             : name == "sub"      ? a - b
+                             : name == "mul"      ? a * b
+                             : name == "floordiv" ? floor_div(a, b)
+                                                  : mod(a, b);
+          internal::Trace* const trace = internal::Trace::find();
+          return trace ? trace->builder().bounded(result) : result;
         },
         "TraceError");
   });

@@ -5,6 +5,7 @@
 #include "compiler/ops/directives.h"
 #include "compiler/ops/numpy.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/rules.h"
 #include "formats/onnx/einsum.h"
 #include "sdk/tracing/promotion.h"
 #include "tenon/sdk/functions.h"
@@ -142,7 +143,12 @@ Array concatenate(const Arrays& arrays, int64_t axis) {
 
 Array einsum(const std::string& equation, const Arrays& operands) {
   return traced([&](Trace& trace) {
-    return trace.array(formats::onnx::einsum(equation, in_one_dtype(trace, operands)));
+    compiler::Values values = in_one_dtype(trace, operands);
+    if (values.size() <= 2) return trace.array(formats::onnx::einsum(equation, values));
+    // What passes from one product to the next must not be rounded to a narrow float.
+    const abstract::DType dtype = values[0].dtype();
+    for (Operand& value : values) value = ops::widened(value);
+    return trace.array(convert(formats::onnx::einsum(equation, values), dtype));
   });
 }
 

@@ -122,7 +122,7 @@ Array Trace::add_input(const Port& port) {
 
 int64_t Trace::value_of(const Dim& size) {
   if (size.constant()) return *size.constant();
-  const std::optional<int64_t> value = size.substitute(examples_).constant();
+  const std::optional<int64_t> value = builder_.evaluate(size, examples_);
   if (!value) {
     fail(
         "TraceError",
@@ -130,7 +130,19 @@ int64_t Trace::value_of(const Dim& size) {
         "while_loop or scan",
         size.str());
   }
-  if (!std::ranges::count(guards_, size, &Guard::size)) guards_.push_back({size, *value});
+  // A call is checked before the program runs, when only the arguments' own sizes are known.
+  const std::vector<std::string> roots = builder_.root_symbols(size);
+  Shape guarded{size};
+  if (roots != size.symbols()) {
+    guarded.clear();
+    for (const std::string& root : roots) {
+      if (examples_.contains(root)) guarded.push_back(Dim::symbol(root));
+    }
+  }
+  for (const Dim& each : guarded) {
+    if (std::ranges::count(guards_, each, &Guard::size)) continue;
+    guards_.push_back({each, *each.substitute(examples_).constant()});
+  }
   return *value;
 }
 

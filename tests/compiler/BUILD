@@ -14,7 +14,7 @@ tenon_test(
     ],
 )
 
-tenon_pytest(
-    name = "language_test",
+[tenon_pytest(
+    name = source.removesuffix(".py"),
     data = ["//python"],
-)
+) for source in glob(["*_test.py"])]

@@ -1,13 +1,16 @@
 """Functions of each element."""
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 from tenon._context import operation
 from tenon._native import private
 from tenon._operators import operands
 from tenon.numpy._making import asarray, astype
+
+P = ParamSpec("P")
 
 
 def native(name: str) -> Callable[..., Any]:
@@ -42,12 +45,29 @@ def _real(x: Any, dtype: str = "float32") -> Any:
     return astype(x, dtype) if asarray(x).dtype.kind in "iub" else asarray(x)
 
 
+def in_float32(function: Callable[P, Any]) -> Callable[P, Any]:
+    """For a function of several steps, so that a narrow float is rounded only after the last."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if not args or isinstance(args[0], int | float):
+            return function(*args, **kwargs)
+        dtype = asarray(args[0]).dtype
+        if "float" not in dtype.name or dtype.itemsize >= 4:
+            return function(*args, **kwargs)
+        widened: Any = (astype(args[0], "float32"), *args[1:])
+        return astype(function(*widened, **kwargs), dtype)
+
+    return call
+
+
 @operation
 def positive(x: Any) -> Any:
     return multiply(x, True)
 
 
 @operation
+@in_float32
 def round(x: Any, decimals: int = 0) -> Any:
     x = asarray(x)
     if x.dtype.kind in "iu" and decimals < 0:
@@ -72,11 +92,13 @@ def _logarithm(x: Any, base: int) -> Any:
 
 
 @operation
+@in_float32
 def log2(x: Any) -> Any:
     return _logarithm(x, 2)
 
 
 @operation
+@in_float32
 def log10(x: Any) -> Any:
     return _logarithm(x, 10)
 
@@ -91,6 +113,7 @@ def logaddexp(a: Any, b: Any) -> Any:
 
 
 @operation
+@in_float32
 def tan(x: Any) -> Any:
     return sin(x) / cos(x)
 
@@ -101,12 +124,14 @@ def arctan(x: Any) -> Any:
 
 
 @operation
+@in_float32
 def sinh(x: Any) -> Any:
     half = divide(x, 2)  # exp(x) would overflow before the result does.
     return (expm1(half) - expm1(-half)) / 2 * (exp(half) + exp(-half))
 
 
 @operation
+@in_float32
 def cosh(x: Any) -> Any:
     half = divide(x, 2)
     difference = expm1(half) - expm1(-half)
@@ -145,12 +170,14 @@ def logical_xor(a: Any, b: Any) -> Any:
 
 
 @operation
+@in_float32
 def arcsin(x: Any) -> Any:
     x = _real(x)
     return arctan2(x, sqrt(subtract(1, x) * add(1, x)))
 
 
 @operation
+@in_float32
 def arccos(x: Any) -> Any:
     x = _real(x)
     return arctan2(sqrt(subtract(1, x) * add(1, x)), x)

@@ -9,7 +9,7 @@ from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import private
 from tenon._operators import operand, operands
-from tenon.numpy._elementwise import multiply, sqrt, square
+from tenon.numpy._elementwise import in_float32, multiply, sqrt, square
 from tenon.numpy._layout import diagonal, expand_dims, ravel, reshape, take_along_axis, transpose
 from tenon.numpy._making import asarray, astype
 
@@ -80,6 +80,7 @@ def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @operation
+@in_float32
 def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     x = asarray(x)
     count = x.size if axis is None else math.prod(x.shape[i] for i in _indices.axes(axis))
@@ -87,6 +88,7 @@ def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> A
 
 
 @operation
+@in_float32
 def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
 

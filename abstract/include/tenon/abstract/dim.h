@@ -45,6 +45,13 @@ class Dim {
   // The names of the symbols used, sorted, each once.
   std::vector<std::string> symbols() const;
 
+  // How large the expression is when written out: 1 for a constant, and more for each symbol and
+  // operation in it. The time that arithmetic and proofs take grows with it.
+  int64_t part_count() const;
+
+  // Whether it has a divisor that some values of the symbols may make zero.
+  bool may_divide_by_zero() const;
+
   // Replaces the listed symbols, all at once, and simplifies.
   Dim substitute(const std::map<std::string, Dim>& values) const;
 
