@@ -60,7 +60,7 @@ install_build_tools() {
 
 install_python_packages() {
   once_for "$1" "$TENON_TOOLCHAIN/bin/python" -m pip install -q --no-compile \
-    --root-user-action=ignore -r "$1"
+    --root-user-action=ignore -r "$@"
 }
 
 install_test_tools() {
@@ -68,4 +68,6 @@ install_test_tools() {
   mapfile -t packages <"$tenon_tools/apt-test-packages.txt"
   install_debian_packages "${packages[@]}"
   install_python_packages "$tenon_tools/python-packages.txt"
+  # Tests read only the model files of these, so what they import, such as PyTorch, is left out.
+  install_python_packages "$tenon_tools/python-data-packages.txt" --no-deps
 }

@@ -5,6 +5,8 @@ tenon_library(
     srcs = [
         "causality.h",
         "patterns.h",
+        "size_evidence.h",
+        "state_layout.h",
         "unrolling.h",
     ],
     hdrs = [

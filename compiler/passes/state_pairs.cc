@@ -1,5 +1,6 @@
 // Turns inputs that a caller would feed back from outputs into refs.
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "compiler/ops/control.h"
@@ -8,6 +9,7 @@
 #include "compiler/ops/table.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/rewriter.h"
+#include "compiler/passes/state_layout.h"
 
 namespace tenon::compiler {
 namespace {
@@ -34,6 +36,34 @@ size_t position_of(const std::vector<Port>& ports, const std::string& name, std:
   return found - ports.begin();
 }
 
+// A number, the name of a size, or ? for whatever the program shows.
+Dim parse_starting_size(std::string_view text) {
+  constexpr std::string_view kPadding = " \"";
+  text.remove_prefix(std::min(text.find_first_not_of(kPadding), text.size()));
+  text.remove_suffix(text.size() - (text.find_last_not_of(kPadding) + 1));
+  if (text == "?") return Dim::unknown();
+  int64_t number = -1;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr != end) return Dim::symbol(std::string(text));
+  if (number < 0) fail("state: \"{}\" is not a size", text);
+  return number;
+}
+
+// Splits "next[batch, 16]" into the output's name and the starting shape.
+std::pair<std::string, std::optional<Shape>> parse_output(const std::string& text,
+                                                          const std::vector<Output>& outputs) {
+  const size_t open = text.rfind('[');
+  if (open == text.npos || !text.ends_with(']') || std::ranges::count(outputs, text, &Output::name))
+    return {text, std::nullopt};
+  Shape shape;
+  for (size_t begin = open + 1; begin + 1 < text.size();) {
+    const size_t end = text.find_first_of(",]", begin);
+    shape.push_back(parse_starting_size(std::string_view(text).substr(begin, end - begin)));
+    begin = end + 1;
+  }
+  return {text.substr(0, open), shape};
+}
+
 class Pairing {
  public:
   Pairing(const Program& program, const Environment& environment)
@@ -45,7 +75,8 @@ class Pairing {
 
   void add(const StatePair& pair) {
     const size_t input = position_of(source_.inputs, pair.input, "input");
-    const size_t output = position_of(source_.outputs, pair.output, "output");
+    const auto [output_name, start] = parse_output(pair.output, source_.outputs);
+    const size_t output = position_of(source_.outputs, output_name, "output");
     if (is_state_[input]) fail("state: input \"{}\" is paired twice", pair.input);
     const State state{input, source_.main.parameters[input], source_.main.results[output]};
     const Type &before = source_.type(state.before), &after = source_.type(state.after);
@@ -53,10 +84,11 @@ class Pairing {
       fail(
           "state: output \"{}\" is {}, so it cannot be the next value of input \"{}\", which is "
           "{}\n  a pair must be tensors of one dtype and rank, whose fixed sizes agree",
-          pair.output, after.str(), pair.input, before.str());
+          output_name, after.str(), pair.input, before.str());
     }
     is_state_[input] = is_update_[output] = true;
     states_.push_back(state);
+    ports_.push_back({.input = input, .output = output, .start = start});
   }
 
   Program finish() {
@@ -65,8 +97,8 @@ class Pairing {
       const ValueId id = source_.main.parameters[i];
       rewriter_.map(id, builder_.input(source_.inputs[i], source_.type(id)));
     }
-    for (const State& state : states_) identify_sizes(state);
-    for (State& state : states_) declare(state);
+    const std::vector<StateLayout> layouts = lay_out_state(rewriter_, ports_);
+    for (size_t i = 0; i < states_.size(); ++i) declare(states_[i], layouts[i]);
     for (const State& state : states_) read(state);
     for (const Node& node : source_.main.nodes) {
       if (node.is(kConcat)) concatenations_.insert(&node);
@@ -104,59 +136,15 @@ class Pairing {
            });
   }
 
-  // Whether the caller's other inputs settle this size.
-  bool is_given(const Dim& size) const {
-    return builder_.in_scope(size) &&
-           std::ranges::all_of(size.symbols(), [&](const std::string& name) {
-             return std::ranges::count(source_.main.binds, name) > 0;
-           });
-  }
-
-  // Exporters often name a state's batch size apart from that of the inputs. The first state can be
-  // made only if the two are known to be one, which the program's own checks show.
-  void identify_sizes(const State& state) {
-    for (const Dim& size : source_.tensor(state.before).shape()) {
-      const std::optional<std::string> name = size.as_symbol();
-      if (!name || builder_.in_scope(rewriter_.dim(size))) continue;
-      if (const std::optional<Dim> same = given_size_like(size)) rewriter_.map_symbol(*name, *same);
-    }
-  }
-
-  std::optional<Dim> given_size_like(const Dim& size) const {
-    for (const Node& node : source_.main.nodes) {
-      if (!node.is(kRequire)) continue;
-      const auto relation = Relation(node.attributes.integer("relation"));
-      const Dim left = rewriter_.dim(node.attributes.dim("left"));
-      const Dim right = rewriter_.dim(node.attributes.dim("right"));
-      if (relation == Relation::kLessEqual) continue;
-      if (left == size && is_given(right)) return right;
-      if (!is_given(left)) continue;
-      if (right == size || (relation == Relation::kBroadcasts && right == broadcast(left, size)))
-        return left;
-    }
-    return std::nullopt;
-  }
-
-  // An axis grows unless its size is fixed, or is the same after a run.
-  void declare(State& state) {
-    const Tensor &before = source_.tensor(state.before), &after = source_.tensor(state.after);
+  void declare(State& state, const StateLayout& layout) {
+    const Tensor& before = source_.tensor(state.before);
     Shape shape;
     for (size_t axis = 0; axis < before.rank(); ++axis) {
-      const Dim size = rewriter_.dim(before.shape()[axis]);
-      const bool stays = size.constant() || size == rewriter_.dim(after.shape()[axis]) ||
-                         (builder_.in_scope(size) && !grows(state, axis));
-      shape.push_back(stays ? size : Dim::unknown());
+      shape.push_back(layout.varies[axis] ? Dim::unknown() : rewriter_.dim(before.shape()[axis]));
     }
-    state.ref =
-        builder_.input(source_.inputs[state.input], abstract::Ref{Tensor(before.dtype(), shape)});
-  }
-
-  // Whether the size after a run is the size before plus something.
-  bool grows(const State& state, size_t axis) const {
-    const Dim &before = source_.tensor(state.before).shape()[axis],
-              &after = source_.tensor(state.after).shape()[axis];
-    const std::optional<std::string> name = before.as_symbol();
-    return name && after != before && !std::ranges::count((after - before).symbols(), *name);
+    Input input = source_.inputs[state.input];
+    input.fallback = layout.initial;
+    state.ref = builder_.input(std::move(input), abstract::Ref{Tensor(before.dtype(), shape)});
   }
 
   // Reads the state as it was before the run. Mostly only its length is wanted.
@@ -168,7 +156,8 @@ class Pairing {
     for (size_t axis = 0; axis < declared.size(); ++axis) {
       const std::optional<std::string> name = declared[axis].as_symbol();
       const bool is_free = contents(state.ref).shape()[axis].is_unknown();
-      if (name && is_free && !std::ranges::count(lengths_, *name) && !is_given(declared[axis])) {
+      if (name && is_free && !std::ranges::count(lengths_, *name) &&
+          !is_given_by_inputs(rewriter_, declared[axis])) {
         lengths_.push_back(*name);
         rewriter_.map_symbol(*name, old.dim(axis));
       }
@@ -215,6 +204,7 @@ class Pairing {
   Rewriter rewriter_;
   std::vector<bool> is_state_, is_update_;
   std::vector<State> states_;
+  std::vector<PairedPorts> ports_;        // One for each of `states_`.
   std::vector<std::string> lengths_;      // The symbols that now come from a growing axis.
   std::set<const Node*> concatenations_;  // Those of main, which run exactly once.
 };
@@ -222,11 +212,10 @@ class Pairing {
 }  // namespace
 
 std::vector<StatePair> automatic_pairs(const Program& program) {
-  constexpr std::string_view kPast = "past_key_values.";
   std::vector<StatePair> pairs;
   for (const Input& input : program.inputs) {
-    if (!input.name.starts_with(kPast)) continue;
-    const std::string output = "present." + input.name.substr(kPast.size());
+    if (!input.name.starts_with(kCachePrefix)) continue;
+    const std::string output = "present." + input.name.substr(kCachePrefix.size());
     if (std::ranges::count(program.outputs, output, &Output::name))
       pairs.push_back({input.name, output});
   }

@@ -72,6 +72,7 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
 compiler::Program Pipeline::pair_state(compiler::Program program) const {
   std::vector<compiler::StatePair> pairs;
   if (options_.state.automatic) pairs = compiler::automatic_pairs(program);
+  std::erase_if(pairs, [&](const auto& pair) { return options_.state.names.contains(pair.input); });
   for (const auto& [input, output] : options_.state.names) pairs.push_back({input, output});
   if (pairs.empty()) return program;
   return compiler::pair_state(program, environment_, pairs);

@@ -25,3 +25,11 @@ tenon_pytest(
     ],
     tags = ["manual"],
 )
+
+tenon_pytest(
+    name = "silero_test",
+    data = [
+        "comparison.py",
+        "//python",
+    ],
+)
