@@ -21,7 +21,13 @@ void launch_region(Frame& frame, const Step& step, const int64_t* sizes) {
   launch.symbols = sizes;
   machine.running_frame = &frame;
   machine.running_step = &step;
-  step.kernel(&frame.arguments[step.arguments], 1 + step.operands.size() + step.results.size());
+  try {
+    step.kernel(&frame.arguments[step.arguments], 1 + step.operands.size() + step.results.size());
+  } catch (const ffi::Error&) {
+    launch.rethrow_stop();
+    throw;
+  }
+  launch.rethrow_stop();
   // What lies in host memory may be read at once, by the host or by another backend.
   if (launch.queue && !launch.home->memory()) launch.home->wait();
   for (const auto& entry : step.unsized) {

@@ -188,7 +188,10 @@ void Session::set_state(std::span<const ffi::Tensor> tensors) {
   });
 }
 
-void Session::set_poll(std::function<void()> poll) { state_->machine.poll = std::move(poll); }
+void Session::set_poll(std::function<void()> poll) {
+  for (Launch& launch : state_->machine.launches) launch.set_stop_check(poll);
+  state_->machine.poll = std::move(poll);
+}
 
 void Session::set_memory_budget(size_t bytes) { state_->machine.budget->limit = bytes; }
 

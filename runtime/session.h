@@ -64,8 +64,8 @@ class Session {
   // Throws if a dtype, a rank or a size does not fit the model.
   void set_state(std::span<const ffi::Tensor> state);
 
-  // Called before each region and each turn of a loop, and at the end. It stops the run by
-  // throwing.
+  // Called before each region and each turn of a loop, whenever a region asks, and at the end. It
+  // stops the run by throwing.
   void set_poll(std::function<void()> poll);
 
   // A call that would take the session past this many bytes fails instead. They cover all that it

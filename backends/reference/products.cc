@@ -7,10 +7,20 @@
 namespace tenon::reference {
 namespace {
 
+// In plain loops one product of matrices can take minutes.
+constexpr int64_t kProductsBetweenPolls = 1 << 20;
+
 // sums += a * b at each position of `shape`, to which all three broadcast.
 template <class Wide>
-void add_products(const Integers& shape, const View& a, const View& b, const View& sums) {
-  for_each_row(shape, {a, b, sums}, [](const Rows& rows, int64_t length) {
+void add_products(const KernelCall& call, const Integers& shape, const View& a, const View& b,
+                  const View& sums) {
+  int64_t since_poll = 0;
+  for_each_row(shape, {a, b, sums}, [&](const Rows& rows, int64_t length) {
+    since_poll += length;
+    if (since_poll >= kProductsBetweenPolls) {
+      call.poll();
+      since_poll = 0;
+    }
     const auto [left, right, total, unused] = rows;
     for (int64_t i = 0; i < length; ++i) {
       total.get<Wide>(i) = add(total.get<Wide>(i), multiply(left.get<Wide>(i), right.get<Wide>(i)));
@@ -26,7 +36,7 @@ void matmul(const KernelCall& call) {
     const ffi::Tensor sums = filled<Wide>(result.shape, 0);
     Integers shape = result.shape;
     shape.insert(shape.end() - 1, a.shape().back());
-    add_products<Wide>(shape, View(a).expand(a.rank()), View(b).expand(b.rank() - 2),
+    add_products<Wide>(call, shape, View(a).expand(a.rank()), View(b).expand(b.rank() - 2),
                        View(sums).expand(sums.rank() - 1));
     convert(sums, result);
   });
@@ -91,7 +101,8 @@ void conv(const KernelCall& call) {
       for (size_t i = 0; i < tap.size(); ++i) weight = weight.slice(3 + i, tap[i], 1);
       Integers shape = outputs.shape;
       shape[3] = inputs.shape[3];
-      add_products<Wide>(shape, inputs, weight, outputs);
+      call.poll();
+      add_products<Wide>(call, shape, inputs, weight, outputs);
     };
     Window(call, {weights.shape().begin() + 2, weights.shape().end()})
         .for_each_tap(View(sums).split(1, groups).expand(3), View(x).split(1, groups).expand(2),
@@ -106,6 +117,7 @@ void pool(const KernelCall& call) {
   with_wide_type(result.dtype, [&]<class Wide>(Wide) {
     const ffi::Tensor totals = filled(result.shape, identity<Wide>(how, result.dtype));
     const auto add_tap = [&](const View& outputs, const View& inputs, const Integers&) {
+      call.poll();
       accumulate(how, inputs, outputs);
     };
     Window(call, call.integers("window")).for_each_tap(totals, call.operand(0), add_tap);

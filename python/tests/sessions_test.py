@@ -1,6 +1,7 @@
 """Models, sessions and saved state."""
 
 import os
+import signal
 import threading
 import time
 
@@ -119,6 +120,29 @@ def test_a_run_stops_at_its_timeout_or_when_cancelled_and_changes_nothing():
         time.sleep(0.01)
     failures[0].match("cancelled")
     assert (session.run({"n": 2})["i"].item(), session.state()["count"].item()) == (2, 2)
+
+
+# On `reference` its one product takes many minutes.
+ONE_LONG_STEP = """tenon 1
+fn main(x: f32, count: ref<i64>) {
+  count[...] += 1
+  sum(full([6000, 6000], x) @ full([6000, 6000], x))
+}"""
+
+
+def test_a_timeout_stops_a_kernel_that_asks():
+    session = tenon.load_from_memory(ONE_LONG_STEP, backend="reference", timeout=1.5).session()
+    with pytest.raises(TimeoutError, match="timeout of 1.5 s"):
+        session.run({"x": 1})
+    assert session.state()["count"].item() == 0
+
+
+def test_ctrl_c_passes_through_a_backend_as_itself():
+    session = tenon.load_from_memory(ONE_LONG_STEP, backend="reference").session()
+    threading.Timer(1.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        session.run({"x": 1})
+    assert session.state()["count"].item() == 0
 
 
 def test_a_session_keeps_within_its_memory_budget():

@@ -1,7 +1,6 @@
 #include "sdk/src/watch.h"
 
 #include <ctime>
-#include <utility>
 
 #include "sdk/src/errors.h"
 
@@ -23,14 +22,11 @@ double Watch::now() {
   return time.tv_sec + 1e-9 * time.tv_nsec;
 }
 
-void Watch::look() {
-  constexpr int kSkips = 7;
-  skips_ = 0;
+void Watch::poll() {
   if (cancelled_.load(std::memory_order_relaxed)) fail("CancelledError", "the run was cancelled");
   const auto interrupt = installed_interrupt.load();
   if (!interrupt && timeout_ == 0) return;
   const double time = now();
-  if (std::exchange(looked_, time) == time) skips_ = kSkips;
   if (timeout_ > 0 && time - started_ > timeout_) {
     fail("TimeoutError", "the run passed its timeout of {} s", timeout_);
   }

@@ -21,18 +21,12 @@ class Watch {
   }
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
   // Throws if the run must stop.
-  void poll() {
-    if (--skips_ < 0 || cancelled_.load(std::memory_order_relaxed)) look();
-  }
+  void poll();
 
  private:
   static double now();
-  void look();
 
   double timeout_;
-  // While the clock has not moved between looks, a few polls go without one.
-  int skips_ = 0;
-  double looked_ = 0;
   std::atomic<double> started_ = 0, interrupted_ = 0;
   std::atomic<bool> cancelled_ = false;
 };

@@ -106,7 +106,7 @@ def test_a_plugin_loads_once_under_any_name_and_never_from_the_working_directory
         ".",
         cwd=tmp_path,
     )
-    assert (found[0]["name"], found[0]["abi"]) == ("negate", "1.0")
+    assert (found[0]["name"], found[0]["abi"]) == ("negate", "1.1")
     assert "which came first" in found[1]["problem"]
     assert str(tmp_path) not in found[2]["path"]
 

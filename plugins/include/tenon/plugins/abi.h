@@ -34,7 +34,7 @@ extern "C" {
 
 /* Host and plugin must agree on the major version. A minor version appends fields. */
 #define TENON_ABI_MAJOR 1
-#define TENON_ABI_MINOR 0
+#define TENON_ABI_MINOR 1
 
 /* Of vocabulary.h. Host and plugin need not agree: a backend declines an `op` that it does not
  * know, and the host then decomposes it. */
@@ -146,6 +146,19 @@ struct TenonLaunch {
    * fills in its DLTensor. */
   int (*allocate_output)(const TenonLaunch* launch, int32_t output, const int64_t* shape,
                          TenonValue* error);
+
+  /* Since 1.1, so test with TENON_HAS. A step is a piece of work as the backend has planned it,
+   * such as a product with its bias. A region need call neither of these, and calls them from one
+   * thread at a time, before it returns. */
+
+  /* Fails if the run must stop; the region then returns that error. Call it between steps, on the
+   * thread that called the region. It takes a few nanoseconds. NULL if nothing can stop the run. */
+  int (*poll)(const TenonLaunch* launch, TenonValue* error);
+  /* NULL unless the host is profiling. Call it after each step, in order. `kind` is any short name,
+   * and `nodes` are the positions in the compiled graph of those that the step covers, if any. A
+   * region that reports nothing counts as one step. */
+  void (*report_step)(const TenonLaunch* launch, const char* kind, const int32_t* nodes,
+                      int32_t node_count, double seconds);
 };
 
 /* What `compile` fills in. */

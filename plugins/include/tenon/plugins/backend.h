@@ -82,7 +82,8 @@ struct Claim {
 };
 
 struct Region {
-  std::function<void(const Call&)> run;  // May be called from many threads at once.
+  // May be called from many threads at once. Through Call::step it can be stopped and profiled.
+  std::function<void(const Call&)> run;
   // Positions in Graph::inputs of the constants that `run` has its own copy of, and will not read.
   std::vector<int> absorbed = {};
 };

@@ -1,6 +1,7 @@
 // One call of a compiled region.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -59,6 +60,35 @@ class Call {
   template <class Queue>
   Queue& queue() const {
     return *static_cast<Queue*>(call_->queue);
+  }
+
+  // Runs `work` as one step of the region: throws first if the run must stop and, if the host is
+  // profiling, reports the time. `nodes` are the positions in Graph::nodes of those that it covers.
+  template <class Work>
+  void step(const char* kind, std::span<const int> nodes, Work&& work) const {
+    using Clock = std::chrono::steady_clock;
+    poll();
+    const bool is_timed = is_profiling();
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+    work();
+    if (!is_timed) return;
+    report_step(kind, nodes, std::chrono::duration<double>(Clock::now() - start).count());
+  }
+
+  // The parts of `step`, for a long step or for a device with a clock of its own.
+
+  // Throws if the run must stop. Call it on the thread that called the region.
+  void poll() const {
+    if (!TENON_HAS(TenonLaunch, call_, poll) || !call_->poll) return;
+    TenonValue error = tenon_none();
+    if (call_->poll(call_, &error) != 0) throw Error::adopt(error);
+  }
+  bool is_profiling() const {
+    return TENON_HAS(TenonLaunch, call_, report_step) && call_->report_step;
+  }
+  void report_step(const char* kind, std::span<const int> nodes, double seconds) const {
+    if (!is_profiling()) return;
+    call_->report_step(call_, kind, nodes.data(), static_cast<int32_t>(nodes.size()), seconds);
   }
 
   const TenonLaunch& raw() const { return *call_; }

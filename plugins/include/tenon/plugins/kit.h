@@ -56,6 +56,9 @@ class KernelCall {
   // Scratch memory, aligned to 64 bytes. Ask at most once in a call.
   void* host_workspace(uint64_t bytes) const { return call_.host_workspace(bytes); }
 
+  // Throws if the run must stop. A kernel that can take long calls it now and then.
+  void poll() const { call_.poll(); }
+
  private:
   friend struct detail::Access;
   KernelCall(const Graph& graph, const Call& call) : graph_(graph), call_(call) {}
@@ -113,7 +116,9 @@ class __attribute__((visibility("hidden"))) TableBackend {
         graph.nodes.size() == 1 ? choose(graph, graph.nodes[0], reason) : nullptr;
     if (!kernel) throw Error("ValueError", kernel_table->name + " cannot compile this: " + reason);
     return {[run = kernel->run, kept = std::move(graph)](const Call& call) {
-      run(Access::make<KernelCall>(kept, call));
+      constexpr int kOnlyNode[] = {0};
+      call.step(kept.nodes[0].op.c_str(), kOnlyNode,
+                [&] { run(Access::make<KernelCall>(kept, call)); });
     }};
   }
 
