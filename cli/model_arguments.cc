@@ -1,5 +1,9 @@
 #include "cli/model_arguments.h"
 
+#include <iostream>
+
+#include "cli/display.h"
+
 namespace tenon::cli {
 
 Flags ModelArguments::flags() {
@@ -34,6 +38,14 @@ Options ModelArguments::options() const {
   options.memory_budget = memory_budget_.value_or(0);
   options.optimise = !unoptimised_;
   return options;
+}
+
+Model ModelArguments::load() const {
+  Model model = tenon::load(path_, options());
+  for (const std::string& warning : model.warnings()) {
+    std::cerr << "warning: " << printable(warning, /*is_multiline=*/true) << '\n';
+  }
+  return model;
 }
 
 std::map<std::string, std::string> split_pairs(const std::vector<std::string>& pairs,

@@ -14,7 +14,8 @@ class ModelArguments {
   Flags flags();
 
   Options options() const;
-  Model load() const { return tenon::load(path_, options()); }
+  // Prints the model's warnings.
+  Model load() const;
 
  private:
   std::string path_;

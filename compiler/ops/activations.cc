@@ -58,10 +58,13 @@ Value softmax_formula(Value x, const Application& call) {
   return weights / reduce_sum(weights, axis);
 }
 
+// The 1 of one maximum is left out of the sum, where it would drown a small logarithm.
 Value log_softmax_formula(Value x, const Application& call) {
   const Integers axis{call.attributes.integer("axis")};
   const Value shifted = x - reduce_max(x, axis);
-  return shifted - log(reduce_sum(exp(shifted), axis));
+  const Value zero = scalar_like(x, 0), is_most = equal(shifted, zero);
+  const Value ties = reduce_sum(convert(is_most, x.dtype()), axis) - 1;
+  return shifted - log1p(reduce_sum(select(is_most, zero, exp(shifted)), axis) + ties);
 }
 
 Value rms_norm_formula(Value x, const Application& call) {

@@ -25,9 +25,12 @@ class Catalogue {
 
   Entry find(const NodeProto& node) const;
 
+  struct Report {
+    int64_t node_count = 0;             // About how many nodes the model will build.
+    std::vector<std::string> warnings;  // For attributes that their operators do not have.
+  };
   // Throws, with every missing operator, unless the model can be built from the catalogue.
-  // Returns about how many nodes that will build.
-  int64_t check(const ModelProto& model) const;
+  Report check(const ModelProto& model) const;
 
  private:
   const Environment& environment_;

@@ -145,13 +145,24 @@ Value einsum(std::string equation, const Values& operands) {
     if (!is_given || std::ranges::count(result, label) > 1)
       fail("the result's \"{}\" is repeated, or in no input", label);
   }
+  // Narrow floats are rounded once, so only a single product or a single sum is left narrow.
+  const auto is_summed_alone = [&](char label) {
+    const auto has = [&](const Factor& factor) { return factor.has(label); };
+    return result.find(label) == Labels::npos && std::ranges::count_if(factors, has) == 1;
+  };
+  const DType dtype = common_dtype(operands, Takes::kAny);
+  if (factors.size() > 2 ||
+      (factors.size() == 2 &&
+       std::ranges::any_of(factors[0].labels + factors[1].labels, is_summed_alone))) {
+    for (Factor& factor : factors) factor.value = widened(factor.value);
+  }
   Factor total = factors[0];
   for (size_t i = 1; i < factors.size(); ++i) {
     Labels needed = result;
     for (size_t later = i + 1; later < factors.size(); ++later) needed += factors[later].labels;
     total = contracted(total, factors[i], needed);
   }
-  return summed_except(total, result).arranged(result);
+  return convert(summed_except(total, result).arranged(result), dtype);
 }
 
 }  // namespace tenon::formats::onnx

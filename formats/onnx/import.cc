@@ -11,7 +11,9 @@ compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::s
                               const OnnxOptions& options) {
   const onnx::ModelProto proto = onnx::parse_model(model.bytes);
   const onnx::Catalogue catalogue(proto, environment);
-  const int64_t most_builds = 8 * catalogue.check(proto) + 10'000;
+  const onnx::Catalogue::Report report = catalogue.check(proto);
+  if (options.warnings) *options.warnings = report.warnings;
+  const int64_t most_builds = 8 * report.node_count + 10'000;
 
   compiler::Builder builder(environment);
   onnx::Weights weights(model, path);

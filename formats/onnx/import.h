@@ -34,6 +34,9 @@ struct OnnxOptions {
 
   // Fixes the numbers of the random operators that have no seed of their own.
   std::optional<uint64_t> seed;
+
+  // If set, receives what is odd about the model, even when the import is then deferred.
+  std::vector<std::string>* warnings = nullptr;
 };
 
 // Ranks are static in a program, so a model cannot be compiled before the first run if an input

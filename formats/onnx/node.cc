@@ -103,6 +103,14 @@ std::optional<Integers> Node::known_list(std::string_view attribute, size_t inpu
   return has_attribute(attribute) ? std::optional(integers(attribute)) : std::nullopt;
 }
 
+void Node::refuse_input(size_t input, std::string_view name) const {
+  if (has(input)) fail("the input {} is not supported", name);
+}
+
+void Node::refuse_option(std::string_view name) const {
+  if (integer(name, 0)) fail("the attribute {} is not supported", name);
+}
+
 const AttributeProto* Node::find_attribute(std::string_view name) const {
   const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
   return found == proto_.attributes.end() ? nullptr : scope_.resolve(*found);

@@ -63,6 +63,9 @@ class Node {
   // A list, such as axes, that is an attribute in old opsets and an input in new ones.
   std::optional<Integers> known_list(std::string_view attribute, size_t input) const;
 
+  // Fails, by the name that the schema gives it, if the node has this input.
+  void refuse_input(size_t input, std::string_view name) const;
+
   // ---- Attributes. Without a fallback, a missing one is a fault. ----
 
   bool has_attribute(std::string_view name) const;
@@ -80,6 +83,9 @@ class Node {
   // A text that must be one of `choices`, the first of which is the fallback.
   std::string_view choice(std::string_view name,
                           std::initializer_list<std::string_view> choices) const;
+
+  // Fails, by the attribute's name, unless it is missing or 0.
+  void refuse_option(std::string_view name) const;
 
   // Builds the subgraph in an attribute, where the builder now is, and returns its outputs.
   Values call(std::string_view name, const Values& arguments) const;

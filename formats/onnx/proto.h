@@ -82,7 +82,8 @@ using Opsets = std::vector<Opset>;
 
 struct FunctionProto {
   std::string_view name, domain, overload;
-  GraphProto body;  // Its inputs and outputs have only names.
+  GraphProto body;   // Its inputs and outputs have only names.
+  Names attributes;  // Those without a default.
   std::vector<AttributeProto> defaults;
   Opsets opsets;
 };

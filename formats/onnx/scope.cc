@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "formats/onnx/schemas.h"
+
 namespace tenon::formats::onnx {
 namespace {
 
@@ -74,6 +76,15 @@ Attribute custom_attribute(std::string_view name, const AttributeProto& given) {
         name);
   }
   return attribute;
+}
+
+Values apply_own(const Node& node, const Operator& own) {
+  const size_t most = schema_of(own.name).most_inputs;
+  for (size_t i = most; i < node.inputs().size(); ++i) {
+    if (!node.has(i)) continue;
+    fail("takes at most {} inputs, so it has no use for \"{}\"", most, node.proto().inputs[i]);
+  }
+  return own.one ? Values{own.one(node)} : own.many(node);
 }
 
 Values apply_custom(const Node& node, const Operation& operation) {
@@ -180,9 +191,7 @@ Values Scope::apply(const Node& node, const FunctionProto& function) {
 
 Values Scope::apply(const Node& node) {
   const Catalogue::Entry entry = context.catalogue.find(node.proto());
-  if (const auto* own = std::get_if<const Operator*>(&entry)) {
-    return (*own)->one ? Values{(*own)->one(node)} : (*own)->many(node);
-  }
+  if (const auto* own = std::get_if<const Operator*>(&entry)) return apply_own(node, **own);
   if (const auto* function = std::get_if<const FunctionProto*>(&entry))
     return apply(node, **function);
   if (const auto* custom = std::get_if<const Operation*>(&entry))

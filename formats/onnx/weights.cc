@@ -83,6 +83,7 @@ DType dtype_of(int64_t data_type) {
     case 24: return float8_e8m0fnu;
     case 25: return uint2;
     case 26: return int2;
+    case 27: case 28: fail("tensors of 6-bit floats are not supported");
     default: fail("the element type {} is unknown", data_type);
   }
   // clang-format on

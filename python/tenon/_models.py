@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
@@ -209,6 +210,12 @@ class Model:
         return f"<Model ({inputs}) -> ({outputs})>"
 
 
+def _loaded(handle: Any) -> Model:
+    for message in public.warnings(handle):
+        warnings.warn(message, stacklevel=3)
+    return Model(handle)
+
+
 def load(path: Path, **options: Unpack[Options]) -> Model:
     """Reads and compiles an ONNX model or a `.tn` program.
 
@@ -223,7 +230,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
       plugin_paths, backend_options: More places to find backends, and settings for them.
       optimise: False runs the program as it was written.
     """
-    return Model(public.load(path, options))
+    return _loaded(public.load(path, options))
 
 
 def load_from_memory(
@@ -231,7 +238,7 @@ def load_from_memory(
 ) -> Model:
     """As `load`, from a file's contents. Weights in other files are looked for under `folder`."""
     encoded = contents.encode() if isinstance(contents, str) else bytes(contents)
-    return Model(public.load_from_memory(encoded, options, folder))
+    return _loaded(public.load_from_memory(encoded, options, folder))
 
 
 def _declare(name: str, text: str) -> Any:

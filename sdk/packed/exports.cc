@@ -74,6 +74,7 @@ TENON_EXPORT(load,
              [](Text path, ffi::ValueView options) { return load(path, options_of(options)); });
 TENON_EXPORT(load_from_memory, load_bytes);
 TENON_EXPORT(signature, signature);
+TENON_EXPORT(warnings, [](const Model& model) { return model.warnings(); });
 TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });
 TENON_EXPORT(session, open_session);
 TENON_EXPORT(run, run);

@@ -54,7 +54,7 @@ std::string Port::type() const {
 internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Source given_source)
     : pipeline(std::move(given_pipeline)), source(std::move(given_source)) {
   try {
-    adopt(pipeline.read(source));
+    adopt(pipeline.read(source, {.warnings = &warnings}));
   } catch (const formats::DeferredImport& request) {
     why_deferred = request.what();
     const StatePairs& pairs = pipeline.options().state;
@@ -115,6 +115,7 @@ size_t internal::ModelImpl::position_of_input(std::string_view name) const {
 const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 const std::vector<Port>& Model::state() const { return impl_->state; }
+const std::vector<std::string>& Model::warnings() const { return impl_->warnings; }
 
 void Model::save(const std::string& path) const {
   if (path.ends_with(".onnx")) {

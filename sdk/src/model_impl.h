@@ -21,6 +21,7 @@ struct ModelImpl {
   std::shared_ptr<const Compilation> compilation;
   std::unique_ptr<Specialiser> specialiser;
   std::string why_deferred;
+  std::vector<std::string> warnings;
 
   std::vector<Port> inputs, outputs, state;
   std::map<std::string, size_t, std::less<>> input_positions;

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import safetensors.numpy
+from onnx.backend.test.case.node import collect_testcases
 
 folders = {name: Path(sys.argv[1], name) for name in ("onnx", "text", "tensors", "state")}
 for folder in folders.values():
     folder.mkdir(parents=True, exist_ok=True)
 
-for model in Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"):
-    if model.stat().st_size < 3000:
-        shutil.copy(model, folders["onnx"] / model.parent.name)
+for case in collect_testcases():
+    if case.model.ByteSize() < 3000:
+        onnx.save(case.model, folders["onnx"] / case.name, format="protobuf")
 
 for program in (*Path("tests/compat").glob("*.tn"), *Path("examples").glob("*.tn")):
     shutil.copy(program, folders["text"])

@@ -1,16 +1,16 @@
-"""Folders in the layout of ONNX's backend tests: model.onnx, and test_data_set_N/*.pb."""
+"""Cases of ONNX's backend tests: those that the onnx package makes, and folders in their layout."""
 
 import json
-from collections.abc import Iterator
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import tenon.onnx_backend
+import tenon
 from onnx import numpy_helper
-
-STANDARD = Path(onnx.__file__).parent / "backend/test/data"
+from onnx.backend.test.case.node import collect_testcases
 
 _READERS: dict[str, tuple[Any, Any]] = {
     "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
@@ -27,21 +27,62 @@ def _read(folder: Path, stem: str, ports: Any) -> list[Any]:
     return values
 
 
-def data_sets(folder: Path, model: onnx.ModelProto) -> Iterator[tuple[Path, list[Any], list[Any]]]:
-    """Each set's folder, inputs and expected outputs."""
-    for each in sorted(folder.glob("test_data_set_*")):
-        yield (
-            each,
-            _read(each, "input", model.graph.input),
-            _read(each, "output", model.graph.output),
-        )
+@dataclass
+class Case:
+    model: onnx.ModelProto
+    data_sets: list[tuple[list[Any], list[Any]]]  # Inputs, and the outputs that they should give.
+    rtol: float = 1e-3
+    atol: float = 1e-7
+
+    def assert_gives(self, actual: Any, expected: list[Any]) -> None:
+        assert_similar(list(actual), expected, self.rtol, self.atol)
+
+    def check(self, backend: str) -> None:
+        """Runs every set on one session."""
+        model = tenon.load_from_memory(self.model.SerializeToString(), backend=backend, seed=0)
+        session = model.session()
+        for inputs, outputs in self.data_sets:
+            self.assert_gives(run(session, inputs), outputs)
 
 
-def tolerances(folder: Path, atol: float = 1e-7) -> dict[str, float]:
-    """Those of ONNX's own runner, unless the case gives others."""
+def run(session: tenon.Session, inputs: list[Any]) -> list[Any]:
+    """By position, as ONNX's runner does."""
+    ports = session.model.inputs
+    names = [port.name for port in ports if len(inputs) == len(ports) or not port.has_default]
+    outputs = session.run(dict(zip(names, inputs, strict=False)))
+    return [outputs[port.name] for port in session.model.outputs]
+
+
+def read_case(folder: Path, atol: float = 1e-7) -> Case:
+    """model.onnx and test_data_set_N/*.pb, with other tolerances if there is a data.json."""
+    model = onnx.load(folder / "model.onnx")
+    data_sets = [
+        (_read(each, "input", model.graph.input), _read(each, "output", model.graph.output))
+        for each in sorted(folder.glob("test_data_set_*"))
+    ]
     own = folder / "data.json"
     given = json.loads(own.read_text()) if own.exists() else {}
-    return {"rtol": given.get("rtol", 1e-3), "atol": given.get("atol", atol)}
+    return Case(model, data_sets, given.get("rtol", 1e-3), given.get("atol", atol))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return None if value is None else np.asarray(value)
+
+
+def standard_cases() -> dict[str, Case]:
+    with warnings.catch_warnings(action="ignore"):  # Some divide by zero on purpose.
+        made = collect_testcases()
+    cases = {
+        f"node/{each.name}": Case(each.model, _plain(each.data_sets), each.rtol, each.atol)
+        for each in made
+    }
+    for model in sorted(Path(onnx.__file__).parent.glob("backend/test/data/simple/*/model.onnx")):
+        cases[f"simple/{model.parent.name}"] = read_case(model.parent)
+    return cases
 
 
 def assert_similar(actual: Any, expected: Any, rtol: float, atol: float) -> None:
@@ -57,14 +98,6 @@ def assert_similar(actual: Any, expected: Any, rtol: float, atol: float) -> None
     if expected.dtype.name == "bfloat16":
         rtol = max(rtol, 2**-6)  # As in ONNX's runner.
     np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, atol)
-
-
-def check(folder: Path, backend: str, atol: float = 1e-7) -> None:
-    """Runs every set of a case on one session."""
-    model = onnx.load(folder / "model.onnx")
-    prepared = tenon.onnx_backend.prepare(model, backend=backend, seed=0)
-    for _, inputs, outputs in data_sets(folder, model):
-        assert_similar(list(prepared.run(inputs)), outputs, **tolerances(folder, atol))
 
 
 def known_failures() -> dict[str, str]:

@@ -105,8 +105,14 @@ TENON_INLINE void fold_windows_with(const WindowFold& job, float identity, Combi
 
 [[gnu::flatten]] inline void log_softmax(const float* x, float* y, int64_t count) {
   const float most = maximum_of(count, [&](int64_t at, int64_t n) { return load(x + at, n); });
-  const float log_sum =
+  float log_sum =
       std::log(sum_of(count, [&](int64_t at, int64_t n) { return decay(load(x + at, n) - most); }));
+  if (log_sum < 0x1p-6f) {  // The maximum's own 1 has drowned the others, so they are summed alone.
+    log_sum = std::log1p(sum_of(count, [&](int64_t at, int64_t n) {
+      const Packet shifted = load(x + at, n) - most;
+      return shifted < 0 ? decay(shifted) : splat(0);
+    }));
+  }
   for_each_vector(
       count, [&](int64_t at, int64_t n) { store(y + at, load(x + at, n) - most - log_sum, n); });
 }

@@ -1,25 +1,22 @@
-// Activations, softmax and layer normalisation.
+// Activations and softmax.
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 
 namespace tenon::formats::onnx {
 namespace {
 
-// exp(x) - 1 where x is negative. The bound keeps infinities out of the derivative elsewhere.
-Value negative_expm1(Value x) { return expm1(minimum(x, scalar_like(x, 0))); }
-
-Value elu(Value x, const Node& node) {
-  return if_negative(x, node.real("alpha", 1) * negative_expm1(x));
-}
+Value elu(Value x, const Node& node) { return exponential_linear(x, node.real("alpha", 1)); }
 
 Value selu(Value x, const Node& node) {
-  const double alpha = node.real("alpha", 1.67326319217681884765625);
-  return node.real("gamma", 1.05070102214813232421875) * if_negative(x, alpha * negative_expm1(x));
+  // The first opset gave the constants to fewer digits.
+  const double alpha = node.real("alpha", node.opset < 6 ? 1.6732F : 1.67326319217681884765625);
+  const double gamma = node.real("gamma", node.opset < 6 ? 1.0507F : 1.05070102214813232421875);
+  return gamma * exponential_linear(x, alpha);
 }
 
 Value celu(Value x, const Node& node) {
   const double alpha = node.real("alpha", 1);
-  return if_negative(x, alpha * expm1(minimum(x, scalar_like(x, 0)) / alpha));
+  return exponential_linear(x, alpha, alpha);
 }
 
 Value leaky_relu(Value x, const Node& node) {
@@ -44,9 +41,13 @@ Value swish(Value x, const Node& node) {
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
-Value gelu_of_either_form(const Node& node) {
-  return node.choice("approximate", {"none", "tanh"}) == "tanh" ? gelu_tanh(node[0])
-                                                                : gelu(node[0]);
+Value gelu_of_either_form(Value x, const Node& node) {
+  return node.choice("approximate", {"none", "tanh"}) == "tanh" ? gelu_tanh(x) : gelu(x);
+}
+
+template <Value (*activation)(Value x, const Node& node)>
+Value gated_linear_unit(Value gate, const Node& node) {
+  return activation(gate, node) * widened(with_shape(node[1], gate.shape(), "B"));
 }
 
 Value parametric_relu(const Node& node) {
@@ -94,43 +95,15 @@ Value along_axis(const Node& node) {
   return reshape(function(as_matrix(x, axis), 1), x.shape());
 }
 
-Values layer_normalization(const Node& node) {
-  const Value x = node[0];
-  const int64_t axis = normalise_axis(node.integer("axis", -1), x.rank());
-  const double epsilon = node.real("epsilon", 1e-5F);
-  const Shape inner = axes_of(x, axis, x.rank());
-  const Dim width = element_count(inner);
-  Shape rows = axes_of(x, 0, axis);
-  rows.push_back(width);
-
-  // The scale and the bias may also vary along the axes that are not normalised.
-  const Value scale = node[1], bias = node.has(2) ? node[2] : scalar_like(x, 0);
-  const bool are_vectors = std::max(scale.rank(), bias.rank()) <= std::ssize(inner);
-  const auto vector = [&](Value given, double neutral) {
-    return reshape(broadcast(are_vectors ? given : scalar_like(x, neutral), inner), {width});
-  };
-  Value y =
-      reshape(layer_norm(reshape(x, rows), vector(scale, 1), vector(bias, 0), epsilon), x.shape());
-  if (!are_vectors) y = y * broadcast(scale, x.shape()) + broadcast(bias, x.shape());
-  if (!node.wants(1) && !node.wants(2)) return {y};
-
-  Integers axes = range(x.rank());
-  axes.erase(axes.begin(), axes.begin() + axis);
-  const Value mean = reduce_mean(widened(x), axes), centred = widened(x) - mean;
-  const Value inverse_spread = 1 / sqrt(reduce_mean(centred * centred, axes) + epsilon);
-  const DType stash = node.dtype("stash_type", abstract::float32);
-  return {y, convert(mean, stash), convert(inverse_spread, stash)};
-}
-
 constexpr Operator kActivations[] = {
     {"Celu", widely<celu>},
     {"Clip", clip},
     {"Elu", widely<elu>},
-    {"Gelu", gelu_of_either_form},
+    {"GeGLU", widely<gated_linear_unit<gelu_of_either_form>>},
+    {"Gelu", +[](const Node& node) { return gelu_of_either_form(node[0], node); }},
     {"HardSigmoid", widely<hard_sigmoid>},
     {"HardSwish", widely<hard_swish>},
     {"Hardmax", along_axis<hardmax>},
-    {"LayerNormalization", layer_normalization},
     {"LeakyRelu", widely<leaky_relu>},
     {"LogSoftmax", along_axis<log_softmax>},
     {"Mish", widely<mish>},
@@ -142,6 +115,7 @@ constexpr Operator kActivations[] = {
     {"Softmax", along_axis<softmax>},
     {"Softplus", widely<soft_plus>},
     {"Softsign", widely<soft_sign>},
+    {"SwiGLU", widely<gated_linear_unit<swish>>},
     {"Swish", widely<swish>},
     {"ThresholdedRelu", widely<thresholded_relu>},
 };

@@ -32,12 +32,32 @@ Value variadic(const Node& node) {
   return total;
 }
 
+Value sum_of(Value a, Value b) { return a + b; }
+Value product_of(Value a, Value b) { return a * b; }
+Value quotient_of(Value a, Value b) { return a / b; }
+Value both(Value a, Value b) { return a & b; }
+Value either(Value a, Value b) { return a | b; }
+Value just_one(Value a, Value b) { return a ^ b; }
+Value inverted(Value x) { return ~x; }
 Value negated(Value x) { return -x; }
 Value difference(Value a, Value b) { return a - b; }
 Value greater_equal(Value a, Value b) { return less_equal(b, a); }
 
+// In float32 or wider, so that no partial sum overflows or is rounded.
+Value wide_sum_of_inputs(const Node& node) {
+  Value total = widened(node[0]);
+  for (size_t i = 1; i < node.inputs().size(); ++i) {
+    common_dtype(Values{node[0], node[i]}, Takes::kNumbers);
+    total = total + widened(node[i]);
+  }
+  return total;
+}
+
+Value sum_of_inputs(const Node& node) { return convert(wide_sum_of_inputs(node), node[0].dtype()); }
+
 Value mean_of_inputs(const Node& node) {
-  return variadic < operator+>(node) / static_cast<double>(node.inputs().size());
+  const auto count = static_cast<double>(node.inputs().size());
+  return convert(wide_sum_of_inputs(node) / count, node[0].dtype());
 }
 
 // The operands may differ in dtype, and the result has the base's.
@@ -48,9 +68,15 @@ Value power(Value base, Value exponent) {
   return convert(pow(wide, convert(exponent, wide.dtype())), base.dtype());
 }
 
-// Without fmod, the result has the sign of the divisor.
+// Without fmod, the result has the sign of the divisor, even when it is zero.
 Value modulo(const Node& node) {
-  return node.integer("fmod", 0) ? rem(node[0], node[1]) : compiler::modulo(node[0], node[1]);
+  const Value a = node[0], b = node[1];
+  if (node.integer("fmod", 0)) return rem(a, b);
+  const Value remainder = compiler::modulo(a, b);
+  if (!is_floating(a.dtype())) return remainder;
+  // Adding to +0, or subtracting from it, gives +0 for either zero.
+  const Value zero = scalar_like(a, 0);
+  return select(less(b, zero), -(zero - remainder), zero + remainder);
 }
 
 Value bit_shift(const Node& node) {
@@ -116,33 +142,59 @@ Value area_cosine(Value x, const Node&) {
 Value area_tangent(Value x, const Node&) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 constexpr Operator kArithmetic[] = {
-    {"Abs", unary<abs>}, {"Acos", widely<arc_cosine>}, {"Acosh", widely<area_cosine>},
-    {"Add", binary < operator+> },
-     {"And", binary < operator&> }, {"Asin", widely<arc_sine>}, {"Asinh", widely<area_sine>},
-      {"Atan", widely<arc_tangent>}, {"Atanh", widely<area_tangent>}, {"BitShift", bit_shift},
-      {"BitwiseAnd", binary < operator&> },
-       {"BitwiseNot", unary < operator~> },
-        {"BitwiseOr", binary < operator|> },
-         {"BitwiseXor", binary < operator^> }, {"Ceil", unary<ceil>}, {"Cos", unary<cos>},
-          {"Cosh", widely<hyperbolic_cosine>},
-          {"Div", binary < operator/> }, {"Equal", binary<equal>}, {"Erf", unary<error_function>},
-           {"Exp", unary<exp>}, {"Floor", unary<floor>}, {"Greater", binary<greater>},
-           {"GreaterOrEqual", binary<greater_equal>}, {"IsInf", is_inf}, {"IsNaN", unary<is_nan>},
-           {"Less", binary<less>}, {"LessOrEqual", binary<less_equal>}, {"Log", unary<log>},
-           {"Max", variadic<maximum>}, {"Mean", mean_of_inputs}, {"Min", variadic<minimum>},
-           {"Mod", modulo},
-           {"Mul", binary < operator*> }, {"Neg", unary<negated>},
-            {"Not", unary < operator~> },
-             {"Or", binary < operator|> }, {"Pow", binary<power>},
-              {"Reciprocal", unary<reciprocal>}, {"Round", unary<round>}, {"Sign", unary<sign>},
-              {"Sin", unary<sin>}, {"Sinh", widely<hyperbolic_sine>}, {"Sqrt", unary<sqrt>},
-              {"Sub", binary<difference>},
-              {"Sum", variadic < operator+> }, {"Tan", widely<tangent>}, {"Tanh", unary<tanh>},
-               {"Where", where},
-               {
-                   "Xor",
-                   binary < operator^> },
-              };
+    {"Abs", unary<abs>},
+    {"Acos", widely<arc_cosine>},
+    {"Acosh", widely<area_cosine>},
+    {"Add", binary<sum_of>},
+    {"And", binary<both>},
+    {"Asin", widely<arc_sine>},
+    {"Asinh", widely<area_sine>},
+    {"Atan", widely<arc_tangent>},
+    {"Atanh", widely<area_tangent>},
+    {"BitShift", bit_shift},
+    {"BitwiseAnd", binary<both>},
+    {"BitwiseNot", unary<inverted>},
+    {"BitwiseOr", binary<either>},
+    {"BitwiseXor", binary<just_one>},
+    {"Ceil", unary<ceil>},
+    {"Cos", unary<cos>},
+    {"Cosh", widely<hyperbolic_cosine>},
+    {"Div", binary<quotient_of>},
+    {"Equal", binary<equal>},
+    {"Erf", unary<error_function>},
+    {"Exp", unary<exp>},
+    {"Expm1", unary<expm1>},
+    {"Floor", unary<floor>},
+    {"Greater", binary<greater>},
+    {"GreaterOrEqual", binary<greater_equal>},
+    {"IsInf", is_inf},
+    {"IsNaN", unary<is_nan>},
+    {"Less", binary<less>},
+    {"LessOrEqual", binary<less_equal>},
+    {"Log", unary<log>},
+    {"Log1p", unary<log1p>},
+    {"Max", variadic<maximum>},
+    {"Mean", mean_of_inputs},
+    {"Min", variadic<minimum>},
+    {"Mod", modulo},
+    {"Mul", binary<product_of>},
+    {"Neg", unary<negated>},
+    {"Not", unary<inverted>},
+    {"Or", binary<either>},
+    {"Pow", binary<power>},
+    {"Reciprocal", unary<reciprocal>},
+    {"Round", unary<round>},
+    {"Sign", unary<sign>},
+    {"Sin", unary<sin>},
+    {"Sinh", widely<hyperbolic_sine>},
+    {"Sqrt", unary<sqrt>},
+    {"Sub", binary<difference>},
+    {"Sum", sum_of_inputs},
+    {"Tan", widely<tangent>},
+    {"Tanh", unary<tanh>},
+    {"Where", where},
+    {"Xor", binary<just_one>},
+};
 
 }  // namespace
 

@@ -1,5 +1,4 @@
 // The standard's attention operators.
-#include "compiler/ops/control.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/heads.h"
 
@@ -8,40 +7,93 @@ namespace {
 
 // An input that is either split into heads already, or packed, with their number in an attribute.
 Value input_heads(const Node& node, size_t input, std::string_view count) {
-  return node[input].rank() == 4 ? node[input] : split_heads(node[input], node.integer(count));
+  if (node[input].rank() != 4) return split_heads(node[input], node.integer(count));
+  if (const int64_t declared = node.integer(count, 0)) {
+    node.builder.require(declared, Relation::kEqual, node[input].dim(1),
+                         fmt::format("{} does not fit the input", count));
+  }
+  return node[input];
+}
+
+// attn_mask, lengthened so that it hides the keys beyond it.
+Value padded_mask(Value mask, const Dim& keys) {
+  require_least_rank(mask, 1, "attn_mask");
+  const Dim missing = keys - mask.dim(-1);
+  mask.builder->require(0, Relation::kLessEqual, missing, "attn_mask is longer than the keys");
+  if (is_integer(mask.dtype())) mask = convert(mask, abstract::float32);
+  const Value hidden = scalar_like(mask, is_floating(mask.dtype()) ? -INFINITY : 0);
+  const Shape none(mask.rank());
+  return pad(mask, hidden, none, with_size(none, -1, missing));
+}
+
+// Exporters write the lowest float for a hidden key, and ONNX Runtime takes it so. To the standard
+// it is a number like any other, which leaves a row of them attending to every key.
+void apply_mask(Attention& heads, Value mask) {
+  if (mask.dtype() == abstract::boolean) return heads.hide_unless(mask);
+  const Value hides = less_equal(mask, scalar_like(mask, lowest_finite(mask.dtype())));
+  heads.add_bias(select(hides, scalar_like(mask, -INFINITY), mask));
+}
+
+int64_t window_size(const Node& node, std::string_view name) {
+  const int64_t given = node.integer(name, -1);
+  if (given < -1) fail("{} must be -1 or more, not {}", name, given);
+  return given;
+}
+
+// The queries follow the past if there is one, and else are the last of the keys that are not
+// padding, if those are given, and else are the first.
+void restrict_by_position(const Node& node, Attention& heads) {
+  Builder& builder = node.builder;
+  const Dim past = node.has(4) ? node[4].dim(2) : 0;
+  Value first = size(builder, past);
+  bool are_last = proves_equal(past + heads.query_count(), heads.key_count());
+  if (node.has(6)) {
+    const Value lengths = as_index(with_shape(node[6], {node[0].dim(0)}, "nonpad_kv_seqlen"));
+    heads.limit_keys(lengths);
+    are_last = !node.has(4);
+    if (are_last) first = unsqueeze(lengths, {1, 2, 3}) - size(builder, heads.query_count());
+  }
+  const Value ahead =
+      iota(builder, heads.key_count()) - (first + positions(builder, heads.query_count(), 0, 2));
+  if (const int64_t left = window_size(node, "left_window_size"); left >= 0) {
+    heads.hide_unless(less_equal(-ahead, size(builder, left)));
+  }
+  if (const int64_t right = window_size(node, "right_window_size"); right >= 0) {
+    heads.hide_unless(less_equal(ahead, size(builder, right)));
+  }
+  if (!node.integer("is_causal", 0)) return;
+  if (are_last) return heads.make_causal();
+  heads.hide_unless(less_equal(ahead, size(builder, 0)));
+}
+
+Value reported_scores(const Node& node, const Attention& heads) {
+  switch (const int64_t stage = node.integer("qk_matmul_output_mode", 0)) {
+    case 0:
+      return heads.scaled_scores();
+    case 1:
+      return heads.capped_scores();
+    case 2:
+      return heads.masked_scores();
+    case 3:
+      return heads.probabilities();
+    default:
+      fail("qk_matmul_output_mode must be from 0 to 3, not {}", stage);
+  }
 }
 
 Values standard_attention(const Node& node) {
   Value key = input_heads(node, 1, "kv_num_heads"), value = input_heads(node, 2, "kv_num_heads");
-  if (node.has(4)) key = concat({node[4], key}, 2);
-  if (node.has(5)) value = concat({node[5], value}, 2);
+  if (node.has(4) != node.has(5)) fail("needs both past_key and past_value, or neither");
+  if (node.has(4)) {
+    key = concat({node[4], key}, 2);
+    value = concat({node[5], value}, 2);
+  }
   Attention heads(node, input_heads(node, 0, "q_num_heads"), key, value);
-  if (node.has(3)) {
-    Value mask = node[3];
-    if (mask.dtype() == abstract::boolean) {
-      mask = select(mask, scalar_like(key, 0), scalar_like(key, -INFINITY));
-    }
-    // A short mask hides the keys beyond it.
-    const Dim missing = key.dim(2) - mask.dim(-1);
-    Shape added(mask.rank());
-    added.back() = missing;
-    node.builder.require(0, Relation::kLessEqual, missing, "the mask is longer than the keys");
-    mask = convert(mask, key.dtype());
-    heads.add_bias(pad(mask, scalar_like(mask, -INFINITY), Shape(mask.rank()), added));
-  }
-  if (node.has(6)) {
-    heads.restrict_to(less(iota(node.builder, key.dim(2)), unsqueeze(node[6], {1, 2, 3})));
-  }
-  if (node.integer("is_causal", 0)) heads.make_causal(node.has(4) ? node[4].dim(2) : 0);
-
+  if (node.has(3)) apply_mask(heads, padded_mask(node[3], key.dim(2)));
+  restrict_by_position(node, heads);
   const Value y = heads.result();
-  Values results{node[0].rank() == 3 ? merge_heads(y) : y, key, value};
-  if (node.wants(3)) {
-    const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-    const Value scores = stage < 2 ? heads.capped_scores() : heads.biased_scores();
-    results.push_back(convert(stage == 3 ? softmax(scores, 3) : scores, y.dtype()));
-  }
-  return results;
+  return {node[0].rank() == 3 ? merge_heads(y) : y, key, value,
+          node.wants(3) ? convert(reported_scores(node, heads), y.dtype()) : Value{}};
 }
 
 Value flex_attention(const Node& node) {
@@ -69,47 +121,8 @@ Value rotary_embedding(const Node& node) {
   return node[0].rank() == 3 ? merge_heads(y) : y;
 }
 
-// A recurrence over the tokens, whose state is a matrix for each key head.
-Values linear_attention(const Node& node) {
-  const int64_t heads = node.integer("kv_num_heads"), query_heads = node.integer("q_num_heads");
-  if (heads < 1 || query_heads < 1 || query_heads % heads != 0) {
-    fail("q_num_heads must be a positive multiple of kv_num_heads");
-  }
-  const std::string_view rule =
-      node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  const bool gated = rule.starts_with("gated"), delta = rule.ends_with("delta");
-  const Dim batch = node[0].dim(0), length = node[0].dim(1);
-  // [tokens, batch, groups, rows, size]
-  const auto by_token = [&](size_t input, const Dim& groups, int64_t rows) {
-    const Dim width = floor_div(node[input].dim(2), groups * rows);
-    return move_axis(reshape(widened(node[input]), {batch, length, groups, rows, width}), 1, 0);
-  };
-  Values tokens{by_token(0, heads, query_heads / heads), by_token(1, heads, 1),
-                by_token(2, heads, 1)};
-  if (gated) tokens.push_back(exp(by_token(4, heads, 1)));
-  if (delta) tokens.push_back(by_token(5, node[5].dim(2), 1));
-  const Shape state_shape{batch, heads, tokens[1].dim(4), tokens[2].dim(4)};
-  const DType wide = tokens[0].dtype();
-  const Value initial = node.has(3) ? reshape(convert(node[3], wide), state_shape)
-                                    : full(node.builder, state_shape, 0, wide);
-
-  const Values results = scan(node.builder, length, {initial}, tokens, false, [&](const Values& p) {
-    const auto column = [](Value row) { return move_axis(row, -1, -2); };
-    const Value query = p[1], key = p[2], faded = gated ? p[0] * column(p[4]) : p[0];
-    const Value value = delta ? p.back() * (p[3] - matmul(key, faded)) : p[3];
-    const Value state = faded + column(key) * value;
-    return Values{state, matmul(query, state)};
-  });
-  const double scale = node.real("scale", 0);
-  const Value y =
-      scale != 0 ? results[1] * scale : results[1] / sqrt(size(node.builder, state_shape[2], wide));
-  const Value packed = reshape(move_axis(y, 0, 1), {batch, length, query_heads * state_shape[3]});
-  return {convert(packed, node[0].dtype()), convert(results[0], node[node.has(3) ? 3 : 0].dtype())};
-}
-
 constexpr Operator kAttentions[] = {
     {"Attention", standard_attention},
-    {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding},
     {"ai.onnx.preview.FlexAttention", flex_attention},
 };

@@ -27,15 +27,14 @@ Value intersection_over_union(Value a, Value b) {
 Value non_max_suppression(const Node& node) {
   Builder& builder = node.builder;
   const Value scores = node[1];
-  require_rank(node[0], 3, "the boxes");
   require_rank(scores, 3, "the scores");
-  builder.require(node[0].dim(1), Relation::kEqual, scores.dim(2), "each box needs a score");
+  const Value given = with_shape(node[0], {scores.dim(0), scores.dim(2), 4}, "the boxes");
   const Value limit = node.has(2) ? reshape(node[2], {}) : size(builder, 0);
   const Value most_overlap = node.has(3) ? reshape(node[3], {}) : scalar_like(scores, 0);
   const Value least_score = node.has(4) ? reshape(node[4], {}) : scalar_like(scores, -INFINITY);
 
   const Value order = argsort(scores, 2, /*descending=*/true), rank = iota(builder, scores.dim(2));
-  const Value corners = ordered_corners(node[0], node.integer("center_point_box", 0));
+  const Value corners = ordered_corners(given, node.integer("center_point_box", 0));
   const Value image = positions(builder, scores.dim(0), 0, 3);
   const Value boxes = gather(corners, {image, order}, 0);
   const auto continues = [&](Value turn, Value remaining) {

@@ -98,15 +98,24 @@ class Loop {
   Value starts() const { return node_.has(1) ? as_predicate(node_[1]) : truth(); }
   Value limit() const { return reshape(node_[0], {}); }
 
+  // The counter and the condition are scalars, unless the body declares them as vectors.
+  Value as_declared(Value scalar, size_t input) const {
+    const AttributeProto* body = node_.find_attribute("body");
+    if (!body || body->graphs.empty() || input >= body->graphs[0].inputs.size()) return scalar;
+    const auto& shape = body->graphs[0].inputs[input].type.shape;
+    return shape && !shape->empty() ? reshape(scalar, {1}) : scalar;
+  }
+
   // The body's results: whether to go on, the carried values, and the slices of the other outputs.
   Values step(Value iteration, const Values& carried) {
-    Bindings arguments{{iteration}, {truth()}};
+    Bindings arguments{{as_declared(iteration, 0)}, {as_declared(truth(), 1)}};
     for (size_t i = 0; i < carried.size(); ++i) arguments.push_back({carried[i], is_optional_[i]});
     results_ = node_.scope().call(node_, "body", arguments);
     if (results_.size() <= carried.size())
       fail("its body must return a condition and {} carried values", carried.size());
-    // A loop that is given a count and no condition ignores the body's.
-    Values values{node_.has(0) && !node_.has(1) ? truth() : as_predicate(results_[0].value)};
+    // The standard ignores the body's condition if the loop is given none. ONNX Script writes
+    // `break` that way, and ONNX Runtime obeys it.
+    Values values{as_predicate(results_[0].value)};
     for (size_t i = 1; i < results_.size(); ++i) {
       const bool wraps = i <= carried.size() && is_optional_[i - 1] && !results_[i].is_optional;
       values.push_back(wraps ? list_of({results_[i].value}) : results_[i].value);

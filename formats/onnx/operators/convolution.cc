@@ -14,13 +14,13 @@ Value plus_channel_bias(Value y, Value bias) {
 }
 
 Value convolution(const Node& node) {
-  const Sliding sliding(node, spatial_shape(node[0]), spatial_shape(node[1]));
+  const Sliding sliding = filter_sliding(node, node[0], node[1]);
   const Value y = conv(node[0], node[1], sliding.window, node.integer("group", 1));
   return plus_channel_bias(y, node.get(2));
 }
 
 Value transposed_convolution(const Node& node) {
-  const Sliding sliding(node, spatial_shape(node[0]), spatial_shape(node[1]));
+  const Sliding sliding = filter_sliding(node, node[0], node[1]);
   const size_t axes = sliding.axes();
   const Integers extra = entries(node, "output_padding", axes, 0);
   const std::string mode = node.text("auto_pad", "NOTSET");
@@ -48,7 +48,7 @@ Value transposed_convolution(const Node& node) {
 
 Value deformable_convolution(const Node& node) {
   const Value x = widened(node[0]), weights = widened(node[1]);
-  const Sliding sliding(node, spatial_shape(x), spatial_shape(weights));
+  const Sliding sliding = filter_sliding(node, x, weights);
   const int64_t groups = node.integer("group", 1), sets = node.integer("offset_group", 1);
   if (groups < 1 || sets < 1) fail("group and offset_group must be positive");
   const Shape output = sliding.output(), grid = joined({sliding.kernel, output});
@@ -56,8 +56,12 @@ Value deformable_convolution(const Node& node) {
             pixels = element_count(output), depth = weights.dim(1) * area;
 
   // The channels that share their offsets are sampled as one image.
-  const Value offsets =
-      reshape(widened(node[2]), {images, area, static_cast<int64_t>(sliding.axes()), pixels});
+  const auto count = static_cast<int64_t>(sliding.axes());
+  const auto per_tap = [&](size_t input, int64_t entries, std::string_view what) {
+    const Shape shape = joined({{x.dim(0), sets * area * entries}, output});
+    return reshape(widened(with_shape(node[input], shape, what)), {images, area, entries, pixels});
+  };
+  const Value offsets = per_tap(2, count, "the offsets");
   const Values taps = sliding.taps(node.builder);
   std::vector<Taps> axes;
   for (int64_t i = 0; i < std::ssize(taps); ++i) {
@@ -67,12 +71,12 @@ Value deformable_convolution(const Node& node) {
   }
   const Value split = reshape(x, joined({{images, floor_div(x.dim(1), sets)}, sliding.input}));
   Value samples = blend(move_axis(split, 1, -1), positions(node.builder, images, 0, 3), axes);
-  if (node.has(4)) samples = samples * reshape(widened(node[4]), {images, area, pixels, 1});
+  if (node.has(4)) samples = samples * move_axis(per_tap(4, 1, "the mask"), 2, 3);
 
   const Value columns = reshape(move_axis(samples, -1, 1), {x.dim(0), groups, depth, pixels});
   const Value rows = reshape(weights, {groups, floor_div(weights.dim(0), groups), depth});
   const Value y = reshape(matmul(rows, columns), joined({{x.dim(0), weights.dim(0)}, output}));
-  return plus_channel_bias(convert(y, node[0].dtype()), node.get(3));
+  return convert(plus_channel_bias(y, node.has(3) ? widened(node[3]) : Value{}), node[0].dtype());
 }
 
 Value columns_to_image(const Node& node) {
@@ -96,14 +100,18 @@ Values causal_convolution(const Node& node) {
   require_rank(x, 3, "the input");
   const std::optional<int64_t> channels = weights.dim(0).constant();
   if (!channels) fail("the weights must have a fixed number of channels");
-  const Dim carried = weights.dim(2) - 1;
-  const Value past =
-      node.has(3) ? node[3] : full(node.builder, {x.dim(0), x.dim(1), carried}, 0, x.dtype());
+  const int64_t dilation = node.integer("dilation", 1);
+  if (dilation < 1) fail("dilation must be positive, not {}", dilation);
+  const Dim carried = (weights.dim(2) - 1) * dilation;
+  const Shape state{x.dim(0), x.dim(1), carried};
+  const Value past = node.has(3) ? with_shape(node[3], state, "past_state")
+                                 : full(node.builder, state, 0, x.dtype());
   const Value all = concat({past, x}, 2);
-  const Value sums = conv(widened(all), widened(weights), {{1}, {1}, {0}, {0}}, *channels);
-  Value y = convert(plus_channel_bias(sums, node.has(2) ? widened(node[2]) : Value{}), x.dtype());
+  const Window window{.strides = {1}, .dilations = {dilation}, .low = {0}, .high = {0}};
+  Value y = conv(widened(all), widened(weights), window, *channels);
+  y = plus_channel_bias(y, node.has(2) ? widened(node[2]) : Value{});
   if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = silu(y);
-  return {y, slice_axis(all, 2, x.dim(2), carried)};
+  return {convert(y, x.dtype()), slice_axis(all, 2, x.dim(2), carried)};
 }
 
 constexpr Operator kConvolutions[] = {

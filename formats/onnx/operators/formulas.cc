@@ -1,5 +1,7 @@
 #include "formats/onnx/operators/formulas.h"
 
+#include <cmath>
+
 namespace tenon::formats::onnx {
 namespace {
 
@@ -18,10 +20,48 @@ Value real_vector(Builder& builder, const Reals& values) {
       Constant::copy_of(abstract::float32, {std::ssize(narrow)}, narrow.data()));
 }
 
-Value softplus(Value x) { return maximum(x, scalar_like(x, 0)) + log1p(exp(-abs(x))); }
+Value at_precision(const Node& node, std::string_view attribute, Value x) {
+  const DType asked = node.dtype(attribute, abstract::float32);
+  if (!is_floating(asked)) fail("{} must be a floating-point type, not {}", attribute, name(asked));
+  return asked == abstract::float64 ? convert(x, asked) : widened(x);
+}
+
+Value with_shape(Value x, const Shape& shape, std::string_view what) {
+  if (x.shape() == shape) return x;
+  const std::string fault =
+      fmt::format("{} must have the shape {}, but is {}", what, str(shape), x.tensor().str());
+  if (x.rank() != std::ssize(shape)) fail("{}", fault);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x.builder->require(x.dim(axis), Relation::kEqual, shape[axis], fault);
+  }
+  return reshape(x, shape);
+}
+
+// Each side is one smooth formula up to and at zero, so its derivatives hold there. Those of abs
+// and max would not.
+Value softplus(Value x) {
+  const Value zero = scalar_like(x, 0), negative = less(x, zero);
+  return select(negative, zero, x) + log1p(exp(select(negative, x, -x)));
+}
+
+// The bound keeps infinities out of the derivative where x is large.
+Value exponential_linear(Value x, double factor, double scale) {
+  return if_negative(x, factor * expm1(minimum(x, scalar_like(x, 0)) / scale));
+}
+
+Value root_of(Value sum, double p) {
+  if (p == 1) return sum;
+  const Value zero = scalar_like(sum, 0), is_zero = equal(sum, zero);
+  const Value positive = select(is_zero, scalar_like(sum, 1), sum);
+  return select(is_zero, zero, p == 2 ? sqrt(positive) : pow(positive, scalar_like(sum, 1 / p)));
+}
+
+Value finite_shift(Value peak) {
+  return select(less(abs(peak), scalar_like(peak, INFINITY)), peak, scalar_like(peak, 0));
+}
 
 Value cast(Value x, DType dtype, bool saturate) {
-  // The standard leaves this undefined out of range, and its own tests wrap.
+  // The standard leaves this undefined out of range, where ONNX Runtime wraps.
   if (is_integer(dtype) && dtype.bits < 8 && is_floating(x.dtype()))
     x = convert(x, abstract::int32);
   const std::optional<double> limit = saturation_limit(dtype);

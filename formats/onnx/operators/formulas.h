@@ -7,6 +7,10 @@
 
 namespace tenon::formats::onnx {
 
+// Exporters write the extremes of int64 for "to the end". This means the same, and leaves room to
+// add.
+inline constexpr int64_t kBeyondAnySize = int64_t{1} << 61;
+
 inline Value greater(Value a, Value b) { return less(b, a); }
 inline Value is_nan(Value x) { return ~equal(x, x); }
 inline Value if_negative(Value x, Value negative) {
@@ -15,6 +19,13 @@ inline Value if_negative(Value x, Value negative) {
 inline Value clamp(Value x, double low, double high) {
   return minimum(maximum(x, scalar_like(x, low)), scalar_like(x, high));
 }
+
+// x in float32 or wider, and in float64 if an attribute that sets a precision asks for that.
+Value at_precision(const Node& node, std::string_view attribute, Value x);
+
+// Requires exactly this shape, where arithmetic would take any that broadcasts, and gives x with
+// these expressions for its sizes. `what` names x.
+Value with_shape(Value x, const Shape& shape, std::string_view what);
 
 // An importer that computes a formula of the first input in at least float32, to round only once.
 template <Value (*formula)(Value x, const Node& node)>
@@ -51,6 +62,15 @@ Value real_vector(Builder& builder, const Reals& values);
 
 // log(1 + exp(x)), without overflow.
 Value softplus(Value x);
+
+// factor * (exp(x / scale) - 1) where x is negative, and x elsewhere.
+Value exponential_linear(Value x, double factor, double scale = 1);
+
+// The p-th root of a sum that is not negative. At zero, where it has no derivative, that is 0.
+Value root_of(Value sum, double p);
+
+// A maximum where it is finite, and else 0: what to subtract before taking exponentials.
+Value finite_shift(Value peak);
 
 // ONNX's Cast. With `saturate`, what is too large for an 8-bit float becomes its largest value.
 Value cast(Value x, DType dtype, bool saturate = true);

@@ -23,8 +23,8 @@ Value constant_node(const Node& node) {
   if (node.has_attribute("value_float"))
     return scalar(builder, node.real("value_float"), abstract::float32);
   if (node.has_attribute("value_floats")) return real_vector(builder, node.reals("value_floats"));
-  if (node.has_attribute("value_string") || node.has_attribute("value_strings")) {
-    fail("tensors of strings are not supported");
+  for (const std::string_view attribute : {"value_string", "value_strings"}) {
+    if (node.has_attribute(attribute)) fail("{}: tensors of strings are not supported", attribute);
   }
   fail("has no attribute that gives its value");
 }
@@ -59,18 +59,54 @@ std::optional<Dim> whole_number(Value x) {
   return static_cast<int64_t>(*value);
 }
 
+// Whether a constant is as large as those that exporters write for "without end".
+bool is_sentinel(const Dim& x) {
+  const int64_t value = x.constant().value_or(0);
+  return value >= INT32_MAX || value <= -INT32_MAX;
+}
+
+// For any three i64, whose distances fit only in u64.
+Dim wide_range_length(Value start, Value limit, Value delta) {
+  const auto bits = [](Value x) { return convert(x, abstract::uint64); };
+  const Value ascends = less(scalar_like(delta, 0), delta);
+  const Value low = select(ascends, start, limit), high = select(ascends, limit, start);
+  const Value stride = select(ascends, bits(delta), 0 - bits(delta));
+  const Value count = (bits(high) - bits(low) - 1) / stride + 1;
+  return as_sizes(as_index(select(less(low, high), count, scalar_like(count, 0))))[0];
+}
+
 Dim range_length(Value start, Value limit, Value delta) {
+  if (known_scalar(delta) == 0) fail("delta must not be zero");
+  const auto is_known = [](Value x) {
+    return x.constant() || x.tensor().elements() || x.presumed();
+  };
+  const bool is_wide = delta.dtype() == abstract::int64;
+  if (is_wide && !(is_known(start) && is_known(delta)))
+    return wide_range_length(start, limit, delta);
+
   const std::optional<Dim> from = whole_number(start), to = whole_number(limit),
                            step = whole_number(delta);
-  if (known_scalar(delta) == 0) fail("delta must not be zero");
-  if (from && to && step) return max(-floor_div(*from - *to, *step), 0);
-  const Value count =
-      ceil(convert(limit - start, abstract::float64) / convert(delta, abstract::float64));
-  return max(as_sizes(convert(count, abstract::int64))[0], 0);
+  if (!from || !to || !step) {
+    const Value count =
+        ceil(convert(limit - start, abstract::float64) / convert(delta, abstract::float64));
+    return max(as_sizes(convert(count, abstract::int64))[0], 0);
+  }
+  if (is_wide && (is_sentinel(*from) || is_sentinel(*to) || is_sentinel(*step))) {
+    return wide_range_length(start, limit, delta);
+  }
+  // A limit that is read from data may be a sentinel too, on the side that leaves the range empty.
+  Dim end = *to;
+  if (is_wide && step->constant() && !is_known(limit)) {
+    end = *step->constant() > 0 ? max(*to, *from) : min(*to, *from);
+  }
+  return max(-floor_div(*from - end, *step), 0);
 }
 
 Value range_of_numbers(const Node& node) {
-  const auto bound = [&](size_t input) { return widened(reshape(node[input], {})); };
+  const auto bound = [&](size_t input) {
+    const Value given = reshape(node[input], {});
+    return widened(given) == given ? given : at_precision(node, "stash_type", given);
+  };
   const Value start = bound(0), delta = bound(2);
   const Value steps =
       convert(iota(node.builder, range_length(start, bound(1), delta)), start.dtype());

@@ -22,6 +22,7 @@ Value grid_sample(const Node& node) {
   const Shape lengths = spatial_shape(x);
   const int64_t count = std::ssize(lengths);
   require_rank(grid, x.rank(), "the grid");
+  node.builder.require(grid.dim(0), Relation::kEqual, x.dim(0), "each image needs one grid");
   node.builder.require(grid.dim(-1), Relation::kEqual, count,
                        "the grid needs a coordinate for each spatial axis");
   const std::string_view mode =
@@ -44,17 +45,17 @@ Value grid_sample(const Node& node) {
     }
     axes.push_back(taps);
   }
-  const Value batch = positions(node.builder, x.dim(0), 0, count + 1);
+  const Value batch = positions(node.builder, grid.dim(0), 0, count + 1);
   return convert(move_axis(blend(move_axis(x, 1, -1), batch, axes), -1, 1), node[0].dtype());
 }
 
 Value affine_grid(const Node& node) {
-  const Value theta = widened(node[0]);
   const Shape whole = as_sizes(node[1]);
   if (whole.size() != 4 && whole.size() != 5) fail("size must have 4 or 5 entries");
-  require_rank(theta, 3, "theta");
   const Shape lengths(whole.begin() + 2, whole.end()), column = joined({lengths, {1}});
   const int64_t count = std::ssize(lengths);
+  node.builder.require(node[0].dim(0), Relation::kEqual, whole[0], "each image needs one theta");
+  const Value theta = widened(with_shape(node[0], {node[0].dim(0), count, count + 1}, "theta"));
   const bool align = node.integer("align_corners", 0);
   Values columns;
   for (int64_t i = count; i-- > 0;) {

@@ -17,6 +17,7 @@ Value nearest_inside(Value position, const Dim& length);
 struct Tap {
   Value position;
   Value weight;
+  Value counts;  // If set, the pixel has no effect where this is false, whatever it holds.
 };
 using Taps = std::vector<Tap>;
 

@@ -79,6 +79,7 @@ Value expand(const Node& node) {
 
 Value tile(const Node& node) {
   const Value x = node[0];
+  if (node.has(2)) fail("the input axis, of opset 1, is not supported");
   const Shape repeats = node.sizes(1);
   if (std::ssize(repeats) != x.rank())
     fail("{} cannot be repeated {} times", x.tensor().str(), str(repeats));
@@ -125,8 +126,9 @@ Value space_to_depth(const Node& node) {
   const Dim block = block_size(node), height = floor_div(x.dim(2), block),
             width = floor_div(x.dim(3), block);
   const Value blocks = reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                 {x.dim(0), x.dim(1) * block * block, height, width});
+  const Integers order = node.choice("mode", {"DCR", "CRD"}) == "DCR" ? Integers{0, 3, 5, 1, 2, 4}
+                                                                      : Integers{0, 1, 3, 5, 2, 4};
+  return reshape(transpose(blocks, order), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
 constexpr Operator kLayout[] = {

@@ -1,3 +1,4 @@
+// Products of matrices, and determinants.
 #include "compiler/ops/control.h"
 #include "formats/onnx/einsum.h"
 #include "formats/onnx/operators/families.h"
@@ -13,46 +14,119 @@ Value times(Value x, double factor) {
 }
 
 Value gemm(const Node& node) {
-  const auto matrix = [&](size_t input, std::string_view transposed) {
-    require_rank(node[input], 2, input == 0 ? "A" : "B");
-    return node.integer(transposed, 0) ? transpose(node[input], {1, 0}) : node[input];
+  const double alpha = node.real("alpha", 1), beta = node.real("beta", 1);
+  // A narrow product may overflow, where it would fit once it is scaled.
+  const auto operand = [&](size_t input) {
+    return alpha == 1 && beta == 1 ? node[input] : widened(node[input]);
   };
+  const auto matrix = [&](size_t input, std::string_view transposed) {
+    const Value x = operand(input);
+    return node.integer(transposed, 0) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+  };
+  if (node.opset < 29) require_rank(node[0], 2, "A");
+  require_rank(node[1], 2, "B");
   const Value a = matrix(0, "transA");
-  const Value product = times(matmul(a, matrix(1, "transB")), node.real("alpha", 1));
-  const double beta = node.real("beta", 1);
-  if (!node.has(2) || beta == 0) return product;
-  require_broadcasts(node.builder, node[2].shape(), product.shape());
-  return product + times(node[2], beta);
+  Value y = times(matrix_product(a, matrix(1, "transB")), alpha);
+  if (node.has(2) && beta != 0) {
+    require_broadcasts(node.builder, node[2].shape(), y.shape());
+    y = y + times(operand(2), beta);
+  }
+  return convert(y, node[0].dtype());
 }
 
-// One column of Gaussian elimination with partial pivoting, on matrices [count, n, n].
+// Where each of some rows goes when they are sorted by group into tiles of `height` rows, so that
+// no tile holds two groups.
+Value slots_in_tiles(Value groups, const Dim& group_count, const Dim& height) {
+  Builder& builder = *groups.builder;
+  const Value rows = size(builder, height), places = iota(builder, groups.dim(0));
+  const Value none = full(builder, {group_count}, 0, abstract::int64);
+  const Value counts = scatter(none, size(builder, 1), {groups}, 0, "add");
+  const Value padding = (counts + rows - 1) / rows * rows - counts;
+  const Value ranks = scatter(places, places, {argsort(groups, 0, false)}, 0, "replace");
+  return ranks + gather(cumsum(padding, 0) - padding, {groups}, 0);
+}
+
+// One product for each tile. There are at most twice as many tiles as groups, and no more than
+// selections, so the work is at most twice what is needed, and no shape depends on the data.
+Value grouped_matmul(const Node& node) {
+  Builder& builder = node.builder;
+  const Value x = node[0], weights = node[1];
+  require_rank(x, 2, "the input");
+  require_rank(weights, 3, "the weights");
+  const Value selected = with_shape(node[2], {x.dim(0), node[2].dim(-1)}, "group_indices");
+  const bool transposed = node.integer("transB", 0);
+  const Dim count = element_count(selected.shape()), width = weights.dim(transposed ? 1 : 2);
+  const Dim height = max(floor_div(count - 1, max(weights.dim(0), 1)) + 1, 1);
+  const Dim tiles = min(count, 2 * weights.dim(0));
+
+  const Value groups = reshape(as_index(selected), {count});
+  const Value slots = slots_in_tiles(groups, weights.dim(0), height);
+  const Value places = reshape(slots, selected.shape());
+  const Value blank = full(builder, {tiles * height, x.dim(1)}, 0, x.dtype());
+  const Value rows = scatter(blank, unsqueeze(x, {1}), {places}, 0, "replace");
+  const Value tile_groups = scatter(full(builder, {tiles}, 0, abstract::int64), groups,
+                                    {slots / size(builder, height)}, 0, "replace");
+  const auto multiply = [&](const Values& tile) -> Values {
+    const Value matrix = gather(weights, {tile[1]}, 0);
+    return {matmul(tile[0], transposed ? transpose(matrix, {1, 0}) : matrix)};
+  };
+  const Values inputs{reshape(rows, {tiles, height, x.dim(1)}), tile_groups};
+  const Value products = scan(builder, tiles, {}, inputs, false, multiply)[0];
+  const Value y = gather(reshape(products, {tiles * height, width}), {places}, 0);
+  if (!node.has(3)) return y;
+  return y + gather(with_shape(node[3], {weights.dim(0), width}, "the bias"), {selected}, 0);
+}
+
+// Matrices [count, n, n], each with its row `best` and the row `k` exchanged.
+Value with_rows_swapped(Value matrices, Value k, Value best) {
+  Builder& builder = *k.builder;
+  const Value row = positions(builder, matrices.dim(1), 1, 2);
+  const Value swapped = select(equal(row, k), best, select(equal(row, best), k, row));
+  return gather(matrices, {positions(builder, matrices.dim(0), 0, 2), swapped}, 0);
+}
+
+// One step of Gaussian elimination with complete pivoting. It leaves the matrices transposed, which
+// does not change their determinants.
 Values eliminate(const Values& given) {
   const Value product = given[1], k = given[2];
   Value matrices = given[0];
   Builder& builder = *k.builder;
-  const Value row = positions(builder, matrices.dim(1), 1, 2), zero = scalar_like(matrices, 0);
-  const Value best = argmax(select(less(row, k), zero - 1, abs(gather(matrices, {k}, 2))), 1);
-  const Value swapped = select(equal(row, k), best, select(equal(row, best), k, row));
-  matrices = gather(matrices, {positions(builder, matrices.dim(0), 0, 2), swapped}, 0);
+  const Dim& n = given[0].dim(1);
+  const Value row = positions(builder, n, 1, 2), zero = scalar_like(matrices, 0);
+  const Value is_done = less(positions(builder, n, 0, 2), k) | less(row, k);
+  const Value best = argmax(as_matrix(select(is_done, zero - 1, abs(matrices)), 1), 1);
+  const Value best_row = best / size(builder, n), best_column = rem(best, size(builder, n));
+  matrices = transpose(with_rows_swapped(matrices, k, best_row), {0, 2, 1});
+  matrices = with_rows_swapped(matrices, k, best_column);
 
-  const Value pivot_row = gather(matrices, {k}, 1),
-              pivot = unsqueeze(gather(pivot_row, {k}, 1), {1});
+  const Value pivot_row = gather(matrices, {k}, 1);
+  const Value pivot = unsqueeze(gather(pivot_row, {k}, 1), {1});
   const Value multiples = gather(matrices, {k}, 2) / select(equal(pivot, zero), zero + 1, pivot);
   const Value below = unsqueeze(select(greater(row, k), multiples, zero), {2});
   return {matrices - below * unsqueeze(pivot_row, {1}),
-          product * select(equal(best, k), pivot, -pivot)};
+          product * select(equal(best_row, k) ^ equal(best_column, k), -pivot, pivot)};
 }
 
+// The last 2 by 2 block is expanded, and not eliminated. Then a pivot is zero only if the rank is
+// three short, where the first and second derivatives are zero too, so both are always right.
 Value determinant(Value x, const Node& node) {
+  Builder& builder = node.builder;
   require_least_rank(x, 2, "the input");
-  const Dim& n = x.dim(-1);
-  node.builder.require(x.dim(-2), Relation::kEqual, n, "the matrices must be square");
+  builder.require(x.dim(-2), Relation::kEqual, x.dim(-1), "the matrices must be square");
   const Shape batch = axes_of(x, 0, x.rank() - 2);
-  if (n == 0) return full(node.builder, batch, 1, x.dtype());
-  const Dim count = element_count(batch);
-  const Values initial{reshape(x, {count, n, n}), full(node.builder, {count, 1}, 1, x.dtype())};
-  return reshape(scan(node.builder, n, initial, {iota(node.builder, n)}, false, eliminate)[1],
-                 batch);
+  const Dim count = element_count(batch), given = x.dim(-1), n = max(given, 2);
+  Value matrices = reshape(x, {count, given, given});
+  if (n != given) {  // A smaller matrix goes into the corner of an identity.
+    const Value row = positions(builder, n, 0, 2);
+    const Value is_one = equal(row, iota(builder, n)) & less_equal(size(builder, given), row);
+    matrices = pad(matrices, scalar_like(x, 0), {0, 0, 0}, {0, n - given, n - given});
+    matrices = matrices + convert(is_one, x.dtype());
+  }
+  const Values initial{matrices, full(builder, {count, 1}, 1, x.dtype())};
+  const Values last = scan(builder, n - 2, initial, {iota(builder, n - 2)}, false, eliminate);
+  const auto corner = [&](int i, int j) { return pick(pick(last[0], 1, i - 2), 1, j - 2); };
+  const Value block = corner(0, 0) * corner(1, 1) - corner(0, 1) * corner(1, 0);
+  return reshape(squeeze(last[1], {1}) * block, batch);
 }
 
 Value einsum_node(const Node& node) {
@@ -65,6 +139,7 @@ constexpr Operator kLinearAlgebra[] = {
     {"Det", widely<determinant>},
     {"Einsum", einsum_node},
     {"Gemm", gemm},
+    {"GroupedMatMul", grouped_matmul},
     {"MatMul", +[](const Node& node) { return matrix_product(node[0], node[1]); }},
 };
 

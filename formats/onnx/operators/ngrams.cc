@@ -23,6 +23,7 @@ Value occurrences(Value tokens, Value grams, int64_t stride) {
 
 // The counts of the pool's n-grams, [rows, n-grams].
 Value pool_counts(const Node& node, Value tokens) {
+  if (!node.texts("pool_strings").empty()) fail("the attribute pool_strings is not supported");
   const Integers pool = node.integers("pool_int64s");
   const int64_t skips = node.integer("max_skip_count");
   Integers bounds = node.integers("ngram_counts");

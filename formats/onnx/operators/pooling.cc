@@ -1,4 +1,6 @@
 // Pooling over windows and over whole images.
+#include <cmath>
+
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/interpolation.h"
 #include "formats/onnx/operators/sliding.h"
@@ -96,9 +98,11 @@ template <bool global>
 Value norm_pool(const Node& node) {
   const double p = node.opset < 2 ? node.real("p", 2) : static_cast<double>(node.integer("p", 2));
   if (p <= 0) fail("p must be positive");
-  const Value x = widened(node[0]), powers = pow(abs(x), scalar_like(x, p));
+  // An even power needs no abs, which would spoil its second derivative at zero.
+  const Value x = widened(node[0]);
+  const Value powers = pow(std::fmod(p, 2) == 0 ? x : abs(x), scalar_like(x, p));
   const Value sums = global ? reduce_sum(powers, spatial_axes(x)) : pooled(node, powers, "add");
-  return convert(pow(sums, scalar_like(x, 1 / p)), node[0].dtype());
+  return convert(root_of(sums, p), node[0].dtype());
 }
 
 Value global_average_pool(const Node& node) {
@@ -107,7 +111,7 @@ Value global_average_pool(const Node& node) {
 
 Value global_max_pool(const Node& node) { return reduce_max(node[0], spatial_axes(node[0])); }
 
-// The indices refer to the shape that the attributes imply; output_shape only adds zeros to it.
+// The indices are positions in the result, as MaxPool gives them.
 Value max_unpool(const Node& node) {
   const Value x = node[0];
   const Sliding sliding = declared_pooling(node);
@@ -116,13 +120,11 @@ Value max_unpool(const Node& node) {
     shape.push_back((sliding.input[i] - 1) * sliding.window.strides[i] + sliding.kernel[i] -
                     sliding.window.low[i] - sliding.window.high[i]);
   }
+  if (node.has(2)) shape = node.sizes(2);
+  if (std::ssize(shape) != x.rank()) fail("output_shape must have {} entries", x.rank());
   const Value zeros = full(node.builder, {element_count(shape)}, 0, x.dtype());
-  const Value y = reshape(scatter(zeros, x, {node[1]}, 0, "replace"), shape);
-  if (!node.has(2)) return y;
-  Shape added = as_sizes(node[2]);
-  if (added.size() != shape.size()) fail("output_shape must have {} entries", shape.size());
-  for (size_t i = 0; i < added.size(); ++i) added[i] -= shape[i];
-  return pad(y, scalar_like(y, 0), Shape(shape.size()), added);
+  const Value indices = with_shape(node[1], x.shape(), "the indices");
+  return reshape(scatter(zeros, x, {indices}, 0, "replace"), shape);
 }
 
 constexpr Operator kPools[] = {

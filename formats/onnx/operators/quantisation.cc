@@ -1,4 +1,6 @@
 // Conversions to and from narrow types, and products of them.
+#include <algorithm>
+
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/sliding.h"
 
@@ -16,9 +18,12 @@ Value spread_over(Value parameter, Value x, int64_t axis, int64_t block) {
   axis = normalise_axis(axis, x.rank());
   if (block <= 0) {
     require_rank(parameter, 1, "without block_size, a scale or a zero point");
-    return per_channel(parameter, x.rank() - static_cast<int>(axis) + 1);
+    const Value spread = per_channel(parameter, x.rank() - static_cast<int>(axis) + 1);
+    require_broadcasts(*x.builder, spread.shape(), x.shape());
+    return spread;
   }
-  require_rank(parameter, x.rank(), "with block_size, a scale or a zero point");
+  const Shape blocks = with_size(x.shape(), axis, floor_div(x.dim(axis) - 1, block) + 1);
+  parameter = with_shape(parameter, blocks, "with this block_size, a scale or a zero point");
   return gather(parameter, {iota(*x.builder, x.dim(axis)) / size(*x.builder, block)}, axis);
 }
 
@@ -33,6 +38,8 @@ Value to_levels(Value x, Value zero, DType dtype) {
 
 Value quantise_linear(const Node& node) {
   const DType dtype = node.has(2) ? node[2].dtype() : node.dtype("output_dtype", abstract::uint8);
+  if (node.dtype("output_dtype", dtype) != dtype)
+    fail("output_dtype is not the zero point's, {}", name(dtype));
   const DType own = node[1].dtype();
   const DType precision =
       node.dtype("precision", is_floating(own) && own.bits >= 16 ? own : abstract::float32);
@@ -92,13 +99,17 @@ Value requantised_matmul(const Node& node) {
 }
 
 Value scaled_sums(Value sums, Value a_scale, Value b_scale, Value bias) {
-  const Value y = as_float32(sums) * (as_float32(a_scale) * as_float32(b_scale));
-  return convert(bias ? y + as_float32(bias) : y, b_scale.dtype());
+  const Value scale = as_float32(a_scale) * as_float32(b_scale);
+  Value y = as_float32(sums) * scale;
+  if (bias) y = y + as_float32(with_shape(bias, {y.dim(-1)}, "the bias"));
+  return convert(y, b_scale.dtype());
 }
 
+// Here a vector goes with the columns on either side, since ONNX Runtime's optimiser writes the two
+// scales in any order.
 Value integer_matmul_to_float(const Node& node) {
   const Value sums = integer_product(node[0], node[1], node.get(4), node.get(5));
-  return scaled_sums(sums, per_row(node[2]), node[3], node.get(6));
+  return scaled_sums(sums, node[2], node[3], node.get(6));
 }
 
 Value dynamic_quantise_matmul(const Node& node) {
@@ -108,7 +119,7 @@ Value dynamic_quantise_matmul(const Node& node) {
 
 // A product with the unfolded input, for which backends have integer kernels.
 Value unfolded_convolution(const Node& node, Value x, Value weights, Value x_zero, Value w_zero) {
-  const Sliding sliding(node, spatial_shape(x), spatial_shape(weights));
+  const Sliding sliding = filter_sliding(node, x, weights);
   const int64_t groups = node.integer("group", 1);
   if (groups < 1) fail("group must be positive");
   const Shape output = sliding.output();
@@ -132,7 +143,8 @@ Value integer_convolution(const Node& node) {
 
 Value requantised_convolution(const Node& node) {
   Value sums = unfolded_convolution(node, node[0], node[3], node[2], node[5]);
-  if (node.has(8)) sums = sums + per_channel(node[8], sums.rank());
+  if (node.has(8))
+    sums = sums + per_channel(with_shape(node[8], {sums.dim(1)}, "the bias"), sums.rank());
   const Value scale = per_channel(node[1] * node[4] / node[6], sums.rank());
   return to_levels(as_float32(sums) * scale, node[7], node[7].dtype());
 }
@@ -171,7 +183,8 @@ Value middle_levels(Value scales, int64_t bits) {
 
 Value block_matmul(const Node& node) {
   if (node.has(4)) fail("g_idx is not supported; quantise the model without reordering");
-  if (node.integer("weight_prepacked", 0)) fail("weights packed for one device are not supported");
+  if (node.integer("weight_prepacked", 0))
+    fail("weight_prepacked is not supported; save the weights in the portable layout");
   const Value x = node[0];
   const int64_t bits = packed_bits(node), block = node.integer("block_size");
   if (block < 8 || block % 8 != 0) fail("block_size must be a multiple of 8, not {}", block);
@@ -186,7 +199,7 @@ Value block_matmul(const Node& node) {
                              reshape(node[1], {n, blocks, block / 8 * bits}),
                              reshape(node[2], {n, blocks}), reshape(zeros, {n, blocks}), bits);
   if (x.rank() == 1) y = squeeze(y, {0});
-  return node.has(5) ? y + node[5] : y;
+  return node.has(5) ? y + with_shape(node[5], {n}, "the bias") : y;
 }
 
 // Gathers first, so that only the rows that are asked for are dequantised.
@@ -195,19 +208,36 @@ Value block_gather(const Node& node) {
   const int64_t along = normalise_axis(node.integer("gather_axis", 0), rank);
   int64_t axis = normalise_axis(node.integer("quantize_axis", 1), rank);
   if (axis == along) fail("gathering along the quantised axis is not supported");
+  const int64_t declared_block = node.integer("block_size", 128);
+  if (declared_block < 0) fail("block_size must not be negative");
+  // A block size of 0 makes the whole axis one block.
+  const int64_t block = declared_block ? declared_block : node.known_size(node[0].dim(axis));
   if (axis > along) axis += node[1].rank() - 1;
+
+  // Unlike Gather, an index that is out of range gives zeros.
+  const Value given = as_index(node[1]), length = size(node.builder, node[0].dim(along));
+  const Value exists = less(given, length) & less_equal(-length, given);
+  const Value indices = select(exists, given, scalar_like(given, 0));
+
   const bool packed = node[0].dtype() == abstract::uint8;
   const auto rows = [&](size_t input) {
-    const Value picked = gather(node[input], {node[1]}, along);
+    const bool is_shared = node[input].dim(along) == 1;
+    const Value picked = gather(node[input], {is_shared ? indices * 0 : indices}, along);
     return as_float32(packed && input != 2 ? unpacked_fields(picked, packed_bits(node)) : picked);
   };
   const Value levels = rows(0);
+  const Value blocks =
+      iota(node.builder, levels.dim(axis)) / size(node.builder, std::max<int64_t>(block, 1));
   const auto spread = [&](size_t input) {
-    return spread_over(rows(input), levels, axis, node.integer("block_size", 128));
+    if (element_count(node[input].shape()) == 1 && !packed)
+      return as_float32(reshape(node[input], {}));
+    return gather(rows(input), {blocks}, axis);
   };
   const double middle = packed ? 1 << (packed_bits(node) - 1) : 0;
   const Value zeros = node.has(3) ? spread(3) : scalar_like(levels, middle);
-  return convert((levels - zeros) * spread(2), node[2].dtype());
+  const Value y = (levels - zeros) * spread(2);
+  const Value kept = reshape(exists, joined({exists.shape(), Shape(rank - along - 1, 1)}));
+  return convert(select(kept, y, scalar_like(y, 0)), node[2].dtype());
 }
 
 constexpr Operator kQuantisation[] = {

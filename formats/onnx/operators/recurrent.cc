@@ -17,7 +17,7 @@ struct GateFunction {
 
 constexpr GateFunction kGateFunctions[] = {
     {"affine", [](Value x, double a, double b) { return a * x + b; }, 1, 0},
-    {"elu", [](Value x, double a, double) { return if_negative(x, a * expm1(x)); }, 1},
+    {"elu", [](Value x, double a, double) { return exponential_linear(x, a); }, 1},
     {"hardsigmoid", [](Value x, double a, double b) { return clamp(a * x + b, 0, 1); }, 0.2, 0.5},
     {"leakyrelu", [](Value x, double a, double) { return if_negative(x, a * x); }, 0.01},
     {"relu", [](Value x, double, double) { return relu(x); }},
@@ -136,16 +136,35 @@ Value projected_input(const Cell& cell, const Layer& layer, Value x) {
   return product + (cell.gates(cell.own(3), 0, layer.gates) + second);
 }
 
+// sequence_lens, as a column.
+Value lengths_of(const Node& node, const Dim& batch) {
+  return unsqueeze(convert(with_shape(node[4], {batch}, "sequence_lens"), abstract::int64), {1});
+}
+
+void require_weights_fit(const Node& node, const Layer& layer, int64_t directions) {
+  const Dim width = node[2].dim(2), rows = layer.gates * width;
+  if (node.has_attribute("hidden_size")) {
+    node.builder.require(node.integer("hidden_size"), Relation::kEqual, width,
+                         "hidden_size does not fit R");
+  }
+  with_shape(node[1], {directions, rows, node[0].dim(2)}, "W");
+  with_shape(node[2], {directions, rows, width}, "R");
+  if (node.has(3)) with_shape(node[3], {directions, 2 * rows}, "B");
+  if (node.has(7)) with_shape(node[7], {directions, 3 * width}, "P");
+}
+
 // The last states, and then the output of every step. Beyond a sequence's length, its states stand
 // still and its output is zero.
 Values run_direction(const Cell& cell, const Layer& layer, Value x, const Values& initial,
                      bool reverse) {
   const Node& node = cell.node;
-  Values sequences{projected_input(cell, layer, x)};
+  Value is_within;
   if (node.has(4)) {
-    const Value lengths = unsqueeze(convert(node[4], abstract::int64), {1});
-    sequences.push_back(less(positions(node.builder, x.dim(0), 0, 3), lengths));
+    is_within = less(positions(node.builder, x.dim(0), 0, 3), lengths_of(node, x.dim(1)));
+    x = select(is_within, x, scalar_like(x, 0));  // Or padding would reach the derivatives.
   }
+  Values sequences{projected_input(cell, layer, x)};
+  if (is_within) sequences.push_back(is_within);
   return scan(node.builder, x.dim(0), initial, sequences, reverse, [&](const Values& parameters) {
     Values next = layer.step(cell, parameters[layer.states], parameters);
     next.push_back(next[0]);
@@ -161,6 +180,7 @@ Values recurrent_layer(const Node& node, const Layer& layer) {
   for (const int input : {0, 1, 2}) require_rank(node[input], 3, "each of X, W and R");
   const std::string_view way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
+  require_weights_fit(node, layer, directions);
   const bool batch_first = node.integer("layout", 0);
   const auto swapped = [&](Value x) { return batch_first ? transpose(x, {1, 0, 2}) : x; };
   const Value x = swapped(widened(node[0]));
@@ -174,10 +194,16 @@ Values recurrent_layer(const Node& node, const Layer& layer) {
     Values initial(layer.states, full(node.builder, {x.dim(1), width}, 0, x.dtype()));
     for (size_t i = 0; i < layer.states; ++i) {
       if (!node.has(5 + i)) continue;
-      const Value given = slice_axis(swapped(widened(node[5 + i])), 0, direction, 1);
-      initial[i] = reshape(given, initial[i].shape());
+      const Value given = swapped(widened(node[5 + i]));
+      initial[i] =
+          pick(with_shape(given, {directions, x.dim(1), width}, "an initial state"), 0, direction);
     }
-    const Values results = run_direction(cell, layer, x, initial, direction || way == "reverse");
+    Values results = run_direction(cell, layer, x, initial, direction || way == "reverse");
+    // The standard is silent on an empty sequence. ONNX Runtime gives it zeros for its last states.
+    for (size_t i = 0; i < layer.states && node.has(4); ++i) {
+      const Value has_steps = less(size(node.builder, 0), lengths_of(node, x.dim(1)));
+      results[i] = select(has_steps, results[i], scalar_like(x, 0));
+    }
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(unsqueeze(results[i], {-3}));
   }
   const auto joined_part = [&](size_t i) { return convert(concat(parts[i], -3), node[0].dtype()); };

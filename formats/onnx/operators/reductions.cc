@@ -27,14 +27,32 @@ Value l1_norm(Value x, const Integers& axes) { return reduce_sum(abs(x), axes); 
 Value sum_of_squares(Value x, const Integers& axes) {
   return reduce_sum(widened(x) * widened(x), axes);
 }
-Value l2_norm(Value x, const Integers& axes) { return sqrt(sum_of_squares(as_real(x), axes)); }
+Value l2_norm(Value x, const Integers& axes) {
+  return root_of(sum_of_squares(as_real(x), axes), 2);
+}
 Value log_sum(Value x, const Integers& axes) { return log(reduce_sum(as_real(x), axes)); }
 
 Value log_sum_exp(Value x, const Integers& axes) {
   x = as_real(x);
-  const Value peak = reduce_max(x, axes);
-  const Value shift = select(less(abs(peak), scalar_like(x, INFINITY)), peak, scalar_like(x, 0));
+  const Value shift = finite_shift(reduce_max(x, axes));
   return log(reduce_sum(exp(x - shift), axes)) + shift;
+}
+
+// Each prefix is summed relative to its own maximum, which one shift for the whole axis would
+// drown.
+Value running_log_sum_exp(Value x, const Node& node) {
+  const int64_t axis = node.integer("axis", 0);
+  const Value steps = move_axis(x, axis, 0);
+  const Shape shape = axes_of(steps, 1, steps.rank());
+  const Values initial{full(node.builder, shape, -INFINITY, x.dtype()),
+                       full(node.builder, shape, 0, x.dtype())};
+  const auto add = [](const Values& given) -> Values {
+    const Value last_peak = given[0], last_sum = given[1], next = given[2];
+    const Value peak = maximum(last_peak, next), shift = finite_shift(peak);
+    const Value sum = last_sum * exp(last_peak - shift) + exp(next - shift);
+    return {peak, sum, log(sum) + shift};
+  };
+  return move_axis(scan(node.builder, steps.dim(0), initial, {steps}, false, add)[2], 0, axis);
 }
 
 template <Value (*first_extreme)(Value, int64_t)>
@@ -50,7 +68,7 @@ Value extreme_position(const Node& node) {
 
 template <Value (*running)(Value, int64_t), int kIdentity>
 Value cumulative(const Node& node) {
-  Value x = node[0];
+  Value x = widened(node[0]);
   const int64_t axis = only(node.known_integers(1), "axis");
   const Dim length = x.dim(axis);
   const bool reverse = node.integer("reverse", 0);
@@ -60,7 +78,7 @@ Value cumulative(const Node& node) {
     x = slice_axis(pad(x, scalar_like(x, kIdentity), with_size(none, axis, 1), none), axis, 0,
                    length);
   }
-  x = running(x, axis);
+  x = convert(running(x, axis), node[0].dtype());
   return reverse ? flip(x, axis) : x;
 }
 
@@ -119,6 +137,7 @@ constexpr Operator kReductions[] = {
     {"ArgMin", extreme_position<argmin>},
     {"CumProd", cumulative<cumprod, 1>},
     {"CumSum", cumulative<cumsum, 0>},
+    {"LogCumSumExp", widely<running_log_sum_exp>},
     {"ReduceL1", reduce<l1_norm>},
     {"ReduceL2", reduce<l2_norm>},
     {"ReduceLogSum", reduce<log_sum>},

@@ -33,9 +33,10 @@ Taps region_taps(const Node& node, Value region, int64_t axis, const Dim& length
   const Value counts = less_equal(scalar_like(at, -1), at) & less_equal(at, end) &
                        less(zero, real(size(node.builder, wanted)));
   Taps taps = taps_around(minimum(maximum(at, zero), end - 1), Filter::kLinear);
-  for (auto& [position, weight] : taps) {
-    position = nearest_inside(position, length);
-    weight = select(counts, weight, zero);
+  for (Tap& tap : taps) {
+    tap.position = nearest_inside(tap.position, length);
+    tap.weight = select(counts, tap.weight, zero);
+    tap.counts = counts;
   }
   return taps;
 }
@@ -52,7 +53,7 @@ Value roi_align(const Node& node) {
                                : reduce_max(blend(images, slices[1], axes, maximum), {2, 3});
     return {move_axis(squeeze(bins, {2, 3}), -1, 0)};
   };
-  const Values regions{widened(node[1]), node[2]};
+  const Values regions{widened(with_shape(node[1], {node[1].dim(0), 4}, "the regions")), node[2]};
   return convert(scan(node.builder, node[1].dim(0), {}, regions, false, pool_region)[0],
                  node[0].dtype());
 }
@@ -79,7 +80,8 @@ Value max_roi_pool(const Node& node) {
     }
     return {select(equal(y, scalar_like(y, -INFINITY)), scalar_like(y, 0), y)};
   };
-  return scan(node.builder, node[1].dim(0), {}, {widened(node[1])}, false, pool_region)[0];
+  const Value regions = widened(with_shape(node[1], {node[1].dim(0), 5}, "the regions"));
+  return scan(node.builder, regions.dim(0), {}, {regions}, false, pool_region)[0];
 }
 
 constexpr Operator kRegions[] = {

@@ -122,8 +122,8 @@ Value source_coordinates(const Node& node, const Stretch& stretch) {
   if (mode == "half_pixel_symmetric") return centred + (from - unscaled(to)) / 2;
   const Value single = equal(to, scalar_like(to, 1)), zero = scalar_like(to, 0);
   if (mode == "pytorch_half_pixel") return select(single, zero, centred);
-  // The standard spreads the corners over the scaled length before it is rounded down.
-  const Value spread = at * (from - 1) / (from * stretch.grown / stretch.base - 1);
+  // The last output lies on the last input, even if the scaled length had to be rounded down.
+  const Value spread = at * (from - 1) / (to - 1);
   if (mode == "align_corners") return select(single, zero, spread);
   return stretch.crop_start * (from - 1) +
          (stretch.crop_end - stretch.crop_start) * select(single, (from - 1) / 2, spread);

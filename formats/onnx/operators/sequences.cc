@@ -116,9 +116,10 @@ Value split_to_sequence(const Node& node) {
       return slice_axis(x, axis, as_sizes(gather(ends, {position}, 0))[0] - length, length);
     };
   } else if (node.has(1)) {
-    const Dim most = node.sizes(1)[0];
+    Dim most = node.sizes(1)[0];
+    if (most.constant() > kBeyondAnySize) most = kBeyondAnySize;
     builder.require(1, Relation::kLessEqual, most, "split must be positive");
-    count = floor_div(total + most - 1, most);
+    count = floor_div(total - 1, most) + 1;
     part_at = [=](Value position) {
       const Dim start = as_sizes(position)[0] * most;
       return slice_axis(x, axis, start, min(most, total - start));

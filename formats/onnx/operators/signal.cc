@@ -123,6 +123,11 @@ Value stft(const Node& node) {
   require_rank(signal.real, 2, "the signal, without its complex parts,");
   const Dim length = signal.real.dim(1), step = one_size(node[1]);
   const Dim n = node.has(2) ? node[2].dim(0) : node.has(3) ? one_size(node[3]) : length;
+  if (node.has(2)) require_rank(node[2], 1, "the window");
+  if (node.has(3)) {
+    node.builder.require(one_size(node[3]), Relation::kEqual, n,
+                         "frame_length is not the window's length");
+  }
   node.builder.require(1, Relation::kLessEqual, step, "frame_step must be positive");
   node.builder.require(n, Relation::kLessEqual, length, "the signal is shorter than a frame");
   const Value starts = positions(node.builder, floor_div(length - n, step) + 1, 0, 2);
@@ -145,8 +150,12 @@ Value cosine_window(const Node& node, double a, double b, double c) {
 }
 
 Value blackman_window(const Node& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
-Value hamming_window(const Node& node) { return cosine_window(node, 25. / 46, 21. / 46, 0); }
 Value hann_window(const Node& node) { return cosine_window(node, 0.5, 0.5, 0); }
+
+Value hamming_window(const Node& node) {
+  if (node.opset < 29) return cosine_window(node, 25. / 46, 21. / 46, 0);
+  return cosine_window(node, node.real("alpha", 0.54F), node.real("beta", 0.46F), 0);
+}
 
 // Triangles whose corners are evenly spaced in mels, and then rounded down to whole bins.
 Value mel_weight_matrix(const Node& node) {

@@ -32,6 +32,13 @@ Dim without_sentinel(const Dim& position, const Dim& size) {
   return position == Narrow::min() || position == -Narrow::max() ? Wide::min() : position;
 }
 
+// Going backwards from before the first element gives that element, where NumPy gives none.
+Dim not_before_first(const Dim& start, const Dim& size) {
+  if (start.constant().value_or(0) < -kBeyondAnySize) return 0;
+  if (start.constant() >= 0 || proves_less_equal(-1, start)) return start;
+  return max(start, -size);
+}
+
 Value slice_node(const Node& node) {
   const Value x = node[0];
   const Shape from = listed_sizes(node, "starts", 1), to = listed_sizes(node, "ends", 2);
@@ -47,8 +54,7 @@ Value slice_node(const Node& node) {
     const int64_t axis = axes[i];
     const Dim& size = x.dim(axis);
     Dim start = without_sentinel(from[i], size);
-    // Going backwards from before the first element gives that element, where NumPy gives none.
-    if (strides[i] < 0 && !proves_less_equal(-1, start)) start = max(start, -size);
+    if (strides[i] < 0) start = not_before_first(start, size);
     std::tie(starts[axis], shape[axis]) =
         resolve({start, without_sentinel(to[i], size), strides[i]}, size);
     if (!proves_less_equal(shape[axis], 1)) steps[axis] = strides[i];

@@ -37,6 +37,14 @@ Sliding::Sliding(const Node& node, Shape input_sizes, Shape kernel_sizes)
   }
 }
 
+Sliding filter_sliding(const Node& node, Value x, Value weights) {
+  const Shape declared = as_dims(node.integers("kernel_shape", {}));
+  if (!declared.empty()) {
+    with_shape(weights, joined({axes_of(weights, 0, 2), declared}), "for this kernel_shape, W");
+  }
+  return {node, spatial_shape(x), spatial_shape(weights)};
+}
+
 Shape Sliding::output() const {
   Shape shape;
   for (size_t i = 0; i < axes(); ++i) {

@@ -28,4 +28,7 @@ struct Sliding {
   Window window;
 };
 
+// Of a convolution, whose kernel_shape, if it has one, must be that of its weights.
+Sliding filter_sliding(const Node& node, Value x, Value weights);
+
 }  // namespace tenon::formats::onnx

@@ -5,14 +5,28 @@
 namespace tenon::formats::onnx {
 namespace {
 
+// The targets, of which there is one for each position on every axis but that of the classes.
+Value targets_of(const Node& node) {
+  require_least_rank(node[0], 2, "the input");
+  const Shape shape = joined({{node[0].dim(0)}, axes_of(node[0], 2, node[0].rank())});
+  return convert(with_shape(node[1], shape, "the target"), abstract::int64);
+}
+
+Value is_ignored(const Node& node, Value target) {
+  if (!node.has_attribute("ignore_index"))
+    return full(node.builder, target.shape(), 0, abstract::boolean);
+  return equal(target, size(node.builder, node.integer("ignore_index")));
+}
+
 Value likelihood_loss(const Node& node, Value log_probabilities) {
-  const Value target = convert(node[1], abstract::int64), zero = scalar_like(log_probabilities, 0);
-  const Value ignored = node.has_attribute("ignore_index")
-                            ? equal(target, size(node.builder, node.integer("ignore_index")))
-                            : full(node.builder, target.shape(), 0, abstract::boolean);
+  const Value target = targets_of(node), ignored = is_ignored(node, target);
+  const Value zero = scalar_like(log_probabilities, 0);
   const Value classes = select(ignored, scalar_like(target, 0), target);
   const Value picked = squeeze(gather_elements(log_probabilities, unsqueeze(classes, {1}), 1), {1});
-  const Value weights = node.has(2) ? gather(widened(node[2]), {classes}, 0) : scalar_like(zero, 1);
+  Value weights = scalar_like(zero, 1);
+  if (node.has(2)) {
+    weights = gather(widened(with_shape(node[2], {node[0].dim(1)}, "the weights")), {classes}, 0);
+  }
   const auto total = [](Value x) { return reshape(reduce_sum(x, range(x.rank())), {}); };
 
   Value loss = select(ignored, zero, -picked * weights);
@@ -26,7 +40,11 @@ Value negative_log_likelihood(const Node& node) { return likelihood_loss(node, w
 
 Values cross_entropy(const Node& node) {
   const Value log_probabilities = log_softmax(widened(node[0]), 1);
-  return {likelihood_loss(node, log_probabilities), convert(log_probabilities, node[0].dtype())};
+  // The scores of an ignored target must not reach the derivatives either.
+  const Value ignored = unsqueeze(is_ignored(node, targets_of(node)), {1});
+  const Value counted = select(ignored, scalar_like(log_probabilities, 0), widened(node[0]));
+  return {likelihood_loss(node, log_softmax(counted, 1)),
+          convert(log_probabilities, node[0].dtype())};
 }
 
 // One tensor's part of an optimiser's step.

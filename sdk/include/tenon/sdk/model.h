@@ -66,6 +66,8 @@ class Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Port>& state() const;
+  // What loading found odd but could go on with, such as an attribute that no schema has.
+  const std::vector<std::string>& warnings() const;
 
   // A session with fresh state, or with the state that Session::save wrote.
   Session session() const;
