@@ -1,10 +1,10 @@
-load("//runtime/conformance:defs.bzl", "tenon_conformance_test")
-load("//tools/build:rules.bzl", "tenon_binary", "tenon_plugin")
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_library", "tenon_plugin")
 
 INSTRUCTION_SETS = {
     "baseline": [],
     "avx2": [
         "-mavx2",
+        "-mf16c",
         "-mfma",
     ],
     "avx512": [
@@ -12,23 +12,41 @@ INSTRUCTION_SETS = {
         "-mavx512dq",
         "-mavx512f",
         "-mavx512vl",
+        "-mf16c",
         "-mfma",
     ],
 }
 
 # Plans regions and runs their loops over threads, in baseline instructions only.
-tenon_plugin(
-    name = "tenon_cpu",
+tenon_library(
+    name = "planner",
     srcs = glob([
-        "*.cc",
+        "ops/*.cc",
+        "plan/*.cc",
+    ]) + [
+        "machine.cc",
+        "team.cc",
+    ],
+    hdrs = glob([
         "*.h",
+        "ops/*.h",
+        "plan/*.h",
     ]) + ["kernels/kernels.h"],
-    data = [":kernels"],
-    visibility = ["//visibility:public"],
+    copts = ["-fvisibility=hidden"],
+    visibility = ["//backends/cpu/tests:__pkg__"],
     deps = [
+        "//backends/planning",
         "//plugins:kit",
         "@tbb",
     ],
+)
+
+tenon_plugin(
+    name = "tenon_cpu",
+    srcs = ["plugin.cc"],
+    data = [":kernels"],
+    visibility = ["//visibility:public"],
+    deps = [":planner"],
 )
 
 # The plugin looks for these in the folder `cpu` beside it.
@@ -52,11 +70,3 @@ filegroup(
     linkshared = True,
     deps = ["@eigen"],
 ) for name, flags in INSTRUCTION_SETS.items()]
-
-# On a machine without one of these, its test repeats the next lower.
-[tenon_conformance_test(
-    name = name + "_test",
-    cases = 12,
-    env = {"TENON_CPU_ISA": name},
-    plugin = ":tenon_cpu",
-) for name in INSTRUCTION_SETS]

@@ -1,6 +1,7 @@
 #include "backends/cpu/machine.h"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,38 +21,78 @@ std::string kernel_folder() {
   return path.substr(0, path.rfind('/') + 1) + "cpu/";
 }
 
-const Kernels* load_kernels(const std::string& path) {
-  const auto entry =
-      ffi::Library::open(path).find<decltype(tenon_cpu_kernels)>("tenon_cpu_kernels");
-  if (!entry) throw ffi::Error("OSError", path + ": it holds no kernels");
-  return entry();
+struct Candidate {
+  std::string_view name, library;
+  bool is_supported;
+  Extensions extensions = {};
+};
+
+// Linux lends the tile registers only to a process that has asked for them.
+bool may_use_tiles() {
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
-std::vector<InstructionSet> load_instruction_sets() {
+// Best first. The tile kernels have not run on their hardware, so they must be named.
+std::vector<Candidate> candidates(std::string_view named) {
   // These also ask whether the system saves the registers.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("f16c");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
-  const std::pair<std::string, bool> known[] = {
-      {"avx512", avx512}, {"avx2", avx2}, {"baseline", true}};
+  const Extensions wide{.vnni = __builtin_cpu_supports("avx512vnni") != 0,
+                        .bfloat16 = __builtin_cpu_supports("avx512bf16") != 0};
+  return {
+      {.name = "amx_emulated",
+       .library = "baseline",
+       .is_supported = named == "amx_emulated",
+       .extensions = {.emulates_amx = true}},
+      {.name = "amx",
+       .library = "avx512",
+       .is_supported = named == "amx" && avx512 && may_use_tiles(),
+       .extensions = {.vnni = true, .bfloat16 = true, .amx = true}},
+      {.name = "avx512", .library = "avx512", .is_supported = avx512, .extensions = wide},
+      {.name = "avx512_plain", .library = "avx512", .is_supported = avx512},
+      {.name = "avx_vnni",
+       .library = "avx2",
+       .is_supported = avx2 && __builtin_cpu_supports("avxvnni"),
+       .extensions = {.vnni = true}},
+      {.name = "avx2", .library = "avx2", .is_supported = avx2},
+      {.name = "baseline", .library = "baseline", .is_supported = true},
+  };
+}
 
-  const char* const limit = std::getenv("TENON_CPU_ISA");
-  bool allowed = !limit || !*limit;
+Kernels load_kernels(const Candidate& candidate) {
+  const std::string path = kernel_folder() + std::string(candidate.library) + ".so";
+  const auto fill =
+      ffi::Library::open(path).find<decltype(tenon_cpu_fill_kernels)>("tenon_cpu_fill_kernels");
+  if (!fill) throw ffi::Error("OSError", path + ": it holds no kernels");
+  Kernels kernels;
+  fill(&candidate.extensions, &kernels);
+  return kernels;
+}
+
+std::vector<InstructionSet> load_instruction_sets() {
+  const char* const variable = std::getenv("TENON_CPU_ISA");
+  const std::string_view limit = variable ? variable : "";
+  bool allowed = limit.empty();
   std::vector<InstructionSet> loaded;
   std::string problems;
-  for (const auto& [name, supported] : known) {
-    allowed = allowed || name == limit;
-    if (!allowed || !supported) continue;
+  for (const Candidate& candidate : candidates(limit)) {
+    allowed = allowed || candidate.name == limit;
+    if (!allowed || !candidate.is_supported) continue;
     try {
-      loaded.push_back({name, load_kernels(kernel_folder() + name + ".so")});
+      loaded.push_back({std::string(candidate.name), load_kernels(candidate)});
     } catch (const ffi::Error& error) {
       problems += std::string("\n    ") + error.what();
     }
   }
   if (!allowed) {
     const std::string problem =
-        "TENON_CPU_ISA is \"" + std::string(limit) + "\"; set it to avx512, avx2 or baseline";
+        "TENON_CPU_ISA is \"" + std::string(limit) +
+        "\"; set it to amx, avx512, avx512_plain, avx_vnni, avx2 or baseline";
     plugins::log_message(TENON_LOG_WARNING, "the cpu backend is off: " + problem);
     throw ffi::Error("ValueError", problem);
   }

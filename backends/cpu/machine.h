@@ -10,7 +10,7 @@ namespace tenon::cpu {
 
 struct InstructionSet {
   std::string name;
-  const Kernels* kernels;
+  Kernels kernels;
 };
 
 // Those that this machine runs and TENON_CPU_ISA allows, best first. Throws if there is none.

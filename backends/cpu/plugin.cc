@@ -1,8 +1,8 @@
 // The backend's face to the host: its devices, and which nodes it claims.
 #include <charconv>
 
-#include "backends/cpu/fusion.h"
 #include "backends/cpu/machine.h"
+#include "backends/cpu/plan/elementwise.h"
 
 namespace tenon::cpu {
 namespace {
@@ -27,22 +27,22 @@ Precision precision_of(const plugins::Options& options) {
 
 class Backend {
  public:
-  static plugins::Description describe() { return {"cpu", "1.0.0"}; }
+  static plugins::Description describe() { return {"cpu", "1.1.0"}; }
 
   // One for each instruction set. Only the best is used without being named.
   static std::vector<plugins::Device> devices() {
     std::vector<plugins::Device> devices;
-    for (const InstructionSet& set : instruction_sets())
-      devices.push_back({set.name, devices.empty() ? 100 : 0});
+    for (const InstructionSet& set : instruction_sets()) {
+      devices.push_back({.name = set.name, .score = devices.empty() ? 100 : 0});
+    }
     return devices;
   }
 
   Backend(int device, const plugins::Options& options)
-      : engine_(new Engine{*instruction_sets().at(device).kernels, Team(threads_of(options)),
+      : engine_(new Engine{instruction_sets().at(device).kernels, Team(threads_of(options)),
                            precision_of(options)}) {}
 
-  // All is one group but for the stores, because a region moves its reads about as if nothing
-  // changed.
+  // A region may reorder its reads, so each store gets a region of its own.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {
     int stores = 0;
     for (size_t i = 0; i < claims.size(); ++i) {
@@ -52,13 +52,16 @@ class Backend {
       if (const char* const reason = objection(graph, node, operation)) {
         claims[i].reason = reason;
       } else {
-        claims[i] = {node.op == "store" ? ++stores : 0,
-                     operation ? operation->strided_operands : 0};
+        if (node.op == "store") ++stores;
+        claims[i] = {.group = node.op == "store" ? stores : 0,
+                     .strided_operands = operation ? operation->strided_operands : 0};
       }
     }
   }
 
-  plugins::Region compile(const Graph& graph) const { return Lowering(engine_, graph).run(); }
+  plugins::Region compile(const Graph& graph) const {
+    return Lowering(engine_, graph).run().finish();
+  }
 
  private:
   const char* objection(const Graph& graph, const Node& node, const Operation* operation) const {
@@ -69,8 +72,8 @@ class Backend {
       }
     }
     if (operation) return operation->decline ? operation->decline(graph, node) : nullptr;
-    return map_of(engine_->kernels, graph, node) ? nullptr
-                                                 : "no kernel for this operation and dtype";
+    return has_map(engine_->kernels, graph, node) ? nullptr
+                                                  : "no kernel for this operation and dtype";
   }
 
   std::shared_ptr<const Engine> engine_;

@@ -33,30 +33,30 @@ int usable_threads(int wanted) {
 struct alignas(128) Job {
   std::atomic<uint64_t> open = 0;  // Its serial number while workers may join, and otherwise 0.
   std::atomic<int> visitors = 0;
-  int seats = 0;
+  int members = 0;
   int64_t grain = 1;
   const FunctionRef<void(Share&)>* body = nullptr;
-  std::vector<Share::Stretch> stretches;
+  std::vector<Share::Block> blocks;
 
   alignas(128) std::atomic<bool> taken = false;
   uint64_t serial = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
 
-  void work(int seat) noexcept {
+  void work(int worker) noexcept {
     try {
-      Share share(stretches.data(), seats, seat, grain);
+      Share share(blocks.data(), members, worker, grain);
       (*body)(share);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   }
 
-  // Whether there was a seat. Once `visitors` is raised, an open job cannot end.
-  bool visit(uint64_t number, int seat) {
+  // Whether the loop had room for it. Once `visitors` is raised, an open job cannot end.
+  bool visit(uint64_t number, int worker) {
     ++visitors;
-    const bool joins = open == number && seat < seats;
-    if (joins) work(seat);
+    const bool joins = open == number && worker < members;
+    if (joins) work(worker);
     --visitors;
     return joins;
   }
@@ -69,15 +69,15 @@ struct alignas(128) Job {
 
 }  // namespace
 
-struct Team::Crew {
+struct Team::Workers {
   static constexpr int kJobs = 8;  // Further callers at once work alone.
   static constexpr std::chrono::microseconds kPatience{250};
 
-  explicit Crew(int size) : enlisted(size) {
-    for (Job& job : jobs) job.stretches = std::vector<Share::Stretch>(size);
+  explicit Workers(int size) : enlisted(size) {
+    for (Job& job : jobs) job.blocks = std::vector<Share::Block>(size);
   }
 
-  void serve(int seat) {
+  void serve(int worker) {
     using Clock = std::chrono::steady_clock;
     uint64_t seen[kJobs] = {};
     Clock::time_point idle_since;
@@ -86,13 +86,13 @@ struct Team::Crew {
         const uint64_t number = jobs[i].open.load(std::memory_order_relaxed);
         if (number == 0 || number == seen[i]) continue;
         seen[i] = number;
-        if (jobs[i].visit(number, seat)) idle = 0;
+        if (jobs[i].visit(number, worker)) idle = 0;
       }
       _mm_pause();
       if (idle == 32) idle_since = Clock::now();
       if (idle > 32 && idle % 32 == 0 && Clock::now() - idle_since > kPatience) break;
     }
-    enlisted[seat] = false;
+    enlisted[worker] = false;
   }
 
   Job jobs[kJobs];
@@ -101,12 +101,12 @@ struct Team::Crew {
 
 bool Share::refill() {
   for (; exhausted_ < count_; ++exhausted_) {
-    Stretch& stretch = stretches_[(seat_ + exhausted_) % count_];
-    if (stretch.next.load(std::memory_order_relaxed) >= stretch.end) continue;
-    const int64_t first = stretch.next.fetch_add(grain_, std::memory_order_relaxed);
-    if (first >= stretch.end) continue;
+    Block& block = blocks_[(worker_ + exhausted_) % count_];
+    if (block.next.load(std::memory_order_relaxed) >= block.end) continue;
+    const int64_t first = block.next.fetch_add(grain_, std::memory_order_relaxed);
+    if (first >= block.end) continue;
     next_ = first;
-    end_ = std::min(first + grain_, stretch.end);
+    end_ = std::min(first + grain_, block.end);
     return true;
   }
   return false;
@@ -115,7 +115,7 @@ bool Share::refill() {
 Team::Team(int threads) : size_(usable_threads(threads)) {
   if (size_ == 1) return;
   watch_for_forks();
-  crew_ = std::make_shared<Crew>(size_);
+  workers_ = std::make_shared<Workers>(size_);
   arena_.reset(new tbb::task_arena(size_), [](tbb::task_arena* arena) {
     if (!has_lost_workers) delete arena;
   });
@@ -123,31 +123,31 @@ Team::Team(int threads) : size_(usable_threads(threads)) {
 
 void Team::spread(int64_t tasks, int64_t nanoseconds, FunctionRef<void(Share&)> body) const {
   Job* const job =
-      std::ranges::find_if(crew_->jobs, [](Job& each) { return !each.taken.exchange(true); });
+      std::ranges::find_if(workers_->jobs, [](Job& each) { return !each.taken.exchange(true); });
   const std::unique_ptr<Job, void (*)(Job*)> lease(
-      job == std::end(crew_->jobs) ? nullptr : job,
+      job == std::end(workers_->jobs) ? nullptr : job,
       [](Job* own) { own->taken.store(false, std::memory_order_release); });
   if (!lease || has_lost_workers) {
     Share all(tasks);
     return body(all);
   }
 
-  const int seats =
+  const int members =
       static_cast<int>(std::min({int64_t{size_}, tasks, tasks * nanoseconds / kWorthAThread}));
-  for (int seat = 1; seat < seats; ++seat) {
-    if (crew_->enlisted[seat].load(std::memory_order_relaxed) ||
-        crew_->enlisted[seat].exchange(true))
+  for (int worker = 1; worker < members; ++worker) {
+    if (workers_->enlisted[worker].load(std::memory_order_relaxed) ||
+        workers_->enlisted[worker].exchange(true))
       continue;
-    static_cast<tbb::task_arena*>(arena_.get())->enqueue([crew = crew_, seat] {
-      crew->serve(seat);
+    static_cast<tbb::task_arena*>(arena_.get())->enqueue([workers = workers_, worker] {
+      workers->serve(worker);
     });
   }
-  job->seats = seats;
+  job->members = members;
   job->grain = std::max<int64_t>(1, kWorthAThread / nanoseconds);
   job->body = &body;
-  for (int seat = 0; seat < seats; ++seat) {
-    job->stretches[seat].next.store(tasks * seat / seats, std::memory_order_relaxed);
-    job->stretches[seat].end = tasks * (seat + 1) / seats;
+  for (int worker = 0; worker < members; ++worker) {
+    job->blocks[worker].next.store(tasks * worker / members, std::memory_order_relaxed);
+    job->blocks[worker].end = tasks * (worker + 1) / members;
   }
   job->open.store(++job->serial, std::memory_order_release);
   job->work(0);

@@ -16,25 +16,25 @@ namespace tenon::cpu {
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
-// The tasks that fall to one thread: a stretch of its own, which keeps its data in one core's cache
+// The tasks that fall to one thread: a block of its own, which keeps its data in one core's cache
 // from loop to loop, and then what the others have not begun.
 class Share {
  public:
-  struct alignas(128) Stretch {
+  struct alignas(128) Block {
     std::atomic<int64_t> next;
     int64_t end;
   };
 
   explicit Share(int64_t count) : end_(count) {}
-  Share(Stretch* stretches, int count, int seat, int64_t grain)
-      : stretches_(stretches), count_(count), seat_(seat), grain_(grain) {}
+  Share(Block* blocks, int count, int worker, int64_t grain)
+      : blocks_(blocks), count_(count), worker_(worker), grain_(grain) {}
 
   // Below Team::size(), and no other thread's in this loop.
-  int seat() const { return seat_; }
+  int worker() const { return worker_; }
 
   // For `for (int64_t task; share.take(task);)`.
   bool take(int64_t& task) {
-    if (next_ == end_ && !(stretches_ && refill())) return false;
+    if (next_ == end_ && !(blocks_ && refill())) return false;
     task = next_++;
     return true;
   }
@@ -42,8 +42,8 @@ class Share {
  private:
   bool refill();
 
-  Stretch* stretches_ = nullptr;
-  int count_ = 1, seat_ = 0, exhausted_ = 0;
+  Block* blocks_ = nullptr;
+  int count_ = 1, worker_ = 0, exhausted_ = 0;
   int64_t grain_ = 1, next_ = 0, end_ = 0;
 };
 
@@ -73,12 +73,12 @@ class Team {
 
  private:
   static constexpr int64_t kWorthAThread = 1500;
-  struct Crew;
+  struct Workers;
 
   void spread(int64_t tasks, int64_t nanoseconds, FunctionRef<void(Share&)> body) const;
 
   int size_;
-  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<Workers> workers_;
   std::shared_ptr<void> arena_;
 };
 

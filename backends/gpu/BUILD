@@ -18,5 +18,8 @@ tenon_library(
         "//backends/opencl:__pkg__",
         "//tests/gpu:__pkg__",
     ],
-    deps = ["//plugins:kit"],
+    deps = [
+        "//backends/planning",
+        "//plugins:kit",
+    ],
 )

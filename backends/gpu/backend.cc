@@ -39,6 +39,16 @@ uint64_t slot_bytes(int64_t needed) {
   return bytes < kSmall ? std::bit_ceil(bytes) : (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
+void wait_for(Stream& stream) {
+  const Fault fault = stream.queue->wait();
+  if (fault.kind == Fault::kZeroDivisor)
+    throw Error("ValueError", "an integer was divided by zero");
+  if (fault.kind == Fault::kIndex) {
+    throw Error("IndexError", splice("the index $ is out of range for axis $ of size $",
+                                     fault.index, fault.axis, fault.size));
+  }
+}
+
 class Region {
  public:
   Region(Device& device, Plan plan, std::vector<std::shared_ptr<void>> weights)
@@ -49,26 +59,45 @@ class Region {
 
   void run(const Call& call) {
     Stream& stream = call.queue<Stream>();
-    plan_.sizes.evaluate(call, stream.sizes);
+    stream.sizes.resize(plan_.sizes->count());
+    plan_.sizes->evaluate(call, stream.sizes.data());
     locate_buffers(call, stream);
+    if (!call.is_profiling()) {
+      call.poll();
+      return submit(plan_.launches, stream);
+    }
+    // A step can be timed only if the device has nothing else to do.
+    wait_for(stream);
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      call.step(plan_.steps[i].kind.c_str(), plan_.steps[i].nodes, [&] {
+        submit(std::span(plan_.launches).subspan(i, 1), stream);
+        wait_for(stream);
+      });
+    }
+  }
+
+ private:
+  void submit(std::span<const std::variant<KernelStep, ProductStep>> launches, Stream& stream) {
     Commands& commands = stream.commands;
     commands.order.clear();
     commands.dispatches.clear();
     commands.words.clear();
     commands.gemms.clear();
-    for (const auto& step : plan_.steps)
-      std::visit([&](const auto& each) { bind(each, stream); }, step);
+    for (const auto& launch : launches) {
+      std::visit([&](const auto& each) { bind(each, stream); }, launch);
+    }
     if (!commands.order.empty()) stream.queue->run(program(stream.sizes), commands);
   }
 
- private:
   std::shared_ptr<const Program> compile(const char* position_type) const {
     const std::string types = splice("typedef $0 idx;\ntypedef u$0 uidx;\n", position_type);
     return device_.compile(types + plan_.source, plan_.kernel_count);
   }
 
   const std::shared_ptr<const Program>& program(const std::vector<int64_t>& sizes) {
-    const auto fits = [&](int i) { return sizes[i] < kNarrowExtent && sizes[i] > -kNarrowExtent; };
+    const auto fits = [&](Size extent) {
+      return std::abs(extent.checked_at(sizes.data())) < kNarrowExtent;
+    };
     if (std::ranges::all_of(plan_.extents, fits)) return narrow_;
     const std::lock_guard lock(mutex_);
     if (!wide_) wide_ = compile("long");
@@ -78,11 +107,9 @@ class Region {
   void locate_buffers(const Call& call, Stream& stream) const {
     uint64_t total = 0;
     stream.slot_offsets.clear();
-    for (const std::vector<int>& slot : plan_.slots) {
-      int64_t needed = 0;
-      for (const int bytes : slot) needed = std::max(needed, stream.sizes[bytes]);
+    for (const Size bytes : plan_.slots) {
       stream.slot_offsets.push_back(total);
-      total += slot_bytes(needed);
+      total += slot_bytes(bytes.checked_at(stream.sizes.data()));
     }
     const TenonPlace workspace = total ? call.workspace(total) : TenonPlace{};
     const auto locate = [&](const Buffer& buffer) -> TenonPlace {
@@ -107,38 +134,39 @@ class Region {
   }
 
   static void bind(const KernelStep& step, Stream& stream) {
-    if (stream.sizes[step.groups] == 0) return;
+    const int64_t groups = step.groups.at(stream.sizes.data());
+    if (groups == 0) return;
     std::vector<uint64_t>& words = stream.commands.words;
     const uint32_t first = words.size();
     for (const int i : step.buffers)
       words.push_back(std::bit_cast<uint64_t>(stream.addresses[i].buffer));
     for (const int i : step.buffers) words.push_back(stream.addresses[i].offset);
-    for (const int i : step.sizes) words.push_back(stream.sizes[i]);
+    for (const Size size : step.sizes) words.push_back(size.at(stream.sizes.data()));
     stream.commands.order.push_back(step.kernel);
     stream.commands.dispatches.push_back(
-        {step.kernel, stream.sizes[step.groups], first, uint32_t(words.size() - first)});
+        {step.kernel, groups, first, uint32_t(words.size() - first)});
   }
 
   static void bind(const ProductStep& step, Stream& stream) {
-    const std::vector<int64_t>& sizes = stream.sizes;
-    if (sizes[step.enabled] == 0) return;
+    const auto value = [&](Size size) { return size.at(stream.sizes.data()); };
+    if (value(step.enabled) == 0) return;
     const auto address = [&](const ProductStep::Operand& operand) -> Address {
       if (operand.buffer < 0) return {};
       const Address& start = stream.addresses[operand.buffer];
-      return {start.buffer, start.offset + sizes[operand.offset]};
+      return {start.buffer, start.offset + value(operand.offset)};
     };
-    const std::vector<int>&shape = step.result_shape, &a = step.a.strides, &b = step.b.strides;
+    const Sizes &shape = step.result_shape, &a = step.a.strides, &b = step.b.strides;
     const size_t row = shape.size() - 2, column = row + 1;
     Product product{{},
-                    sizes[shape[row]],
-                    sizes[shape[column]],
-                    sizes[step.depth],
-                    sizes[a[row]],
-                    sizes[a[column]],
-                    sizes[b[row]],
-                    sizes[b[column]]};
+                    value(shape[row]),
+                    value(shape[column]),
+                    value(step.depth),
+                    value(a[row]),
+                    value(a[column]),
+                    value(b[row]),
+                    value(b[column])};
     for (size_t i = 0; i < row; ++i)
-      product.batch.push_back({sizes[shape[i]], sizes[a[i]], sizes[b[i]]});
+      product.batch.push_back({value(shape[i]), value(a[i]), value(b[i])});
     const Gemm operands{.operand_dtype = step.operand_dtype,
                         .result_dtype = step.result_dtype,
                         .a = {address(step.a)},
@@ -212,14 +240,6 @@ plugins::Region Backend::compile(const plugins::Graph& graph) {
   return {[region](const Call& call) { region->run(call); }, std::move(absorbed)};
 }
 
-void Backend::wait(Stream& stream) {
-  const Fault fault = stream.queue->wait();
-  if (fault.kind == Fault::kZeroDivisor)
-    throw Error("ValueError", "an integer was divided by zero");
-  if (fault.kind == Fault::kIndex) {
-    throw Error("IndexError", splice("the index $ is out of range for axis $ of size $",
-                                     fault.index, fault.axis, fault.size));
-  }
-}
+void Backend::wait(Stream& stream) { wait_for(stream); }
 
 }  // namespace tenon::gpu

@@ -82,7 +82,7 @@ class Lowering {
   }
 
   void pool(const Node& node) {
-    const Sizes taps = sizes_of(node.dims("window"));
+    const Sizes taps = flow_.sizes_of(node, "window");
     std::vector<int64_t> axes(taps.size());
     std::iota(axes.begin(), axes.end(), flow_.result(node).rank() - std::ssize(taps));
     const int all = windows(node, taps, node.attributes);
@@ -103,8 +103,12 @@ uint32_t strided_operands(const Node& node) {
 
 Dataflow::Dataflow(const plugins::Graph& graph) : nodes(graph.nodes) {
   for (const plugins::Value& value : graph.values) {
-    tensors.push_back(
-        {value.dtype, sizes_of(value.shape), value.constant, value.input, value.output});
+    tensors.push_back({.dtype = value.dtype,
+                       .shape = sizes->of(value.shape),
+                       .constant = value.constant,
+                       .input = value.input,
+                       .output = value.output,
+                       .origin = value.producer});
   }
   for (const Node& node : nodes) {
     for (size_t i = 0; i < node.operands.size() && i < 32; ++i) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Tensor {
   const void* constant = nullptr;
   int input = -1, output = -1;  // Its position among the region's, if any.
   void* packed = nullptr;       // Its buffer, if it is a constant that the region keeps itself.
+  int origin = -1;              // The node of the host's graph that makes it, if any.
   bool strided = false;         // Whether it is an input that may have any strides.
 
   int producer = -1;
@@ -48,6 +50,11 @@ struct Dataflow {
   // The one node that uses a tensor which is no output, if it has that operation.
   const Node* only_used_by(int tensor, std::string_view op) const;
 
+  Sizes sizes_of(const Node& node, std::string_view attribute) const {
+    return sizes->of(node.dims(attribute));
+  }
+
+  std::shared_ptr<planning::SizeTable> sizes = std::make_shared<planning::SizeTable>();
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
 };

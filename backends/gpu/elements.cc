@@ -50,7 +50,7 @@ std::string Kernel::wide_element(int tensor, const Index& index) {
 std::string Kernel::load(int tensor, const Index& index) {
   const Tensor& info = flow_.tensors[tensor];
   if (info.constant && info.count() == 1) return literal(info.dtype, info.constant);
-  const Layout layout = planner_.storage(tensor);
+  const View layout = planner_.storage(tensor);
   if (info.strided) return at(layout, info.dtype, index.axes);
   return splice("$[$]", pointer(layout.buffer, info.dtype), index.flat);
 }
@@ -63,7 +63,7 @@ std::string Kernel::compute(const Node& node, const Index& index) {
   if (node.op == "gather") return gather(node, index);
   if (node.op == "iota") return index.flat;
   if (node.op == "sizes") {
-    const std::string value = pick(*this, sizes_of(node.dims("values")), index.flat);
+    const std::string value = pick(*this, flow_.sizes_of(node, "values"), index.flat);
     return convert(ffi::int64, flow_.result(node).dtype, value);
   }
   return element(node.operands[0], source_of_view(node, index));
@@ -103,8 +103,8 @@ Index Kernel::source_of_view(const Node& node, const Index& index) {
     if (node.op == "transpose") {
       axes[node.dims("permutation")[axis].value] = index.axes[axis];
     } else {
-      axes[axis] = splice("$ + $ * $", size(node.dims("starts")[axis]), index.axes[axis],
-                          size(node.dims("steps")[axis]));
+      axes[axis] = splice("$ + $ * $", size(flow_.sizes_of(node, "starts")[axis]), index.axes[axis],
+                          size(flow_.sizes_of(node, "steps")[axis]));
     }
   }
   return ravel(std::move(axes), from);
@@ -139,9 +139,9 @@ std::string Kernel::pad(const Node& node, const Index& index) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     // No gap is longer than the result, unless there is a single element to put it after.
     const std::string step =
-        size(min(node.dims("interior")[axis], flow_.result(node).shape[axis]) + 1);
+        size(min(flow_.sizes_of(node, "interior")[axis], flow_.result(node).shape[axis]) + 1);
     const std::string shifted =
-        let("idx", splice("$ - $", index.axes[axis], size(node.dims("low")[axis])));
+        let("idx", splice("$ - $", index.axes[axis], size(flow_.sizes_of(node, "low")[axis])));
     axes.push_back(let("idx", splice("$ / $", shifted, step)));
     inside += splice(" && $0 >= 0 && $0 % $1 == 0 && $2 < $3", shifted, step, axes.back(),
                      size(shape[axis]));
@@ -156,9 +156,11 @@ std::string Kernel::windows(const Node& node, const Index& index) {
   Names axes = part(index.axes, 0, leading);
   std::string inside = "true";
   for (size_t i = 0; i < spatial; ++i) {
-    axes.push_back(let("idx", splice("$ * $ + $ * $ - $", index.axes[leading + spatial + i],
-                                     size(node.dims("strides")[i]), index.axes[leading + i],
-                                     size(node.dims("dilations")[i]), size(node.dims("low")[i]))));
+    axes.push_back(let(
+        "idx",
+        splice("$ * $ + $ * $ - $", index.axes[leading + spatial + i],
+               size(flow_.sizes_of(node, "strides")[i]), index.axes[leading + i],
+               size(flow_.sizes_of(node, "dilations")[i]), size(flow_.sizes_of(node, "low")[i]))));
     inside += splice(" && (uidx)$ < (uidx)$", axes.back(), size(x.shape[leading + i]));
   }
   const Accumulator accumulator(node.text("combine"), x.dtype);
@@ -218,7 +220,7 @@ void plan_parts(Planner& planner, const Node& node) {
   const Tensor& result = planner.flow.result(node);
   if (node.op == "sizes") {
     constexpr size_t kAtOnce = 64;
-    const Sizes all = sizes_of(node.dims("values"));
+    const Sizes all = planner.flow.sizes_of(node, "values");
     for (size_t start = 0; start < all.size(); start += kAtOnce) {
       const Sizes values = part(all, start, start + kAtOnce);
       Kernel kernel(planner, values.size());
@@ -230,12 +232,12 @@ void plan_parts(Planner& planner, const Node& node) {
   }
   const int64_t axis = node.integer("axis");
   // Parts of equal size are counted together, which keeps the sum short however many there are.
-  std::map<std::string, std::pair<Size, int64_t>> before;
+  std::map<Size, int64_t> before;
   for (const int operand : node.operands) {
     const Tensor& source = planner.flow.tensors[operand];
     Size start = 0;
-    for (const auto& [key, parts] : before) start = start + parts.first * parts.second;
-    ++before.try_emplace(source.shape[axis].key(), source.shape[axis], 0).first->second.second;
+    for (const auto& [extent, count] : before) start = start + extent * count;
+    ++before[source.shape[axis]];
     Kernel kernel(planner, source.count());
     kernel.code("if (!live) return;");
     Index index = kernel.unravel("task", source.shape);

@@ -90,7 +90,7 @@ std::string Kernel::result(const Node& root) {
   return pointer(planner_.storage(root.results[0]).buffer, flow_.result(root).dtype);
 }
 
-std::string Kernel::at(const Layout& layout, DType dtype, const Names& axes) {
+std::string Kernel::at(const View& layout, DType dtype, const Names& axes) {
   std::string position = size(layout.offset);
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     position += splice(" + ($) * $", axes[axis], size(layout.strides[axis]));

@@ -48,7 +48,7 @@ class Kernel {
   // The pointer to a root's result, which is dense.
   std::string result(const Node& root);
   // An element in memory, which can be assigned to.
-  std::string at(const Layout& layout, DType dtype, const Names& axes);
+  std::string at(const View& layout, DType dtype, const Names& axes);
 
   Index unravel(const std::string& flat, const Sizes& shape);
   Index ravel(Names axes, const Sizes& shape);

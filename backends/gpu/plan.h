@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/gpu/dataflow.h"
+#include "backends/planning/step.h"
 
 namespace tenon::gpu {
 
@@ -16,36 +17,37 @@ struct Buffer {
   void* packed = nullptr;
 };
 
-// Here a buffer is a position in Plan::buffers, and a size a position in Plan::sizes.
+// Here a buffer is a position in Plan::buffers.
 struct KernelStep {
   int kernel;
-  int groups;  // The step is skipped if there is none.
+  Size groups;  // The step is skipped if there is none.
   std::vector<int> buffers;
-  std::vector<int> sizes;
+  Sizes sizes;
 };
 
 struct ProductStep {
   struct Operand {
     int buffer = -1;
-    int offset = 0;                 // In bytes.
-    std::vector<int> strides = {};  // On the axes of the result's rank.
+    Size offset = 0;     // In bytes.
+    Sizes strides = {};  // On the axes of the result's rank.
   };
-  int enabled;
+  Size enabled;
   DType operand_dtype, result_dtype;
-  std::vector<int> result_shape;
-  int depth;
+  Sizes result_shape;
+  Size depth;
   Operand a, b, result, bias, residual;
 };
 
 struct Plan {
   std::string source;  // Needs the types `idx` and `uidx`, in which positions are computed.
   int kernel_count = 0;
-  SizeTable sizes;
+  std::shared_ptr<const planning::SizeTable> sizes;
   std::vector<Buffer> buffers;
-  std::vector<std::variant<KernelStep, ProductStep>> steps;
-  // For each slot of the workspace, the bytes of the tensors that take turns in it.
-  std::vector<std::vector<int>> slots;
-  std::vector<int> extents;  // No position is greater than all of these.
+  // Each has an entry for each step.
+  std::vector<planning::Step> steps;
+  std::vector<std::variant<KernelStep, ProductStep>> launches;
+  Sizes slots;    // The bytes of each slot of the workspace.
+  Sizes extents;  // No position is greater than all of these.
 };
 
 Plan make_plan(const Dataflow& flow, const Abilities& abilities);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/gpu/scalars.h"
+#include "backends/planning/lifetimes.h"
 
 namespace tenon::gpu {
 namespace {
@@ -33,45 +34,13 @@ auto find_root(const Node& node) {
   return std::ranges::find_if(kRoots, [&](const auto& root) { return root.first == node.op; });
 }
 
-std::optional<Layout> reshaped(const Layout& layout, const Sizes& from, const Sizes& to) {
-  Layout result{layout.buffer, layout.offset, Sizes(to.size())};
-  size_t from_begin = 0, to_begin = 0;
-  for (const auto& [from_end, to_end] : matching_runs(from, to)) {
-    std::optional<Size> innermost, expected;
-    for (size_t axis = from_end; axis-- > from_begin;) {
-      if (from[axis] == 1) continue;
-      if (expected && layout.strides[axis] != *expected) return {};
-      if (!innermost) innermost = layout.strides[axis];
-      expected = layout.strides[axis] * from[axis];
-    }
-    Size stride = innermost.value_or(1);
-    for (size_t axis = to_end; axis-- > to_begin; stride = stride * to[axis]) {
-      result.strides[axis] = stride;
-    }
-    std::tie(from_begin, to_begin) = std::pair(from_end, to_end);
-  }
-  return result;
-}
-
-std::optional<Layout> sliced(Layout layout, const Node& node) {
-  for (size_t axis = 0; axis < layout.strides.size(); ++axis) {
-    const Size step = node.dims("steps")[axis];
-    if (step.constant().value_or(0) <= 0) return {};
-    layout.offset = layout.offset + layout.strides[axis] * node.dims("starts")[axis];
-    layout.strides[axis] = layout.strides[axis] * step;
-  }
-  return layout;
+// The vendors' libraries take no negative strides.
+bool steps_forwards(const Node& slice) {
+  return std::ranges::all_of(
+      slice.dims("steps"), [](plugins::Dim step) { return step.is_constant() && step.value > 0; });
 }
 
 }  // namespace
-
-bool Layout::is_dense(const Sizes& shape) const {
-  const Sizes dense = dense_strides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1 && strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
 
 // Matches from the last axis on. What is left at the front is one run: its sizes must agree, even
 // if that does not show.
@@ -98,7 +67,7 @@ Planner::Planner(const Dataflow& flow, const Abilities& abilities)
 
 bool Planner::is_stored(int tensor) const {
   const int producer = flow.tensors[tensor].producer;
-  return producer < 0 || fusion.is_root[producer];
+  return producer < 0 || fusion.is_root(producer);
 }
 
 int Planner::add_buffer(Buffer buffer) {
@@ -108,8 +77,8 @@ int Planner::add_buffer(Buffer buffer) {
 
 int Planner::add_scratch(DType dtype, const Size& count) {
   const int buffer = add_buffer({Buffer::Kind::kScratch});
-  scratch_[buffer] = {count * size_of(dtype)};
-  plan_.extents.push_back(add_size(count));
+  scratch_[buffer] = count * size_of(dtype);
+  plan_.extents.push_back(count);
   return buffer;
 }
 
@@ -118,7 +87,7 @@ int Planner::fault_buffer() {
   return fault_buffer_;
 }
 
-Layout Planner::storage(int id) {
+View Planner::storage(int id) {
   const Tensor& tensor = flow.tensors[id];
   if (buffers_[id] < 0) {
     buffers_[id] = tensor.packed        ? add_buffer({Buffer::Kind::kPacked, 0, tensor.packed})
@@ -126,37 +95,41 @@ Layout Planner::storage(int id) {
                    : tensor.output >= 0 ? add_buffer({Buffer::Kind::kOutput, tensor.output})
                                         : add_scratch(tensor.dtype, tensor.count());
   }
-  Layout layout{buffers_[id], 0, dense_strides(tensor.shape)};
+  View view{.dtype = tensor.dtype,
+            .buffer = buffers_[id],
+            .shape = tensor.shape,
+            .strides = dense_strides(tensor.shape)};
   for (int axis = 0; tensor.strided && axis < tensor.rank(); ++axis) {
-    layout.strides[axis] = Size::stride(tensor.input, axis);
-    plan_.extents.push_back(add_size(layout.strides[axis] * tensor.shape[axis] * tensor.rank()));
+    view.strides[axis] = flow.sizes->input_stride(tensor.input, axis);
+    plan_.extents.push_back(view.strides[axis] * tensor.shape[axis] * tensor.rank());
   }
-  return layout;
+  return view;
 }
 
-std::optional<Layout> Planner::view(int id) {
+std::optional<View> Planner::view(int id) {
   if (is_stored(id)) return storage(id);
   const Node& node = flow.nodes[flow.tensors[id].producer];
-  if (node.op != "copy" && node.op != "reshape" && node.op != "slice" && node.op != "transpose") {
-    return {};
-  }
-  std::optional<Layout> layout = view(node.operands[0]);
-  if (!layout || node.op == "copy") return layout;
-  if (node.op == "slice") return sliced(*layout, node);
-  if (node.op == "reshape") {
-    return reshaped(*layout, flow.operand(node, 0).shape, flow.tensors[id].shape);
-  }
-  Sizes strides;
-  for (const int64_t axis : node.integers("permutation")) strides.push_back(layout->strides[axis]);
-  layout->strides = std::move(strides);
-  return layout;
+  const bool is_view = node.op == "copy" || node.op == "reshape" || node.op == "transpose" ||
+                       (node.op == "slice" && steps_forwards(node));
+  const std::optional<View> source = is_view ? view(node.operands[0]) : std::nullopt;
+  if (!source) return std::nullopt;
+  return planning::rearranged(*flow.sizes, node, *source, flow.tensors[id].shape);
 }
 
-void Planner::use(int buffer) {
-  const auto found = scratch_.find(buffer);
-  if (found == scratch_.end()) return;
-  found->second.last_step = plan_.steps.size();
-  if (found->second.first_step < 0) found->second.first_step = found->second.last_step;
+void Planner::begin(std::span<const int> nodes) {
+  current_ = {.kind = flow.nodes[nodes.back()].op};
+  for (const int index : nodes) {
+    for (const int result : flow.nodes[index].results) {
+      if (flow.tensors[result].origin >= 0) current_.nodes.push_back(flow.tensors[result].origin);
+    }
+  }
+}
+
+void Planner::record(std::vector<int> buffers, bool is_library) {
+  std::erase(buffers, -1);
+  plan_.steps.push_back({.kind = is_library ? "library product" : current_.kind + " kernel",
+                         .nodes = current_.nodes,
+                         .buffers = std::move(buffers)});
 }
 
 void Planner::add_kernel(const std::string& definition, const Size& groups,
@@ -164,44 +137,25 @@ void Planner::add_kernel(const std::string& definition, const Size& groups,
   if (groups == 0) return;
   const auto [found, is_new] = kernels_.emplace(definition, plan_.kernel_count);
   if (is_new) plan_.source += "\nKERNEL " + kernel_name(plan_.kernel_count++) + definition;
-  for (const int buffer : buffers) use(buffer);
-  KernelStep step{found->second, add_size(groups), std::move(buffers)};
-  for (const Size& size : sizes) step.sizes.push_back(add_size(size));
-  plan_.steps.push_back(std::move(step));
+  record(buffers, /*is_library=*/false);
+  plan_.launches.emplace_back(KernelStep{
+      .kernel = found->second, .groups = groups, .buffers = std::move(buffers), .sizes = sizes});
 }
 
 void Planner::add_product(ProductStep step) {
-  for (const auto* operand : {&step.a, &step.b, &step.result, &step.bias, &step.residual}) {
-    use(operand->buffer);
-  }
-  plan_.steps.push_back(std::move(step));
-}
-
-// Tensors share a slot only if their sizes grow together, so that none wastes much of it.
-void Planner::assign_slots() {
-  std::multimap<int, int> by_first_step;
-  for (const auto& [buffer, scratch] : scratch_) by_first_step.emplace(scratch.first_step, buffer);
-  std::vector<const Scratch*> holders;
-  for (const auto& [first_step, buffer] : by_first_step) {
-    const Scratch& scratch = scratch_[buffer];
-    size_t slot = holders.size();
-    for (size_t i = 0; i < holders.size(); ++i) {
-      if (holders[i]->last_step >= first_step) continue;
-      if (holders[i]->bytes.is_multiple_of_same_terms(scratch.bytes)) slot = i;
-      if (holders[i]->bytes == scratch.bytes) break;
-    }
-    holders.resize(std::max(holders.size(), slot + 1));
-    plan_.slots.resize(holders.size());
-    holders[slot] = &scratch;
-    plan_.buffers[buffer].index = slot;
-    const int bytes = add_size(first_step < 0 ? 0 : scratch.bytes);
-    if (!std::ranges::count(plan_.slots[slot], bytes)) plan_.slots[slot].push_back(bytes);
-  }
+  record({step.a.buffer, step.b.buffer, step.result.buffer, step.bias.buffer, step.residual.buffer},
+         /*is_library=*/true);
+  plan_.launches.emplace_back(std::move(step));
 }
 
 Plan Planner::finish() && {
-  assign_slots();
-  for (const Tensor& tensor : flow.tensors) plan_.extents.push_back(add_size(tensor.count()));
+  planning::Slots slots = planning::assign_slots(scratch_, plan_.steps);
+  // One that no step uses still gets an address.
+  if (slots.bytes.empty() && !scratch_.empty()) slots.bytes.push_back(0);
+  for (const auto& [buffer, slot] : slots.holder) plan_.buffers[buffer].index = slot;
+  plan_.slots = std::move(slots.bytes);
+  plan_.sizes = flow.sizes;
+  for (const Tensor& tensor : flow.tensors) plan_.extents.push_back(tensor.count());
   std::ranges::sort(plan_.extents);
   plan_.extents.erase(std::unique(plan_.extents.begin(), plan_.extents.end()), plan_.extents.end());
   plan_.source.insert(0, kScalarFunctions);
@@ -215,9 +169,11 @@ bool has_plan(const Node& node) {
 
 Plan make_plan(const Dataflow& flow, const Abilities& abilities) {
   Planner planner(flow, abilities);
+  const std::vector<std::vector<int>> groups = planner.fusion.groups();
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const Node& node = flow.nodes[i];
-    if (!planner.fusion.is_root[i]) continue;
+    if (groups[i].empty()) continue;
+    planner.begin(groups[i]);
     if (const int product = planner.fusion.product[i]; product >= 0) {
       plan_product(planner, flow.nodes[product], node);
     } else if (is_pointwise(node)) {

@@ -9,34 +9,26 @@
 
 namespace tenon::gpu {
 
-// Where a tensor's elements lie in a buffer, counted in elements.
-struct Layout {
-  int buffer;
-  Size offset;
-  Sizes strides;
-
-  bool is_dense(const Sizes& shape) const;
-};
-
 class Planner {
  public:
   Planner(const Dataflow& flow, const Abilities& abilities);
 
   const Dataflow& flow;
   const Abilities& abilities;
-  const Fusion fusion;
+  const planning::Fusion fusion;
 
   // Whether the tensor has a buffer of its own, and that buffer.
   bool is_stored(int tensor) const;
-  Layout storage(int tensor);
+  View storage(int tensor);
   // The same, but also for a view of a stored tensor that strides can describe.
-  std::optional<Layout> view(int tensor);
+  std::optional<View> view(int tensor);
 
   // Workspace, which is kept from the first step that uses it to the last.
   int add_scratch(DType dtype, const Size& count);
   int fault_buffer();
 
-  int add_size(const Size& size) { return plan_.sizes.add(size); }
+  // The steps that follow do the work of these nodes, of which the last is their root.
+  void begin(std::span<const int> nodes);
   // `definition` is all that follows a kernel's name. Equal ones are compiled once.
   void add_kernel(const std::string& definition, const Size& groups, std::vector<int> buffers,
                   const Sizes& sizes);
@@ -45,19 +37,14 @@ class Planner {
   Plan finish() &&;
 
  private:
-  struct Scratch {
-    Size bytes;
-    int first_step = -1, last_step = -1;
-  };
-
   int add_buffer(Buffer buffer);
-  void use(int buffer);
-  void assign_slots();
+  void record(std::vector<int> buffers, bool is_library);
 
   Plan plan_;
   std::vector<int> buffers_;  // For each tensor, or -1.
   int fault_buffer_ = -1;
-  std::map<int, Scratch> scratch_;
+  std::map<int, Size> scratch_;  // The bytes of each.
+  planning::Step current_;
   std::map<std::string, int> kernels_;
 };
 

@@ -89,24 +89,27 @@ class ProductPlanner {
     kernel.launch(enabled);
   }
 
-  ProductStep::Operand place(const Layout& layout, DType dtype) {
-    return {layout.buffer, planner_.add_size(layout.offset * size_of(dtype))};
+  static ProductStep::Operand place(const View& view) {
+    return {.buffer = view.buffer, .offset = view.offset * view.width()};
   }
 
   // The operand where it lies, if the library can read it there, and else a copy.
   ProductStep::Operand matrix(int id, const Size& enabled) {
     const Tensor& tensor = flow_.tensors[id];
-    std::optional<Layout> layout = planner_.view(id);
+    std::optional<View> layout = planner_.view(id);
     if (!layout || tensor.dtype != b_.dtype ||
         (layout->strides.back() != 1 && layout->strides[tensor.rank() - 2] != 1)) {
-      layout = {planner_.add_scratch(b_.dtype, tensor.count()), 0, dense_strides(tensor.shape)};
+      layout = View{.dtype = b_.dtype,
+                    .buffer = planner_.add_scratch(b_.dtype, tensor.count()),
+                    .shape = tensor.shape,
+                    .strides = dense_strides(tensor.shape)};
       plan_copy(planner_, id, b_.dtype, layout->buffer, enabled);
     }
-    ProductStep::Operand operand = place(*layout, b_.dtype);
-    operand.strides.assign(sums_.rank() - tensor.rank(), planner_.add_size(0));
+    ProductStep::Operand operand = place(*layout);
+    operand.strides.assign(sums_.rank() - tensor.rank(), 0);
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const Size is_stepped = axis < tensor.rank() - 2 ? at_most(2, tensor.shape[axis]) : 1;
-      operand.strides.push_back(planner_.add_size(layout->strides[axis] * is_stepped));
+      operand.strides.push_back(layout->strides[axis] * is_stepped);
     }
     return operand;
   }
@@ -123,8 +126,8 @@ class ProductPlanner {
     if (node.op != "add") return false;
     for (const int side : {0, 1}) {
       const Tensor& other = flow_.operand(node, side);
-      const std::optional<Layout> layout = planner_.view(node.operands[side]);
-      if (!layout || !layout->is_dense(other.shape)) continue;
+      const std::optional<View> layout = planner_.view(node.operands[side]);
+      if (!layout || !layout->is_dense()) continue;
       const bool is_bias = other.count() == columns_ && other.rank() > 0 &&
                            other.shape.back() == columns_ &&
                            flow_.result(node).shape.back() == columns_;
@@ -132,7 +135,7 @@ class ProductPlanner {
       ProductStep extended = step;
       ProductStep::Operand& addend = is_bias ? extended.bias : extended.residual;
       if (addend.buffer >= 0) continue;
-      addend = place(*layout, other.dtype);
+      addend = place(*layout);
       if (!absorb_operand(1 - side, extended)) continue;
       step = std::move(extended);
       return true;
@@ -141,16 +144,16 @@ class ProductPlanner {
   }
 
   void plan_library(const Size& enabled) {
-    ProductStep step{planner_.add_size(enabled * min(sums_.count(), 1)), b_.dtype, sums_.dtype};
-    for (const Size& size : sums_.shape) step.result_shape.push_back(planner_.add_size(size));
-    step.depth = planner_.add_size(depth_);
+    ProductStep step{enabled * min(sums_.count(), 1), b_.dtype, sums_.dtype};
+    step.result_shape = sums_.shape;
+    step.depth = depth_;
     step.a = matrix(matmul_.operands[0], enabled);
     step.b = matrix(matmul_.operands[1], enabled);
     const bool is_whole = absorb(root_, step);
     const int sums = flow_.result(root_).dtype == sums_.dtype
                          ? planner_.storage(root_.results[0]).buffer
                          : planner_.add_scratch(sums_.dtype, sums_.count());
-    step.result = place({sums}, sums_.dtype);
+    step.result = {.buffer = sums};
     planner_.add_product(std::move(step));
     if (is_whole) return;
 
@@ -167,7 +170,7 @@ class ProductPlanner {
   const Tensor &a_, &b_, &sums_;
   const Sizes batch_;
   const Size depth_, columns_;
-  const std::optional<Layout> b_layout_;
+  const std::optional<View> b_layout_;
 };
 
 }  // namespace

@@ -1,35 +1,80 @@
-// The one unit of each instruction set's library, since reading Eigen costs more than any kernel.
+// The main unit of each instruction set's library, since reading Eigen costs more than any kernel.
 // Nothing here runs as the library loads.
 #include "backends/cpu/kernels/kernels.h"
 
-#include "backends/cpu/kernels/bytes.h"
+#include "backends/cpu/kernels/general_product.h"
+#include "backends/cpu/kernels/levels.h"
 #include "backends/cpu/kernels/maps.h"
 #include "backends/cpu/kernels/narrow.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/products.h"
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/tile_products.h"
+#include "backends/cpu/kernels/windows.h"
 
-const tenon::cpu::Kernels* tenon_cpu_kernels() {
+namespace tenon::cpu {
+namespace {
+
+constexpr Kernels kWithoutExtensions = {
+    .lanes = kLanes,
+    .panel = kPanel,
+    .tile_rows = kTileRows,
+    .maps = kMaps,
+    .transpose = transpose,
+    .fold = fold,
+    .fold_windows = fold_windows,
+    .exponentiate = exponentiate<Subnormals::kKept>,
+    .exponentiate_and_flush = exponentiate<Subnormals::kFlushed>,
+    .scale = scale,
+    .log_softmax = log_softmax,
+    .normalise = normalise,
+    .pack = pack,
+    .pair_rows = pair_rows,
+    .pack_bytes = pack_bytes<true>,
+    .widen = widen,
+    .quantise = quantise,
+    .multiply_floats = multiply<FloatDot>,
+    .multiply_floats_by_narrow = multiply_narrow,
+    .multiply_shorts = multiply<WideningDot>,
+#if defined(__AVX2__)
+    .multiply_levels = multiply_levels<SaturatingDot, SignedLevels>,
+#endif
+    .finish = finish_sums,
+    .dot_rows = dot_rows,
+    .multiply_general = multiply_general,
+};
+
+void use_bytes(Kernels& kernels, Multiply multiply_bytes) {
+  kernels.multiply_bytes = multiply_bytes;
+  kernels.multiply_shorts = nullptr;
+  kernels.pack_bytes = pack_bytes<false>;
+}
+
+template <class Tiles>
+void use_tiles(Kernels& kernels) {
+  kernels.tile_rows = 2 * kTileHeight;
+  kernels.has_inline_epilogue = false;
+  kernels.multiply_bfloat16 = multiply_on_tiles<Tiles, false>;
+  use_bytes(kernels, multiply_on_tiles<Tiles, true>);
+}
+
+}  // namespace
+}  // namespace tenon::cpu
+
+void tenon_cpu_fill_kernels([[maybe_unused]] const tenon::cpu::Extensions* extensions,
+                            tenon::cpu::Kernels* kernels) {
   using namespace tenon::cpu;
-  static constexpr Kernels kKernels = {
-      .lanes = kLanes,
-      .panel = kPanel,
-      .tile_rows = kTileRows,
-      .maps = kMaps,
-      .transpose = transpose,
-      .fold = fold,
-      .fold_windows = fold_windows,
-      .exponentiate = exponentiate,
-      .scale = scale,
-      .log_softmax = log_softmax,
-      .normalise = normalise,
-      .pack = pack,
-      .multiply = multiply,
-      .dot_rows = dot_rows,
-      .widen = widen,
-      .multiply_narrow = multiply_narrow,
-      .multiply_bytes = multiply_bytes,
-      .widens_bytes = widens_bytes,
-  };
-  return &kKernels;
+  *kernels = kWithoutExtensions;
+#if defined(__AVX2__)
+  if (extensions->vnni) {
+    use_bytes(*kernels, multiply<VnniDot>);
+    kernels->multiply_levels = multiply_levels<VnniDot, VnniDot>;
+  }
+#endif
+#if defined(__AVX512F__)
+  if (extensions->bfloat16) kernels->multiply_bfloat16 = multiply<Bfloat16Dot>;
+  if (extensions->amx) use_tiles<AmxTiles>(*kernels);
+#elif !defined(__AVX2__)
+  if (extensions->emulates_amx) use_tiles<PlainTiles>(*kernels);
+#endif
 }

@@ -6,14 +6,30 @@
 
 namespace tenon::cpu {
 
-// Rows and columns of elements. The steps are in bytes.
+// How an element is stored.
+enum class Element {
+  kBool,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kFloat16,
+  kBfloat16,
+  kFloat32,
+  kFloat64,
+};
+
+// Rows and columns of elements, possibly unaligned. The steps are in bytes.
 struct Lines {
   char* data;
   int64_t row;
   int64_t column;
 };
 
-enum class Element { kBool, kInt8, kUint8, kInt32, kInt64, kFloat32 };
+// ---- Elementwise ----
 
 // lines[0] is the result, and may be one of the operands that follow it. In a vector kernel each
 // column step is the element's width, or zero for an operand.
@@ -27,59 +43,112 @@ struct Map {
   int cost = 1;  // Beside an addition.
 };
 
-// A weight matrix is packed as panels: a few columns, all rows. Strides here count floats.
-struct PanelSource {
-  const float* data;  // Possibly unaligned.
-  int64_t row, column;
+// One thing that is done to a product's sums while they are in registers.
+struct Stage {
+  enum class Op {
+    kToFloat,  // From int32.
+    kRound,
+    kSaturate,  // As a conversion to an integer from `low` to `high`, and back.
+    kGelu,
+    kGeluTanh,
+    kSilu,
+    kSigmoid,
+    // These take one row of float32, which may repeat one element.
+    kAdd,
+    kSub,
+    kMul,
+    kDiv,
+    kMax,  // Its operand is not NaN, nor is that of kMin.
+    kMin,
+    // These take a matrix. One of u8 stands for (x - zero) * scale.
+    kAddMatrix,
+    kMulMatrix,
+  };
+
+  Op op;
+  Element element = Element::kFloat32;
+  Lines operand = {};
+  float low = 0, high = 0;
+  float zero = 0, scale = 1;
+  bool is_relu = false;  // A kMax with zero.
+};
+
+// The stages, and then the store. Operands and result begin at the result's first element.
+struct Finish {
+  const Stage* stages;
+  int count;
+  Lines result;
+  Element element;  // An integer of one byte saturates.
+};
+
+// ---- Products ----
+//
+// The right operand is packed as panels: a few columns, all rows. A row of a panel has a word of 32
+// bits for each column, which holds one float32, two bfloat16 or four bytes of that column.
+
+// A panel of quantised weights is a series of blocks, each a row of scales, perhaps a row of zero
+// points, and then rows of words. A weight is (its unsigned level - zero) * scale, where zero is
+// the middle level by default. Byte i of a word of 4-bit levels has weights i and, above it, i + 4.
+// With 16 bits, a panel is only rows of `element`.
+struct NarrowFormat {
+  int bits;
+  bool has_zeros = false;
+  int64_t block = 1;  // Weights of one column, filling whole words.
+  Element element = Element::kUint8;
+};
+
+// A left operand in 8 bits is a series of these, each followed by a block's signed levels.
+struct LevelsHeader {
+  float scale;
+  int32_t sum;
+};
+
+// Of a product of bytes: c[i][j] is the sum of (a - left[i]) * (b - right[j]).
+struct ZeroPoints {
+  const int32_t* left;
+  const int32_t* right;  // Null for zeros.
+  const int32_t* right_sums;
+  int64_t terms;  // In each sum, without the zeros that fill words.
 };
 
 // c = a b, for one panel of b.
 struct PanelProduct {
-  int64_t rows, columns, depth;
+  int64_t rows, columns;
+  int64_t depth;  // Rows of b for each tap. For a NarrowFormat, weights.
 
-  // Row i of a is `taps` runs of `depth` floats: at a + i * a_pitch, or, given windows, at each
-  // windows[i * a_pitch + tap] + a_offset.
-  const float* a = nullptr;
-  const float* const* windows = nullptr;
+  // Row i of a is `taps` runs: at a + i * a_pitch, or, given windows, at each
+  // windows[i * a_pitch + tap]; and then `a_offset` bytes further.
+  const char* a = nullptr;
+  const char* const* windows = nullptr;
   int64_t a_pitch = 0, a_offset = 0, taps = 1;
 
   const float* b = nullptr;  // Its rows are readable to a whole number of vectors.
-  int64_t b_pitch = 0;
+  int64_t b_pitch = 0;       // In words, as are the pitches below.
 
   float* c = nullptr;
   int64_t c_pitch = 0;
   bool accumulates = false;
 
-  // Then, in this order:
+  // Then, for sums of floats, and in this order:
   const float* bias = nullptr;
   const float* addend = nullptr;
   int64_t addend_pitch = 0;
   bool relu = false;
 
+  // If there is one, the sums go through it and not to c. They are the result's at this place.
+  const Finish* finish = nullptr;
+  int64_t row = 0, column = 0;
+
+  const ZeroPoints* zeros = nullptr;
+  const NarrowFormat* narrow = nullptr;
+
   // As many bytes as b has, to fetch while this product runs; or null.
   const void* upcoming = nullptr;
 };
 
-// A narrow panel is a series of blocks, each a row of scales, perhaps a row of zero points, and
-// then rows of 32-bit words that hold successive weights of a column, lowest first. A weight is
-// (its signed level - zero) * scale. With 16 bits it is a bfloat16, and blocks have only the words.
-struct NarrowFormat {
-  int bits;
-  bool has_zeros;
-  int64_t block;  // Weights of one column, filling whole words.
-};
+using Multiply = void (*)(const PanelProduct& job);
 
-// c = a b, less the terms of the zero points, for one panel of b whose words hold four signed
-// bytes.
-struct BytePanelProduct {
-  int64_t rows, columns, words;
-  const uint8_t* a;  // Rows of `words` words.
-  const int32_t* b;
-  int32_t* c;
-  int64_t c_pitch;
-  // c[i][j] loses row_zeros[i] * column_sums[j] + row_sums[i] * column_zeros[j].
-  const int32_t *row_zeros, *row_sums, *column_zeros, *column_sums;
-};
+// ---- Rows and windows ----
 
 enum class Fold { kSum, kMax, kMin };
 
@@ -88,15 +157,38 @@ enum class Fold { kSum, kMax, kMin };
 struct WindowFold {
   Fold fold;
   int64_t pixels, taps, channels;
-  const float* const* windows;
+  const char* const* windows;
+  Element element;  // Float32, bfloat16 or u8.
   const float* weights;
   float* out;
+  // For a convolution of bytes: the sums lose `zero` times the sum of the channel's weights, and
+  // are stored as int32.
+  const float* weight_sums = nullptr;
+  float zero = 0;
+};
+
+// The terms of a softmax: select(visible, x * scale, 0) + bias. Either pointer may be null.
+struct Scores {
+  const float* x;
+  float scale = 1;
+  const float* bias = nullptr;
+  const uint8_t* visible = nullptr;
+};
+
+// What a library may use beside the instructions that it was compiled for.
+struct Extensions {
+  bool vnni = false;
+  bool bfloat16 = false;
+  bool amx = false;
+  bool emulates_amx = false;  // Runs the driver of tiles on plain loops, to check it.
 };
 
 struct Kernels {
   int64_t lanes;      // Floats in a vector.
   int64_t panel;      // Columns in a whole panel.
-  int64_t tile_rows;  // Rows that `multiply` works on at once.
+  int64_t tile_rows;  // Rows that a product works on at once.
+  // Whether products of bfloat16 take a bias, an addend and relu, as those of float32 do.
+  bool has_inline_epilogue = true;
 
   const Map* maps;  // Ends with a null op.
   // For elements of four bytes; `to` has consecutive columns and `from` consecutive rows.
@@ -104,29 +196,48 @@ struct Kernels {
 
   float (*fold)(Fold fold, const float* x, int64_t count);
   void (*fold_windows)(const WindowFold& job);
-  // With z = x * scale + mask, writes exp(z - max(z)) and returns its sum. The mask may be null.
-  float (*exponentiate)(const float* x, float scale, const float* mask, float* y, int64_t count);
+  // Writes exp(score - the greatest score), and returns its sum. That is zero if each is -infinity.
+  float (*exponentiate)(const Scores& scores, float* y, int64_t count);
+  // The same, with zeros for subnormals, which would slow down a product.
+  float (*exponentiate_and_flush)(const Scores& scores, float* y, int64_t count);
   void (*scale)(const float* x, float factor, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
   // Layer norm, or RMS norm if there is no bias.
   void (*normalise)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
                     int64_t count);
 
-  // Fills rows of `pitch` floats, with zeros after the columns.
-  void (*pack)(PanelSource from, int64_t rows, int64_t columns, float* to, int64_t pitch);
-  void (*multiply)(const PanelProduct& job);
+  // Fills rows of `pitch` float32 from floats of any width, with zeros after the columns.
+  void (*pack)(Lines from, Element element, int64_t rows, int64_t columns, float* to,
+               int64_t pitch);
+  // Makes each two such rows one of bfloat16 pairs. `to` may be `from`.
+  void (*pair_rows)(const float* from, int64_t rows, int64_t pitch, float* to);
+  // Fills rows of words of signed bytes, each xor `flip`, and adds each column's bytes to `sums`.
+  void (*pack_bytes)(Lines from, uint8_t flip, int64_t rows, int64_t columns, float* to,
+                     int64_t pitch, int32_t* sums);
+  // Whole blocks of a whole panel, as float32.
+  void (*widen)(const NarrowFormat& format, const void* panel, int64_t depth, float* to);
+  // Writes a LevelsHeader and `block` levels for each block of x, which is padded with zeros.
+  void (*quantise)(const float* x, int64_t count, int64_t block, char* to);
+
+  // The products, by their left operand. Those that the processor lacks are null.
+  Multiply multiply_floats;
+  Multiply multiply_floats_by_narrow;  // Suits only a few rows.
+  Multiply multiply_bfloat16;
+  Multiply multiply_bytes;   // u8 by i8.
+  Multiply multiply_shorts;  // i16 by i8, where there is no `multiply_bytes`.
+  Multiply multiply_levels;  // From `quantise`, by a NarrowFormat of 4 or 8 bits.
+  // For sums that lie in memory, with a pitch in words, and are the result's at `row` and `column`.
+  void (*finish)(const Finish& finish, const float* sums, int64_t pitch, int64_t row,
+                 int64_t column, int64_t rows, int64_t columns);
   // y[i] is the dot product of x with row i.
   void (*dot_rows)(const float* x, const float* rows, int64_t pitch, int64_t count, int64_t depth,
                    float* y);
-
-  // These take whole blocks, of a whole panel. `multiply_narrow` suits only a few rows.
-  void (*widen)(NarrowFormat format, const void* panel, int64_t depth, float* to);
-  void (*multiply_narrow)(NarrowFormat format, const PanelProduct& job);
-  void (*multiply_bytes)(const BytePanelProduct& job);
-  // Whether that wants each word of `a` as two: its even bytes and then its odd, in 16 bits each.
-  bool (*widens_bytes)();
+  // c = a b in float64, int32 or int64. The columns of each are consecutive.
+  void (*multiply_general)(Element element, Lines c, Lines a, Lines b, int64_t rows,
+                           int64_t columns, int64_t depth);
 };
 
 }  // namespace tenon::cpu
 
-extern "C" __attribute__((visibility("default"))) const tenon::cpu::Kernels* tenon_cpu_kernels();
+extern "C" __attribute__((visibility("default"))) void tenon_cpu_fill_kernels(
+    const tenon::cpu::Extensions* extensions, tenon::cpu::Kernels* kernels);

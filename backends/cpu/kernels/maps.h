@@ -1,54 +1,11 @@
 // Elementwise kernels.
 #pragma once
 
-#include "backends/cpu/kernels/packet.h"
+#include <limits>
+
+#include "backends/cpu/kernels/lanes.h"
 
 namespace tenon::cpu {
-
-// Every element travels as a lane of 32 bits, whatever it is in memory.
-template <class T>
-TENON_INLINE Packet load_lanes(const T* from, int64_t count) {
-  if constexpr (sizeof(T) == 4) {
-    return load(reinterpret_cast<const float*>(from), count);
-  } else {
-#if defined(__AVX512F__)
-    const __m128i bytes = _mm_maskz_loadu_epi8(lane_mask(count), from);
-    return Packet(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
-#else
-#if defined(__AVX2__)
-    if (count == kLanes) {
-      const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
-      return Packet(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes)
-                                        : _mm256_cvtepu8_epi32(bytes));
-    }
-#endif
-    Words lanes{};
-    for (int lane = 0; lane < count; ++lane) lanes[lane] = from[lane];
-    return Packet(lanes);
-#endif
-  }
-}
-
-template <class T>
-TENON_INLINE void store_lanes(T* to, Packet x, int64_t count) {
-  if constexpr (sizeof(T) == 4) {
-    store(reinterpret_cast<float*>(to), x, count);
-  } else {
-#if defined(__AVX512F__)
-    _mm_mask_storeu_epi8(to, lane_mask(count), _mm512_cvtepi32_epi8(__m512i(x)));
-#else
-#if defined(__AVX2__)
-    if (count == kLanes) {
-      const __m256i lowest = _mm256_shuffle_epi8(__m256i(x), _mm256_set1_epi32(0x0c080400));
-      const __m128i bytes =
-          _mm_unpacklo_epi32(_mm256_castsi256_si128(lowest), _mm256_extracti128_si256(lowest, 1));
-      return _mm_storel_epi64(reinterpret_cast<__m128i*>(to), bytes);
-    }
-#endif
-    for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(Words(x)[lane]);
-#endif
-  }
-}
 
 // Vectors that share one turn of a loop, since a turn costs as much as an addition.
 struct Burst {
@@ -66,7 +23,7 @@ class RowReader {
     if constexpr (std::is_same_v<T, float>) {
       repeated_ = splat(*data_);
     } else {
-      repeated_ = Packet(Words{} + *data_);
+      repeated_ = Packet(Words{} + Words(load_lanes(data_, 1))[0]);
     }
   }
 
@@ -153,7 +110,7 @@ inline Packet sqrt(Packet x) {
 
 inline Packet relu(Packet x) { return at_least(x, splat(0)); }
 inline Packet sigmoid(Packet x) {
-  const Packet small = decay(-abs(x));
+  const Packet small = exp_of_nonpositive(-abs(x));
   return (x < 0 ? small : splat(1)) / (1 + small);
 }
 inline Packet silu(Packet x) { return x * sigmoid(x); }
@@ -177,11 +134,30 @@ inline Packet select(Packet condition, Packet a, Packet b) { return Words(condit
 
 inline Packet from_bool(Packet x) { return select(x, splat(1), splat(0)); }
 inline Packet from_integer(Packet x) { return to_floats(Words(x)); }
-template <int kLowest, int kHighest>
-Packet to_integer(Packet x) {
-  const Packet clamped = at_most(at_least(x, splat(kLowest)), splat(kHighest));
-  return Packet(__builtin_convertvector(x != x ? splat(0) : clamped, Words));
+inline Words saturate(Packet x, float low, float high) {
+  const Packet clamped = at_most(at_least(x, splat(low)), splat(high));
+  return __builtin_convertvector(x != x ? splat(0) : clamped, Words);
 }
+template <class Integer>
+Packet to_integer(Packet x) {
+  using Limits = std::numeric_limits<Integer>;
+  return Packet(saturate(x, Limits::min(), Limits::max()));
+}
+
+// Unsigned arithmetic wraps.
+// clang-format off
+namespace integers {
+inline Packet add(Packet a, Packet b) { return Packet(UnsignedWords(a) + UnsignedWords(b)); }
+inline Packet sub(Packet a, Packet b) { return Packet(UnsignedWords(a) - UnsignedWords(b)); }
+inline Packet mul(Packet a, Packet b) { return Packet(UnsignedWords(a) * UnsignedWords(b)); }
+inline Packet max(Packet a, Packet b) { return Words(a) < Words(b) ? b : a; }
+inline Packet min(Packet a, Packet b) { return Words(b) < Words(a) ? b : a; }
+inline Packet bit_and(Packet a, Packet b) { return Packet(Words(a) & Words(b)); }
+inline Packet equal(Packet a, Packet b) { return Packet((Words(a) == Words(b)) & 1); }
+inline Packet less(Packet a, Packet b) { return Packet((Words(a) < Words(b)) & 1); }
+inline Packet flip_sign(Packet x) { return Packet(Words(x) ^ 0x80); }
+}  // namespace integers
+// clang-format on
 
 }  // namespace lanewise
 
@@ -203,6 +179,17 @@ constexpr Map binary(const char* op, int cost = 1) {
 template <auto kFunction>
 constexpr Map comparison(const char* op) {
   return {op, Element::kFloat32, Element::kBool, map<kFunction, uint8_t, float, float>};
+}
+
+template <auto kFunction, class Result = int32_t>
+constexpr Map of_integers(const char* op) {
+  const Element result = sizeof(Result) == 1 ? Element::kBool : Element::kInt32;
+  return {op, Element::kInt32, result, map<kFunction, Result, int32_t, int32_t>};
+}
+
+template <class From, class To, auto kFunction = lanewise::same>
+constexpr Map conversion() {
+  return {"convert", kElementOf<From>, kElementOf<To>, map<kFunction, To, From>};
 }
 
 inline constexpr Map kMaps[] = {
@@ -239,16 +226,35 @@ inline constexpr Map kMaps[] = {
     comparison<lanewise::less_equal>("less_equal"),
     {"select", Element::kFloat32, Element::kFloat32,
      map<lanewise::select, float, uint8_t, float, float>},
-    {"convert", Element::kInt32, Element::kFloat32, map<lanewise::from_integer, float, int32_t>},
-    {"convert", Element::kInt8, Element::kFloat32, map<lanewise::from_integer, float, int8_t>},
-    {"convert", Element::kUint8, Element::kFloat32, map<lanewise::from_integer, float, uint8_t>},
+    of_integers<lanewise::integers::add>("add"),
+    of_integers<lanewise::integers::sub>("sub"),
+    of_integers<lanewise::integers::mul>("mul"),
+    of_integers<lanewise::integers::max>("max"),
+    of_integers<lanewise::integers::min>("min"),
+    of_integers<lanewise::integers::bit_and>("and"),
+    of_integers<lanewise::integers::equal, uint8_t>("equal"),
+    of_integers<lanewise::integers::less, uint8_t>("less"),
     {"convert", Element::kBool, Element::kFloat32, map<lanewise::from_bool, float, uint8_t>},
-    {"convert", Element::kInt8, Element::kInt32, map<lanewise::same, int32_t, int8_t>},
-    {"convert", Element::kUint8, Element::kInt32, map<lanewise::same, int32_t, uint8_t>},
-    {"convert", Element::kFloat32, Element::kInt8,
-     map<lanewise::to_integer<-128, 127>, int8_t, float>},
-    {"convert", Element::kFloat32, Element::kUint8,
-     map<lanewise::to_integer<0, 255>, uint8_t, float>},
+    {"flip_sign", Element::kInt8, Element::kUint8,
+     map<lanewise::integers::flip_sign, uint8_t, int8_t>},
+    conversion<float, float>(),
+    conversion<Float16, float>(),
+    conversion<float, Float16>(),
+    conversion<Bfloat16, float>(),
+    conversion<float, Bfloat16>(),
+    conversion<int32_t, float, lanewise::from_integer>(),
+    conversion<int8_t, float, lanewise::from_integer>(),
+    conversion<uint8_t, float, lanewise::from_integer>(),
+    conversion<float, int8_t, lanewise::to_integer<int8_t>>(),
+    conversion<float, uint8_t, lanewise::to_integer<uint8_t>>(),
+    conversion<int8_t, int32_t>(),
+    conversion<uint8_t, int32_t>(),
+    conversion<int16_t, int32_t>(),
+    conversion<int32_t, int8_t>(),
+    conversion<int32_t, uint8_t>(),
+    conversion<int32_t, int16_t>(),
+    conversion<int8_t, int16_t>(),
+    conversion<uint8_t, int16_t>(),
     {},
 };
 

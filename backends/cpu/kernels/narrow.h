@@ -1,83 +1,105 @@
-// Products with weights that are stored in 16, 8 or 4 bits.
+// Products of float32 with weights that are stored in 16, 8 or 4 bits.
 #pragma once
 
-#include "backends/cpu/kernels/products.h"
+#include "backends/cpu/kernels/finish.h"
 
 namespace tenon::cpu {
 
-template <int kWeightBits, bool kWithZeros>
-struct Narrow {
-  static constexpr int kBits = kWeightBits, kPerWord = 32 / kBits;
-  static constexpr bool kHasScales = kBits != 16, kHasZeros = kWithZeros;
-  static constexpr int kHeader = (kHasScales + kHasZeros) * kPanel;
+// Each kind of weights unpacks a row of words: `kPerWord` weights of each column, before any scale.
+template <class T>
+struct HalfWeights {
+  static constexpr int kPerWord = 2, kHeader = 0;
+  static constexpr bool kHasScales = false;
 
-  // The weights at one position of their words, before the scale.
-  TENON_INLINE static Packet unpack(Words words, int position, const float* zeros) {
-    if (kBits == 16) return Packet(position == 0 ? words << 16 : words & ~0xffff);
-    const Packet level = to_floats(words << (32 - kBits * (position + 1)) >> (32 - kBits));
-    return kHasZeros ? level - load(zeros) : level;
+  TENON_INLINE static Packet unpack(const float* words, int at, int position, const float*) {
+    return load_lanes(reinterpret_cast<const T*>(words) + position * kPanel + at, kLanes);
+  }
+};
+
+template <int kBits, bool kHasZeros>
+struct LevelWeights {
+  static constexpr int kPerWord = 32 / kBits, kHeader = (1 + kHasZeros) * kPanel;
+  static constexpr bool kHasScales = true;
+
+  TENON_INLINE static Packet unpack(const float* words, int at, int position, const float* zeros) {
+    const int above = 32 - kBits - position % 4 * 8 - position / 4 * 4;
+    const auto levels = UnsignedWords(load_words(words + at));
+    if (kHasZeros) return to_floats(Words(levels << above >> (32 - kBits))) - load(zeros + at);
+    // Flipping a level's top bit takes the middle level off it.
+    const UnsignedWords flipped = levels ^ (kBits == 4 ? 0x88888888 : 0x80808080);
+    return to_floats(Words(flipped << above) >> (32 - kBits));
   }
 };
 
 template <class Visit>
-TENON_INLINE void with_format(NarrowFormat format, Visit visit) {
-  if (format.bits == 16) return visit(Narrow<16, false>());
-  if (format.bits == 8)
-    return format.has_zeros ? visit(Narrow<8, true>()) : visit(Narrow<8, false>());
-  return format.has_zeros ? visit(Narrow<4, true>()) : visit(Narrow<4, false>());
+TENON_INLINE void with_format(const NarrowFormat& format, Visit visit) {
+  if (format.element == Element::kFloat16) return visit(HalfWeights<Float16>());
+  if (format.element == Element::kBfloat16) return visit(HalfWeights<Bfloat16>());
+  if (format.bits == 8) {
+    return format.has_zeros ? visit(LevelWeights<8, true>()) : visit(LevelWeights<8, false>());
+  }
+  return format.has_zeros ? visit(LevelWeights<4, true>()) : visit(LevelWeights<4, false>());
 }
 
 TENON_INLINE void fetch_ahead(const float* at, int vector) {
   if (vector * sizeof(Packet) % kCacheLine == 0) __builtin_prefetch(at + vector * kLanes + 1024);
 }
 
-template <class Format>
+// Weights without scales are one block.
+template <class Weights>
+TENON_INLINE int64_t block_of(const NarrowFormat& format, int64_t depth) {
+  return Weights::kHasScales ? format.block : depth;
+}
+
+template <class Weights>
 void widen_blocks(const float* from, int64_t block, int64_t depth, float* to) {
   for (int64_t start = 0; start < depth; start += block) {
     const float *const scales = from, *const zeros = from + kPanel;
-    from += Format::kHeader;
-    for (int64_t k = 0; k < block;
-         k += Format::kPerWord, from += kPanel, to += Format::kPerWord * kPanel) {
-      for (int at = 0; at < kPanel; at += kLanes) {
-        fetch_ahead(from + at, 0);
-        const Words words = load_words(from + at);
-        const Packet scale = Format::kHasScales ? load(scales + at) : splat(1);
+    from += Weights::kHeader;
+    for (int64_t k = 0; k < block; k += Weights::kPerWord) {
+      TENON_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) {
+        const int at = v * kLanes;
+        fetch_ahead(from, v);
+        const Packet scale = Weights::kHasScales ? load(scales + at) : splat(1);
         TENON_UNROLL
-        for (int i = 0; i < Format::kPerWord; ++i) {
-          store(to + i * kPanel + at, Format::unpack(words, i, zeros + at) * scale);
+        for (int i = 0; i < Weights::kPerWord; ++i) {
+          store(to + i * kPanel + at, Weights::unpack(from, at, i, zeros) * scale);
         }
       }
+      from += kPanel;
+      to += Weights::kPerWord * kPanel;
     }
   }
 }
 
-inline void widen(NarrowFormat format, const void* panel, int64_t depth, float* to) {
-  with_format(format, [&]<class Format>(Format) {
-    widen_blocks<Format>(static_cast<const float*>(panel), format.block, depth, to);
+inline void widen(const NarrowFormat& format, const void* panel, int64_t depth, float* to) {
+  with_format(format, [&]<class Weights>(Weights) {
+    widen_blocks<Weights>(static_cast<const float*>(panel), block_of<Weights>(format, depth), depth,
+                          to);
   });
 }
 
-template <class Format, int kRows>
-[[gnu::flatten]] void multiply_narrow_tile(const PanelProduct& job, int64_t block, int64_t row,
-                                           Packet (*out)[kPanelVectors]) {
+template <class Weights, int kRows>
+[[gnu::flatten]] void multiply_narrow_tile(const PanelProduct& job, int64_t row) {
   // A single row splits its sums in two, so that none waits for the last result.
   constexpr int kChains = kRows == 1 ? 2 : 1;
   Packet totals[kRows][kPanelVectors] = {};
-  const float *b = job.b, *a = job.a + row * job.a_pitch;
-  const int64_t a_pitch = job.a_pitch;
+  const float *b = job.b,
+              *a = reinterpret_cast<const float*>(job.a + row * job.a_pitch + job.a_offset);
+  const int64_t a_pitch = job.a_pitch / 4, block = block_of<Weights>(*job.narrow, job.depth);
   for (int64_t start = 0; start < job.depth; start += block) {
     const float *const scales = b, *const zeros = b + kPanel;
-    for (int v = 0; v < Format::kHeader / kLanes; ++v) fetch_ahead(b, v);
-    b += Format::kHeader;
+    for (int v = 0; v < Weights::kHeader / kLanes; ++v) fetch_ahead(b, v);
+    b += Weights::kHeader;
     Packet sums[kChains][kRows][kPanelVectors] = {};
-    for (int64_t k = 0; k < block; k += Format::kPerWord, a += Format::kPerWord, b += kPanel) {
+    for (int64_t k = 0; k < block; k += Weights::kPerWord, a += Weights::kPerWord, b += kPanel) {
       TENON_UNROLL
       for (int v = 0; v < kPanelVectors; ++v) {
         fetch_ahead(b, v);
-        const Words words = load_words(b + v * kLanes);
         TENON_UNROLL
-        for (int position = 0; position < Format::kPerWord; ++position) {
-          const Packet weights = Format::unpack(words, position, zeros + v * kLanes);
+        for (int position = 0; position < Weights::kPerWord; ++position) {
+          const Packet weights = Weights::unpack(b, v * kLanes, position, zeros);
           TENON_UNROLL
           for (int i = 0; i < kRows; ++i) {
             Packet& sum = sums[position % kChains][i][v];
@@ -92,33 +114,22 @@ template <class Format, int kRows>
       for (int v = 0; v < kPanelVectors; ++v) {
         const Packet sum = kChains == 1 ? sums[0][i][v] : sums[0][i][v] + sums[kChains - 1][i][v];
         totals[i][v] =
-            pmadd(sum, Format::kHasScales ? load(scales + v * kLanes) : splat(1), totals[i][v]);
+            pmadd(sum, Weights::kHasScales ? load(scales + v * kLanes) : splat(1), totals[i][v]);
       }
     }
   }
-  std::memcpy(out, totals, sizeof totals);
+  alignas(64) float spilled[kRows * kPanel];
+  std::memcpy(spilled, totals, sizeof totals);
+  finish_sums(*job.finish, spilled, kPanel, job.row + row, job.column, kRows, job.columns);
 }
 
-// The panel's last vectors may lie wholly past the columns.
-inline void finish_row(const PanelProduct& job, int64_t row, const Packet* sums) {
-  for_each_vector(job.columns, [&](int64_t at, int64_t lanes) {
-    Packet sum = sums[at / kLanes];
-    if (job.bias) sum += load(job.bias + at, lanes);
-    if (job.addend) sum += load(job.addend + row * job.addend_pitch + at, lanes);
-    store(job.c + row * job.c_pitch + at, job.relu ? at_least(sum, splat(0)) : sum, lanes);
+// The rows of a are padded to whole blocks and words, and the job has a `finish`.
+inline void multiply_narrow(const PanelProduct& job) {
+  with_format(*job.narrow, [&]<class Weights>(Weights) {
+    int64_t row = 0;
+    for (; row + 2 <= job.rows; row += 2) multiply_narrow_tile<Weights, 2>(job, row);
+    if (row < job.rows) multiply_narrow_tile<Weights, 1>(job, row);
   });
-}
-
-inline void multiply_narrow(NarrowFormat format, const PanelProduct& job) {
-  for (int64_t row = 0; row < job.rows; row += 2) {
-    const bool is_pair = row + 1 < job.rows;
-    Packet sums[2][kPanelVectors];
-    with_format(format, [&]<class Format>(Format) {
-      (is_pair ? multiply_narrow_tile<Format, 2>
-               : multiply_narrow_tile<Format, 1>)(job, format.block, row, sums);
-    });
-    for (int i = 0; i <= is_pair; ++i) finish_row(job, row + i, sums[i]);
-  }
 }
 
 }  // namespace tenon::cpu

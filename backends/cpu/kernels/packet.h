@@ -21,6 +21,7 @@ using packets::pmadd;
 
 using Packet = packets::packet_traits<float>::type;
 using Words [[gnu::vector_size(sizeof(Packet))]] = int32_t;
+using UnsignedWords [[gnu::vector_size(sizeof(Packet))]] = uint32_t;
 
 inline constexpr int kLanes = sizeof(Packet) / sizeof(float);
 // A tile of 6 rows by this many vectors takes three quarters of the registers.
@@ -36,6 +37,11 @@ TENON_INLINE Packet load(const float* from) { return packets::ploadu<Packet>(fro
 TENON_INLINE void store(float* to, Packet x) { packets::pstoreu(to, x); }
 TENON_INLINE Words load_words(const void* from) {
   return Words(load(static_cast<const float*>(from)));
+}
+TENON_INLINE Words splat_word(const char* from) {
+  int32_t word;
+  std::memcpy(&word, from, sizeof word);
+  return Words{} + word;
 }
 TENON_INLINE Packet to_floats(Words x) { return __builtin_convertvector(x, Packet); }
 
@@ -92,10 +98,16 @@ TENON_INLINE void for_each_vector(int64_t count, Visit visit) {
   if (i < count) visit(i, count - i);
 }
 
-// exp(x) for x <= 0, flushed to zero where it would be subnormal and slow down what follows.
-TENON_INLINE Packet decay(Packet x) {
-  const Packet rounder = splat(0x1.8p23f + 127);  // Leaves a biased exponent in the low bits.
-  const Packet clamped = at_least(x, splat(-87.3f));
+enum class Subnormals { kKept, kFlushed };
+
+// exp(x) for x <= 0.
+template <Subnormals kSubnormals = Subnormals::kKept>
+TENON_INLINE Packet exp_of_nonpositive(Packet x) {
+  constexpr bool kKeeps = kSubnormals == Subnormals::kKept;
+  constexpr float kLeast = kKeeps ? -104 : -87.3f;
+  // Leaves a biased exponent in the low bits. One that could be too small is raised by 64.
+  const Packet rounder = splat(0x1.8p23f + 127 + (kKeeps ? 64 : 0));
+  const Packet clamped = at_least(x, splat(kLeast));
   const Packet shifted = pmadd(clamped, splat(1.44269504f), rounder), power = shifted - rounder;
   const Packet rest =
       pmadd(power, splat(2.12194440e-4f), pmadd(power, splat(-0.693359375f), clamped));
@@ -104,7 +116,8 @@ TENON_INLINE Packet decay(Packet x) {
   TENON_UNROLL
   for (const float term : {8.3687156e-3f, 4.1668388e-2f, 0.16666521f, 0.49999993f, 1.f, 1.f})
     series = pmadd(series, rest, splat(term));
-  return x < splat(-87.3f) ? splat(0) : series * Packet(Words(shifted) << 23);
+  const Packet result = x < splat(kLeast) ? splat(0) : series * Packet(Words(shifted) << 23);
+  return kKeeps ? result * 0x1p-64f : result;
 }
 
 }  // namespace tenon::cpu

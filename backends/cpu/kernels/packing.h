@@ -1,20 +1,20 @@
 // Transposes, and the packing of panels.
 #pragma once
 
-#include "backends/cpu/kernels/packet.h"
+#include "backends/cpu/kernels/lanes.h"
 
 namespace tenon::cpu {
 
 using Square = packets::PacketBlock<Packet, kLanes>;
 
-// Reads `columns` runs of `rows` floats, and writes `rows` runs of `written`.
+// Reads `columns` runs of `rows` elements, and writes `rows` runs of `written` lanes.
+template <class T>
 TENON_INLINE void transpose_square(char* to, int64_t to_step, const char* from, int64_t from_step,
                                    int64_t rows, int64_t columns, int64_t written) {
   Square square;
   TENON_UNROLL
   for (int i = 0; i < kLanes; ++i) {
-    square.packet[i] =
-        i < columns ? load(reinterpret_cast<const float*>(from + i * from_step), rows) : splat(0);
+    square.packet[i] = i < columns ? load_floats<T>(from + i * from_step, rows) : splat(0);
   }
   packets::ptranspose(square);
   TENON_UNROLL
@@ -24,43 +24,89 @@ TENON_INLINE void transpose_square(char* to, int64_t to_step, const char* from, 
 }
 
 // Writes zeros from `columns` up to `width`.
-[[gnu::flatten]] inline void transpose_padded(Lines to, Lines from, int64_t rows, int64_t columns,
-                                              int64_t width) {
+template <class T>
+[[gnu::flatten]] void transpose_padded(Lines to, Lines from, int64_t rows, int64_t columns,
+                                       int64_t width) {
   for (int64_t column = 0; column < width; column += kLanes) {
     for (int64_t row = 0; row < rows; row += kLanes) {
       char* const target = to.data + row * to.row + column * 4;
-      const char* const source = from.data + column * from.column + row * 4;
+      const char* const source = from.data + column * from.column + row * sizeof(T);
       if (row + kLanes <= rows && column + kLanes <= columns) {
-        transpose_square(target, to.row, source, from.column, kLanes, kLanes, kLanes);
+        transpose_square<T>(target, to.row, source, from.column, kLanes, kLanes, kLanes);
       } else {
-        transpose_square(target, to.row, source, from.column, lesser(kLanes, rows - row),
-                         columns - column, lesser(kLanes, width - column));
+        transpose_square<T>(target, to.row, source, from.column, lesser(kLanes, rows - row),
+                            columns - column, lesser(kLanes, width - column));
       }
     }
   }
 }
 
 inline void transpose(Lines to, Lines from, int64_t rows, int64_t columns) {
-  transpose_padded(to, from, rows, columns, columns);
+  transpose_padded<float>(to, from, rows, columns, columns);
 }
 
-inline void pack(PanelSource from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
-  if (from.row == 1 && from.column != 1) {
-    char* const source = reinterpret_cast<char*>(const_cast<float*>(from.data));
-    return transpose_padded({reinterpret_cast<char*>(to), pitch * 4, 4},
-                            {source, 4, from.column * 4}, rows, columns, pitch);
+// The elements of a row that begin at `from`, whatever their step.
+template <class T>
+TENON_INLINE Packet gather_lanes(const char* from, int64_t step, int64_t count) {
+  if (step == sizeof(T)) return load_lanes(reinterpret_cast<const T*>(from), count);
+  T gathered[kLanes] = {};
+  for (int64_t i = 0; i < count; ++i) std::memcpy(gathered + i, from + i * step, sizeof(T));
+  return load_lanes(gathered, kLanes);
+}
+
+template <class T>
+void pack_floats(Lines from, int64_t rows, int64_t columns, float* to, int64_t pitch) {
+  if (from.row == sizeof(T) && from.column != sizeof(T)) {
+    return transpose_padded<T>({reinterpret_cast<char*>(to), pitch * 4, 4}, from, rows, columns,
+                               pitch);
   }
-  for (int64_t row = 0; row < rows; ++row, to += pitch) {
-    const float* const source = from.data + row * from.row;
-    int64_t at = 0;
-    if (from.column == 1) {
-      for (; at + kLanes <= columns; at += kLanes) {
-        __builtin_prefetch(source + 8 * from.row + at);
-        store(to + at, load(source + at));
-      }
+  for (int64_t row = 0; row < rows; ++row, to += pitch, from.data += from.row) {
+    for_each_vector(columns, [&](int64_t at, int64_t lanes) {
+      __builtin_prefetch(from.data + 8 * from.row + at * sizeof(T));
+      store(to + at, gather_lanes<T>(from.data + at * from.column, from.column, lanes));
+    });
+    for (int64_t at = pitch - kLanes; at >= columns; at -= kLanes) store(to + at, splat(0));
+  }
+}
+
+inline void pack(Lines from, Element element, int64_t rows, int64_t columns, float* to,
+                 int64_t pitch) {
+  if (element == Element::kFloat16) return pack_floats<Float16>(from, rows, columns, to, pitch);
+  if (element == Element::kBfloat16) return pack_floats<Bfloat16>(from, rows, columns, to, pitch);
+  pack_floats<float>(from, rows, columns, to, pitch);
+}
+
+inline void pair_rows(const float* from, int64_t rows, int64_t pitch, float* to) {
+  for (int64_t row = 0; row < rows; row += 2, from += 2 * pitch, to += pitch) {
+    for (int64_t at = 0; at < pitch; at += kLanes) {
+      const Packet second = row + 1 < rows ? load(from + pitch + at) : splat(0);
+      store(to + at, Packet(rounded_to_bfloat16(load(from + at)) >> 16 |
+                            (rounded_to_bfloat16(second) & 0xffff0000)));
     }
-    for (int64_t rest = at; rest < pitch; rest += kLanes) store(to + rest, splat(0));
-    for (; at < columns; ++at) std::memcpy(to + at, source + at * from.column, sizeof(float));
+  }
+}
+
+// `kIsForShorts` asks for the order of WideningDot.
+template <bool kIsForShorts>
+void pack_bytes(Lines from, uint8_t flip, int64_t rows, int64_t columns, float* to, int64_t pitch,
+                int32_t* sums) {
+  constexpr int kPlaces[4] = {0, kIsForShorts ? 2 : 1, kIsForShorts ? 1 : 2, 3};
+  for (int64_t at = 0; at < pitch; at += kLanes) {
+    const int64_t lanes = lesser(kLanes, columns - lesser(columns, at));
+    const Words flips = first_lanes(lanes) & flip;
+    Words total = load_words(sums + at);
+    for (int64_t row = 0; row < rows; row += 4) {
+      UnsignedWords words = {};
+      for (int i = 0; i < lesser(4, rows - row); ++i) {
+        const char* const source = from.data + (row + i) * from.row + at * from.column;
+        const auto bytes =
+            UnsignedWords(Words(gather_lanes<uint8_t>(source, from.column, lanes)) ^ flips);
+        words |= bytes << 8 * kPlaces[i];
+        total += Words(bytes << 24) >> 24;
+      }
+      store(to + row / 4 * pitch + at, Packet(words));
+    }
+    store(reinterpret_cast<float*>(sums + at), Packet(total));
   }
 }
 

@@ -1,7 +1,10 @@
-// The matrix product's inner loops, for weights in float32.
+// The matrix product's inner loops, for any instruction of dots.h.
 #pragma once
 
-#include "backends/cpu/kernels/packet.h"
+#include <array>
+
+#include "backends/cpu/kernels/dots.h"
+#include "backends/cpu/kernels/finish.h"
 
 namespace tenon::cpu {
 
@@ -11,90 +14,155 @@ struct Lookahead {
   int64_t half_step;
 };
 
-template <int kRows, int kVectors>
-TENON_INLINE void finish_tile(const PanelProduct& job, int64_t row,
-                              Packet (&sums)[kRows][kVectors]) {
+TENON_INLINE const char* left_run(const PanelProduct& job, int64_t row, int64_t tap) {
+  return (job.windows ? job.windows[row * job.a_pitch + tap] : job.a + row * job.a_pitch) +
+         job.a_offset;
+}
+
+template <class Dot>
+[[gnu::noinline]] int32_t sum_of_left_row(const PanelProduct& job, int64_t row) {
+  const Words ones = Dot::part(Words{} + 0x01010101, 0);
+  Words sums = {};
+  for (int64_t tap = 0; tap < job.taps; ++tap) {
+    const auto* const words = reinterpret_cast<const float*>(left_run(job, row, tap));
+    for_each_vector(job.depth * Dot::kParts, [&](int64_t at, int64_t lanes) {
+      Dot::add(sums, Words(load(words + at, lanes)), ones);
+    });
+  }
+  uint32_t total = 0;
+  for (int lane = 0; lane < kLanes; ++lane) total += sums[lane];
+  return static_cast<int32_t>(total);
+}
+
+// What the zero points take from the sums of a row of bytes, given that row's own sum.
+TENON_INLINE Words zero_point_terms(const ZeroPoints& zeros, int64_t row, int at, int32_t row_sum) {
+  const auto left = static_cast<uint32_t>(zeros.left[row]);
+  UnsignedWords terms = UnsignedWords(load_words(zeros.right_sums + at)) * left;
+  if (zeros.right) {
+    terms += UnsignedWords(load_words(zeros.right + at)) *
+             static_cast<uint32_t>(row_sum - left * zeros.terms);
+  }
+  return Words(-terms);
+}
+
+template <int kRows, int kVectors, class Sum>
+TENON_INLINE void leave_tile(const PanelProduct& job, int64_t row, Sum (&sums)[kRows][kVectors]) {
   const auto for_each_sum = [&](auto visit) {
     TENON_UNROLL
     for (int i = 0; i < kRows; ++i) {
       TENON_UNROLL
-      for (int v = 0; v < kVectors; ++v) visit(sums[i][v], row + i, v * kLanes);
+      for (int v = 0; v < kVectors; ++v) visit(sums[i][v], i, v * kLanes);
     }
   };
   const int64_t columns = job.columns, c_pitch = job.c_pitch;
   const auto lanes = [&](int at) {
     return at + kLanes < kVectors * kLanes ? kLanes : columns - at;
   };
-  const auto add = [&](const float* from, int64_t pitch) {
-    for_each_sum(
-        [&](Packet& sum, int64_t i, int at) { sum += load(from + i * pitch + at, lanes(at)); });
-  };
-  float* const c = job.c;
-  if (job.accumulates) add(c, c_pitch);
-  if (job.bias) add(job.bias, 0);
-  if (job.addend) add(job.addend, job.addend_pitch);
-  if (job.relu) for_each_sum([](Packet& sum, int64_t, int) { sum = at_least(sum, splat(0)); });
-  for_each_sum(
-      [&](Packet& sum, int64_t i, int at) { store(c + i * c_pitch + at, sum, lanes(at)); });
+  float* const c = job.c + row * c_pitch;
+  if constexpr (!std::is_same_v<Sum, Words>) {
+    const auto add = [&](const float* from, int64_t pitch) {
+      for_each_sum(
+          [&](Packet& sum, int i, int at) { sum += load(from + i * pitch + at, lanes(at)); });
+    };
+    if (job.accumulates) add(c, c_pitch);
+    if (job.bias) add(job.bias, 0);
+    if (job.addend) add(job.addend + row * job.addend_pitch, job.addend_pitch);
+    if (job.relu) for_each_sum([](Packet& sum, int, int) { sum = at_least(sum, splat(0)); });
+  }
+  if (!job.finish) {
+    return for_each_sum(
+        [&](Sum& sum, int i, int at) { store(c + i * c_pitch + at, Packet(sum), lanes(at)); });
+  }
+  alignas(64) float spilled[kRows * kPanel];
+  for_each_sum([&](Sum& sum, int i, int at) { store(spilled + i * kPanel + at, Packet(sum)); });
+  finish_sums(*job.finish, spilled, kPanel, job.row + row, job.column, kRows, columns);
 }
 
-template <int kRows, int kVectors>
+// Asks for the lines that a tile will read and write at its end.
+inline void fetch_for_finish(const PanelProduct& job, int64_t row, int64_t rows) {
+  const auto fetch = [&](const Lines& lines) {
+    const char* start = lines.data + (job.row + row) * lines.row + job.column * lines.column;
+    for (int64_t i = 0; i < rows; ++i, start += lines.row) {
+      for (int64_t at = 0; at < job.columns * lines.column; at += kCacheLine) {
+        __builtin_prefetch(start + at);
+      }
+    }
+  };
+  fetch(job.finish->result);
+  for (int i = 0; i < job.finish->count; ++i) {
+    if (job.finish->stages[i].operand.row != 0) fetch(job.finish->stages[i].operand);
+  }
+}
+
+template <class Dot, int kRows, int kVectors>
 [[gnu::flatten]] void multiply_tile(const PanelProduct& job, int64_t row, Lookahead ahead) {
-  Packet sums[kRows][kVectors];
+  using Sum = typename Dot::Sum;
+  constexpr bool kIsInteger = std::is_same_v<Sum, Words>;
+  int32_t row_sums[kRows] = {};
+  if constexpr (kIsInteger) {
+    for (int i = 0; job.zeros->right && i < kRows; ++i) {
+      row_sums[i] = sum_of_left_row<Dot>(job, row + i);
+    }
+  }
+  Sum sums[kRows][kVectors];
   TENON_UNROLL
   for (int i = 0; i < kRows; ++i) {
     TENON_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      sums[i][v] = splat(0);
+      sums[i][v] =
+          kIsInteger ? Sum(zero_point_terms(*job.zeros, row + i, v * kLanes, row_sums[i])) : Sum{};
       if (v * sizeof(Packet) % kCacheLine != 0) continue;
-      __builtin_prefetch(job.c + (row + i) * job.c_pitch + v * kLanes, 1);
+      if (!job.finish) __builtin_prefetch(job.c + (row + i) * job.c_pitch + v * kLanes, 1);
       if (job.addend) __builtin_prefetch(job.addend + (row + i) * job.addend_pitch + v * kLanes);
     }
   }
   const float* b = job.b;
   const int64_t depth = job.depth, b_pitch = job.b_pitch;
   for (int64_t tap = 0; tap < job.taps; ++tap) {
-    const float* a[kRows];
+    const char* a[kRows];
     TENON_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const int64_t start = (row + i) * job.a_pitch;
-      a[i] = (job.windows ? job.windows[start + tap] : job.a + start) + job.a_offset;
-    }
+    for (int i = 0; i < kRows; ++i) a[i] = left_run(job, row + i, tap);
     for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead.at += 2 * ahead.half_step) {
       __builtin_prefetch(ahead.at, 0, 2);
       if (kVectors > 2) __builtin_prefetch(ahead.at + ahead.half_step, 0, 2);
-      Packet weights[kVectors];
       TENON_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
-      TENON_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        const Packet x = splat(a[i][k]);
+      for (int part = 0; part < Dot::kParts; ++part) {
+        Words weights[kVectors];
         TENON_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[i][v] = pmadd(x, weights[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v) weights[v] = Dot::part(load_words(b + v * kLanes), part);
+        TENON_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          const Words x = splat_word(a[i] + 4 * (k * Dot::kParts + part));
+          TENON_UNROLL
+          for (int v = 0; v < kVectors; ++v) Dot::add(sums[i][v], x, weights[v]);
+        }
       }
     }
   }
-  finish_tile(job, row, sums);
+  leave_tile(job, row, sums);
 }
 
 using Tile = void (*)(const PanelProduct&, int64_t, Lookahead);
 
-template <int kVectors>
-inline constexpr Tile kTiles[kTileRows] = {multiply_tile<1, kVectors>, multiply_tile<2, kVectors>,
-                                           multiply_tile<3, kVectors>, multiply_tile<4, kVectors>,
-                                           multiply_tile<5, kVectors>, multiply_tile<6, kVectors>};
+// By height, from 1.
+template <class Dot, int kVectors>
+inline constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+  return std::array<Tile, Dot::kRows>{multiply_tile<Dot, kIndex + 1, kVectors>...};
+}
+(std::make_integer_sequence<int, Dot::kRows>());
 
-template <int kVectors = kPanelVectors>
+template <class Dot, int kVectors = kPanelVectors>
 const Tile* tiles_for(int64_t columns) {
   if constexpr (kVectors > 1) {
-    if (columns <= (kVectors - 1) * kLanes) return tiles_for<kVectors - 1>(columns);
+    if (columns <= (kVectors - 1) * kLanes) return tiles_for<Dot, kVectors - 1>(columns);
   }
-  return kTiles<kVectors>;
+  return kTiles<Dot, kVectors>.data();
 }
 
-inline void multiply(const PanelProduct& job) {
-  const Tile* const tiles = tiles_for(job.columns);
-  const int64_t count = (job.rows + kTileRows - 1) / kTileRows,
+template <class Dot>
+void multiply(const PanelProduct& job) {
+  const Tile* const tiles = tiles_for<Dot>(job.columns);
+  const int64_t count = (job.rows + Dot::kRows - 1) / Dot::kRows,
                 row_bytes = job.b_pitch * sizeof(float);
   Lookahead ahead{reinterpret_cast<const char*>(job.b), 0};
   if (job.upcoming && count == 1) {
@@ -107,6 +175,7 @@ inline void multiply(const PanelProduct& job) {
   const int64_t height = job.rows / count, taller = job.rows % count;
   for (int64_t tile = 0, row = 0; tile < count; ++tile) {
     const int64_t rows = height + (tile < taller);
+    if (job.finish) fetch_for_finish(job, row, rows);
     tiles[rows - 1](job, row, ahead);
     row += rows;
     ahead.at += 2 * ahead.half_step * job.depth * job.taps;

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/kernels/packet.h"
+#include "backends/cpu/kernels/lanes.h"
 
 namespace tenon::cpu {
 
@@ -50,49 +50,21 @@ TENON_INLINE float maximum_of(int64_t count, Term term) {
   return sign * maximum_of(count, [&](int64_t at, int64_t n) { return sign * load(x + at, n); });
 }
 
-template <class Combine>
-TENON_INLINE void fold_windows_with(const WindowFold& job, float identity, Combine combine) {
-  const int64_t taps = job.taps, channels = job.channels;
-  for (int64_t pixel = 0; pixel < job.pixels; ++pixel) {
-    const float* const* const window = job.windows + pixel * taps;
-    float* const out = job.out + pixel * channels;
-    for_each_vector(channels, [&](int64_t at, int64_t lanes) {
-      Packet total = splat(identity);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        total = combine(total, load(window[tap] + at, lanes), tap * channels + at, lanes);
-      }
-      store(out + at, total, lanes);
-    });
-  }
-}
-
-[[gnu::flatten]] inline void fold_windows(const WindowFold& job) {
-  if (const float* const weights = job.weights) {
-    fold_windows_with(job, 0, [&](Packet total, Packet x, int64_t at, int64_t lanes) {
-      return pmadd(x, load(weights + at, lanes), total);
-    });
-  } else if (job.fold == Fold::kSum) {
-    fold_windows_with(job, 0, [](Packet total, Packet x, auto...) { return total + x; });
-  } else {
-    fold_windows_with(job, -INFINITY,
-                      [](Packet total, Packet x, auto...) { return maximum(total, x); });
-  }
-}
-
-[[gnu::flatten]] inline float exponentiate(const float* x, float scale, const float* mask, float* y,
-                                           int64_t count) {
+template <Subnormals kSubnormals>
+[[gnu::flatten]] float exponentiate(const Scores& scores, float* y, int64_t count) {
+  const auto score = [scores, y](int64_t at, int64_t lanes) {
+    Packet z = load(scores.x + at, lanes) * scores.scale;
+    if (scores.visible) z = Words(load_lanes(scores.visible + at, lanes)) != 0 ? z : splat(0);
+    if (scores.bias) z += load(scores.bias + at, lanes);
+    store(y + at, z, lanes);
+    return z;
+  };
   // A NaN need not reach the maximum: it spoils the sum.
-  const Packet most = splat(packets::predux_max(fold_vectors(
-      count, splat(-INFINITY),
-      [&](int64_t at, int64_t lanes) {
-        Packet z = load(x + at, lanes) * scale;
-        if (mask) z += load(mask + at, lanes);
-        store(y + at, z, lanes);
-        return z;
-      },
-      [](Packet a, Packet b) { return at_least(a, b); })));
+  const float most = packets::predux_max(fold_vectors(
+      count, splat(-INFINITY), score, [](Packet a, Packet b) { return at_least(a, b); }));
+  const Packet base = splat(most == -INFINITY ? 0 : most);
   return sum_of(count, [&](int64_t at, int64_t lanes) {
-    const Packet weight = decay(load(y + at, lanes) - most);
+    const Packet weight = exp_of_nonpositive<kSubnormals>(load(y + at, lanes) - base);
     store(y + at, weight, lanes);
     return weight;
   });
@@ -106,11 +78,11 @@ TENON_INLINE void fold_windows_with(const WindowFold& job, float identity, Combi
 [[gnu::flatten]] inline void log_softmax(const float* x, float* y, int64_t count) {
   const float most = maximum_of(count, [&](int64_t at, int64_t n) { return load(x + at, n); });
   float log_sum =
-      std::log(sum_of(count, [&](int64_t at, int64_t n) { return decay(load(x + at, n) - most); }));
+      std::log(sum_of(count, [&](int64_t at, int64_t n) { return exp_of_nonpositive(load(x + at, n) - most); }));
   if (log_sum < 0x1p-6f) {  // The maximum's own 1 has drowned the others, so they are summed alone.
     log_sum = std::log1p(sum_of(count, [&](int64_t at, int64_t n) {
       const Packet shifted = load(x + at, n) - most;
-      return shifted < 0 ? decay(shifted) : splat(0);
+      return shifted < 0 ? exp_of_nonpositive(shifted) : splat(0);
     }));
   }
   for_each_vector(

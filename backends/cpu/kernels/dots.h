@@ -1,0 +1,92 @@
+// The instructions that products are made of. Each `add` adds to every lane of a sum the products
+// of the elements in that lane's word of a and of b. Those that extend an instruction set are in
+// assembly, so that the rest of its library runs without them.
+#pragma once
+
+#include "backends/cpu/kernels/packet.h"
+
+namespace tenon::cpu {
+
+using Shorts [[gnu::vector_size(sizeof(Packet))]] = int16_t;
+using Bytes [[gnu::vector_size(sizeof(Packet))]] = int8_t;
+
+// Each two products of 16-bit integers, summed.
+TENON_INLINE Words dot_shorts(Shorts a, Shorts b) {
+#if defined(__AVX512F__)
+  return Words(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+  return Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#else
+  return Words(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#endif
+}
+
+// Or g++ gathers the products first, and runs out of registers.
+TENON_INLINE void add_at_once(Words& sum, Words term) {
+  sum += term;
+  asm("" : "+v"(sum));
+}
+
+struct WholeWords {
+  // The words of a that go with one of b, and the part of b for each.
+  static constexpr int kParts = 1;
+  TENON_INLINE static Words part(Words b, int) { return b; }
+  static constexpr int kRows = kTileRows;
+};
+
+struct FloatDot : WholeWords {
+  using Sum = Packet;
+  TENON_INLINE static void add(Packet& sum, Words a, Words b) {
+    sum = pmadd(Packet(a), Packet(b), sum);
+  }
+};
+
+// 16-bit integers by signed bytes. The instruction that multiplies bytes without VNNI saturates its
+// sums, so they are widened. To that end a word of b has its bytes in the order 0, 2, 1, 3.
+struct WideningDot {
+  using Sum = Words;
+  static constexpr int kParts = 2, kRows = kLanes == 16 ? kTileRows : 5;
+  TENON_INLINE static Words part(Words b, int which) {
+    return Words(which == 0 ? Shorts(b) << 8 >> 8 : Shorts(b) >> 8);
+  }
+  TENON_INLINE static void add(Words& sum, Words a, Words b) {
+    add_at_once(sum, dot_shorts(Shorts(a), Shorts(b)));
+  }
+};
+
+#if defined(__AVX2__)
+// Unsigned by signed bytes.
+struct VnniDot : WholeWords {
+  using Sum = Words;
+  TENON_INLINE static void add(Words& sum, Words a, Words b) {
+#if defined(__AVX512F__)
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+  }
+};
+
+// The same without VNNI, where no two products sum to more than 16 bits.
+struct SaturatingDot {
+  TENON_INLINE static void add(Words& sum, Words a, Words b) {
+#if defined(__AVX512F__)
+    const auto pairs = Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b)));
+#else
+    const auto pairs = Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b)));
+#endif
+    add_at_once(sum, dot_shorts(pairs, Shorts{} + 1));
+  }
+};
+#endif
+
+#if defined(__AVX512F__)
+struct Bfloat16Dot : WholeWords {
+  using Sum = Packet;
+  TENON_INLINE static void add(Packet& sum, Words a, Words b) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  }
+};
+#endif
+
+}  // namespace tenon::cpu

@@ -1,0 +1,385 @@
+// Attention for a band of query rows at a time, so that its scores never leave the cache.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/ops/formats.h"
+#include "backends/cpu/plan/constants.h"
+#include "backends/cpu/plan/lowering.h"
+#include "backends/cpu/plan/maps.h"
+#include "backends/cpu/plan/walk.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kBand = 24;
+// With no more rows than this for a head of keys, as in decoding, they are not packed.
+constexpr int64_t kFewQueries = 6;
+// Keys whose values stay in the first-level cache together.
+constexpr int64_t kKeysAtOnce = 128;
+// No sum of values below this, with weights of at most 1, overflows.
+constexpr float kTameValue = 1e28f;
+
+enum class Guard { kNone, kEmpty, kNan };
+
+struct AttentionStep {
+  void operator()(const Frame& frame) const;
+  Size scratch_bytes() const;
+
+  View query, key, value, result;
+  std::optional<View> bias = {}, visible = {}, lengths = {};
+  float scale;
+  bool is_causal;
+  Guard guard;
+  const ProductFormat* format;  // For more than a few rows.
+  MapKernel to_bfloat16;
+};
+
+// One operand at the sizes of a call, in bytes.
+struct Heads {
+  Heads(const Frame& frame, const View& x)
+      : first(frame.lines(x)),
+        batch(frame(x.strides[0]) * x.width()),
+        head(frame(x.strides[1]) * x.width()) {
+    if (frame(x.shape[3]) == 1) first.column = x.width();
+  }
+
+  Lines at(int64_t b, int64_t h, int64_t row = 0) const {
+    return {first.data + b * batch + h * head + row * first.row, first.row, first.column};
+  }
+
+  Lines first;
+  int64_t batch, head;
+};
+
+float* floats(Lines lines) { return reinterpret_cast<float*>(lines.data); }
+
+// One thread's work. The heads that share a key are taken as further rows.
+class Bands {
+ public:
+  Bands(const Frame& frame, const AttentionStep& step, float* scratch)
+      : frame_(frame),
+        kernels_(frame.kernels),
+        step_(step),
+        query_(frame, step.query),
+        key_(frame, step.key),
+        value_(frame, step.value),
+        result_(frame, step.result),
+        bias_(frame, step.bias.value_or(step.query)),
+        visible_(frame, step.visible.value_or(step.query)),
+        groups_(frame(step.key.shape[1])),
+        sharing_(frame(step.query.shape[1]) / groups_),
+        rows_(frame(step.query.shape[2])),
+        capacity_(frame(step.key.shape[2])),
+        depth_(frame(step.key.shape[3])),
+        width_(frame(step.value.shape[3])),
+        query_pitch_(round_up(depth_ + 1, 64)),
+        pitch_(round_up(capacity_, 64) + 16),
+        is_brief_(sharing_ * rows_ <= kFewQueries),
+        format_(is_brief_ ? kFloats : *step.format),
+        scores_(scratch),
+        bias_row_(scores_ + kBand * pitch_),
+        visible_row_(bias_row_ + pitch_),
+        queries_(visible_row_ + pitch_),
+        mixed_(queries_ + kBand * query_pitch_),
+        packed_keys_(mixed_ + kBand * round_up(width_, 64)),
+        packed_values_(packed_keys_ + query_pitch_ * pitch_) {}
+
+  void run(int64_t pair, int64_t first) {
+    if (pair != pair_) begin_pair(pair);
+    count_ = std::min(kBand, sharing_ * rows_ - first);
+    span_ = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      Row& row = band_[i];
+      row.head = pair % groups_ * sharing_ + (first + i) / rows_;
+      row.index = (first + i) % rows_;
+      row.seen =
+          step_.is_causal ? std::clamp<int64_t>(row.index + 1 + keys_ - rows_, 0, keys_) : keys_;
+      span_ = std::max(span_, row.seen);
+    }
+    score();
+    weigh();
+    mix();
+    for (int64_t i = 0; i < count_; ++i) {
+      kernels_.scale(mixed_ + i * width_, band_[i].share,
+                     floats(result_.at(batch_, band_[i].head, band_[i].index)), width_);
+    }
+  }
+
+ private:
+  struct Row {
+    int64_t head, index;
+    int64_t seen;  // The keys that causality leaves it.
+    float share;   // What its mix of values is still to be multiplied by.
+  };
+
+  bool is_dense_float32(const View& x, Lines lines) const {
+    return x.dtype == ffi::float32 && lines.column == sizeof(float);
+  }
+  int64_t words(int64_t count) const { return divide_up(count, format_.per_word); }
+  int64_t panel_pitch(int64_t columns_left) const {
+    return round_up(std::min(kernels_.panel, columns_left), kernels_.lanes);
+  }
+
+  void begin_pair(int64_t pair) {
+    pair_ = pair;
+    batch_ = pair / groups_;
+    keys_ = capacity_;
+    if (step_.lengths) {
+      int64_t length;
+      std::memcpy(&length, frame_.data(*step_.lengths) + batch_ * sizeof length, sizeof length);
+      keys_ = std::clamp<int64_t>(length, 0, capacity_);
+    }
+    own_keys_ = key_.at(batch_, pair % groups_);
+    own_values_ = value_.at(batch_, pair % groups_);
+    has_tame_values_ = !is_brief_;
+    if (is_brief_) return;
+    for (int64_t j = 0; j < keys_; j += kernels_.panel) {
+      const Lines transposed{own_keys_.data + j * own_keys_.row, own_keys_.column, own_keys_.row};
+      format_.pack(kernels_, transposed, step_.key.dtype, depth_,
+                   std::min(kernels_.panel, keys_ - j), packed_keys_ + j * words(depth_),
+                   panel_pitch(keys_ - j));
+    }
+    for (int64_t j = 0; j < width_; j += kernels_.panel) {
+      float* const to = packed_values_ + j * words(keys_);
+      const int64_t pitch = pack_values(0, keys_, j, to);
+      has_tame_values_ &= kernels_.fold(Fold::kMax, to, keys_ * pitch) < kTameValue &&
+                          kernels_.fold(Fold::kMin, to, keys_ * pitch) > -kTameValue;
+      if (&format_ == &kBfloats) kernels_.pair_rows(to, keys_, pitch, to);
+    }
+  }
+
+  // As float32. Returns their pitch.
+  int64_t pack_values(int64_t first, int64_t count, int64_t column, float* to) const {
+    Lines from = own_values_;
+    from.data += first * from.row + column * from.column;
+    kFloats.pack(kernels_, from, step_.value.dtype, count,
+                 std::min(kernels_.panel, width_ - column), to, panel_pitch(width_ - column));
+    return panel_pitch(width_ - column);
+  }
+
+  // Leaves a row of floats as the left operand of the format, where it lies.
+  void make_left(float* row, int64_t count) const {
+    if (&format_ != &kBfloats) return;
+    row[count] = 0;
+    const Lines lines[2] = {{reinterpret_cast<char*>(row), 0, 2},
+                            {reinterpret_cast<char*>(row), 0, 4}};
+    step_.to_bfloat16(lines, 1, round_up(count, 2));
+  }
+
+  // As in the decomposition, a scale that shrinks goes into the query and one that grows comes
+  // last.
+  bool scales_query() const { return std::abs(step_.scale) < 1; }
+
+  void score() const {
+    for (int64_t i = 0; i < count_; ++i) {
+      float* const query = queries_ + i * query_pitch_;
+      kernels_.scale(floats(query_.at(batch_, band_[i].head, band_[i].index)),
+                     scales_query() ? step_.scale : 1, query, depth_);
+      make_left(query, depth_);
+    }
+    if (is_brief_) return score_few_rows();
+    for (int64_t j = 0; j < span_; j += kernels_.panel) {
+      (kernels_.*format_.multiply)({.rows = count_,
+                                    .columns = std::min(kernels_.panel, span_ - j),
+                                    .depth = words(depth_),
+                                    .a = reinterpret_cast<char*>(queries_),
+                                    .a_pitch = query_pitch_ * 4,
+                                    .b = packed_keys_ + j * words(depth_),
+                                    .b_pitch = panel_pitch(keys_ - j),
+                                    .c = scores_ + j,
+                                    .c_pitch = pitch_});
+    }
+  }
+
+  void score_few_rows() const {
+    for (int64_t first = 0; first < span_; first += kKeysAtOnce) {
+      const int64_t count = std::min(kKeysAtOnce, span_ - first);
+      Lines keys = own_keys_;
+      keys.data += first * keys.row;
+      if (!is_dense_float32(step_.key, keys)) {
+        const int64_t pitch = round_up(depth_, kernels_.lanes);
+        kFloats.pack(kernels_, keys, step_.key.dtype, count, depth_, packed_keys_, pitch);
+        keys = {reinterpret_cast<char*>(packed_keys_), pitch * 4, 4};
+      }
+      for (int64_t i = 0; i < count_; ++i) {
+        kernels_.dot_rows(queries_ + i * query_pitch_, floats(keys), keys.row / 4, count, depth_,
+                          scores_ + i * pitch_ + first);
+      }
+    }
+  }
+
+  template <class T>
+  const T* mask_row(const Heads& mask, const Row& row, float* spare) const {
+    const Lines line = mask.at(batch_, row.head, row.index);
+    if (line.column == sizeof(T)) return reinterpret_cast<const T*>(line.data);
+    copy_lines(kernels_, {reinterpret_cast<char*>(spare), 0, sizeof(T)}, line, 1, row.seen,
+               sizeof(T));
+    return reinterpret_cast<const T*>(spare);
+  }
+
+  // Turns the scores into weights. With tame values, they are left to be normalised after the mix,
+  // and the last keys are skipped if their weights are all zero. Other values must meet each
+  // weight.
+  void weigh() {
+    int64_t reach = has_tame_values_ ? 0 : keys_;
+    for (int64_t i = 0; i < count_; ++i) {
+      Row& row = band_[i];
+      float* const line = scores_ + i * pitch_;
+      Scores scores{.x = line, .scale = scales_query() ? 1 : step_.scale};
+      if (step_.bias) scores.bias = mask_row<float>(bias_, row, bias_row_);
+      if (step_.visible) scores.visible = mask_row<uint8_t>(visible_, row, visible_row_);
+      const float total = kernels_.exponentiate_and_flush(scores, line, row.seen);
+
+      const bool is_void = capacity_ == 0 || (step_.guard == Guard::kEmpty && total == 0) ||
+                           (step_.guard == Guard::kNan && !(total > 0));
+      if (is_void) row.seen = 0;
+      row.share = is_void ? 1 : 1 / total;
+      if (!has_tame_values_ && std::isfinite(row.share)) {
+        kernels_.scale(line, std::exchange(row.share, 1), line, row.seen);
+      }
+      reach = std::max(reach, end_of_weights(line, row.seen, reach));
+    }
+    span_ = reach;
+    for (int64_t i = 0; i < count_; ++i) {
+      float* const line = scores_ + i * pitch_;
+      std::fill(line + std::min(band_[i].seen, span_), line + span_, 0.f);
+      make_left(line, span_);
+    }
+  }
+
+  // At least as far as the last weight that is not zero, if that is past `known`.
+  static int64_t end_of_weights(const float* line, int64_t count, int64_t known) {
+    constexpr int64_t kAtOnce = 16;
+    static constexpr float kZeros[kAtOnce] = {};
+    while (count - kAtOnce >= known &&
+           std::memcmp(line + count - kAtOnce, kZeros, sizeof kZeros) == 0) {
+      count -= kAtOnce;
+    }
+    return count;
+  }
+
+  void mix() const {
+    const int64_t step = kKeysAtOnce * format_.per_word;
+    for (int64_t k = 0; k == 0 || k < span_; k += step) {
+      const int64_t count = std::min(step, span_ - k);
+      for (int64_t j = 0; j < width_; j += kernels_.panel) {
+        PanelProduct job{.rows = count_,
+                         .columns = std::min(kernels_.panel, width_ - j),
+                         .depth = words(count),
+                         .a = reinterpret_cast<char*>(scores_ + words(k)),
+                         .a_pitch = pitch_ * 4,
+                         .c = mixed_ + j,
+                         .c_pitch = width_,
+                         .accumulates = k > 0};
+        if (!is_brief_) {
+          job.b_pitch = panel_pitch(width_ - j);
+          job.b = packed_values_ + j * words(keys_) + words(k) * job.b_pitch;
+        } else if (is_dense_float32(step_.value, own_values_) && width_ % kernels_.lanes == 0) {
+          job.b_pitch = own_values_.row / 4;
+          job.b = floats(own_values_) + k * job.b_pitch + j;
+          job.upcoming = job.b + step * job.b_pitch;
+        } else {
+          job.b_pitch = pack_values(k, count, j, packed_values_);
+          job.b = packed_values_;
+        }
+        (kernels_.*format_.multiply)(job);
+      }
+    }
+  }
+
+  const Frame& frame_;
+  const Kernels& kernels_;
+  const AttentionStep& step_;
+  const Heads query_, key_, value_, result_, bias_, visible_;
+  const int64_t groups_, sharing_, rows_, capacity_, depth_, width_, query_pitch_;
+  const int64_t pitch_;  // Of the scores: not a power of two, whose rows would evict each other.
+  const bool is_brief_;
+  const ProductFormat& format_;
+  float *const scores_, *const bias_row_, *const visible_row_, *const queries_,
+                                                                   *const mixed_,
+                                                                       *const packed_keys_,
+                                                                           *const packed_values_;
+
+  // The item of the batch and the head of keys that it is working on.
+  int64_t pair_ = -1, batch_ = 0, keys_ = 0;
+  Lines own_keys_{}, own_values_{};
+  bool has_tame_values_ = false;
+
+  Row band_[kBand];
+  int64_t count_ = 0, span_ = 0;
+};
+
+Size AttentionStep::scratch_bytes() const {
+  const Size pitch = aligned(key.shape[2], 64) + 16;
+  const Size sides = aligned(key.shape[3] + 1, 64) + aligned(value.shape[3], 64);
+  return (pitch * (sides + (kBand + 2)) + sides * kBand) * sizeof(float);
+}
+
+void AttentionStep::operator()(const Frame& frame) const {
+  const int64_t groups = frame(key.shape[1]);
+  if (groups == 0) return;
+  const int64_t rows = frame(query.shape[1]) / groups * frame(query.shape[2]),
+                bands = divide_up(rows, kBand);
+  const int64_t cost = 100 + (std::min(rows, kBand) + 8) * frame(key.shape[2]) *
+                                 (frame(key.shape[3]) + frame(value.shape[3])) / 48;
+  frame.team.run(frame(query.shape[0]) * groups * bands, cost, [&](Share& share) {
+    Bands own(frame, *this, frame.scratch(share));
+    for (int64_t task; share.take(task);) own.run(task / bands, task % bands * kBand);
+  });
+}
+
+Guard guard_of(const Node& node) {
+  if (!node.find("guard") || node.text("guard") == "none") return Guard::kNone;
+  return node.text("guard") == "empty" ? Guard::kEmpty : Guard::kNan;
+}
+
+void lower_attention(Lowering& lowering, const Node& node) {
+  Plan& plan = lowering.plan;
+  const std::optional<Axes> wanted = lowering.wanted_order(node);
+  const bool is_rounded = lowering.multiplies_in_bfloat16(lowering.graph.result(node).dtype);
+  AttentionStep step{
+      .query = lowering.staged(lowering.operand(node, 0), ffi::float32, 1),
+      .key = lowering.operand(node, 1),
+      .value = lowering.operand(node, 2),
+      .result = lowering.allocate_result(node, ffi::float32,
+                                         wanted && wanted->back() == 3 ? *wanted : Axes()),
+      .scale = static_cast<float>(node.real("scale")),
+      .is_causal = node.integer("causal") != 0,
+      .guard = guard_of(node),
+      .format = is_rounded ? &kBfloats : &kFloats,
+      .to_bfloat16 = find_map(plan.kernels(), "convert", ffi::float32, ffi::bfloat16)->kernel};
+
+  const Shape scores = {step.query.shape[0], step.query.shape[1], step.query.shape[2],
+                        step.key.shape[2]};
+  const auto has_effect = [&](size_t operand, float neutral) {
+    return operand < node.operands.size() &&
+           constant_scalar(plan, lowering.operand(node, operand)) != neutral;
+  };
+  if (has_effect(3, 0)) step.bias = broadcast(lowering.computed(lowering.operand(node, 3)), scores);
+  if (has_effect(4, 1)) step.visible = broadcast(lowering.operand(node, 4), scores);
+  if (node.operands.size() > 5) step.lengths = dense(plan, lowering.operand(node, 5));
+
+  std::vector<View> uses = {step.query, step.key, step.value, step.result};
+  for (const std::optional<View>& each : {step.bias, step.visible, step.lengths}) {
+    if (each) uses.push_back(*each);
+  }
+  plan.add(std::string("attention ") + step.format->name, uses, step, step.scratch_bytes());
+}
+
+constexpr Operation kAttentionOperations[] = {
+    {.name = "attention",
+     .lower = lower_attention,
+     .decline = unless_float,
+     .strided_operands = 0b1110},
+    {.name = "masked_attention",
+     .lower = lower_attention,
+     .decline = unless_float,
+     .strided_operands = 0b11110},
+};
+
+}  // namespace
+
+Operations attention_operations() { return kAttentionOperations; }
+
+}  // namespace tenon::cpu

@@ -1,0 +1,230 @@
+#include "backends/cpu/ops/convolution.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/ops/left_operands.h"
+#include "backends/cpu/ops/window_fold.h"
+#include "backends/cpu/plan/constants.h"
+
+namespace tenon::cpu {
+namespace {
+
+struct ConvolutionStep {
+  void operator()(const Frame& frame) const {
+    const Product::Call call(product, frame);
+    const int64_t taps = frame(filters[1]), depth = frame(filters[2]), features = frame(filters[3]);
+    const int64_t group_bytes =
+        round_up(depth, product.weights().depth_multiple()) * window.image().width();
+    const Tiling tiling(frame, frame(filters[0]), frame(window.pixels()), features,
+                        taps * call.words(depth));
+    frame.team.run(tiling.tasks, tiling.nanoseconds, [&](Share& share) {
+      char* const padding = frame.scratch<char>(share) + frame(product_bytes);
+      const char** const table = matrix ? nullptr : window.table_in(frame, padding);
+      if (table) fill_padding(frame, padding, group_bytes);
+      Product::Part part{.left = {.windows = table,
+                                  .a_pitch = matrix ? frame.lines(*matrix).row : taps,
+                                  .taps = taps},
+                         .depth = depth};
+      int64_t located = -1;
+      for (int64_t task; share.take(task);) {
+        const Patch patch = tiling[task];
+        if (matrix) part.left.a = frame.data(*matrix) + patch.row * part.left.a_pitch;
+        if (table && located != patch.row)
+          window.locate(frame, patch.row, patch.rows, padding, table);
+        located = patch.row;
+        part.left.a_offset = patch.batch * group_bytes;
+        part.right =
+            frame.data(product.weights().view) + patch.batch * frame(product.weights().group_bytes);
+        part.first_column = patch.batch * features;
+        call.run(patch, part, frame.scratch(share));
+      }
+    });
+  }
+
+  // Bytes are padded with their zero point, but not in the channels that only fill words.
+  void fill_padding(const Frame& frame, char* pixel, int64_t group_bytes) const {
+    const int64_t groups = frame(filters[0]), depth = frame(filters[2]);
+    std::memset(pixel, 0, groups * group_bytes);
+    if (!product.zeros()) return;
+    const int32_t zero = *frame.data<int32_t>(product.zeros()->left);
+    for (int64_t group = 0; group < groups; ++group, pixel += group_bytes) {
+      if (window.image().dtype == ffi::uint8) {
+        std::memset(pixel, zero, depth);
+      } else {
+        std::fill_n(reinterpret_cast<int16_t*>(pixel), depth, zero);
+      }
+    }
+  }
+
+  Window window;
+  std::optional<View> matrix;  // The image, if each pixel of the result sees only its own.
+  Shape filters;
+  Product product;
+  Size product_bytes;
+};
+
+// What a `conv` or a `conv_integer` multiplies by.
+struct Filters {
+  Filters(Lowering& lowering, const Node& node) : groups(node.integer("groups")) {
+    const View& weights = lowering.operand(node, 1);
+    extent.assign(weights.shape.begin() + 2, weights.shape.end());
+    const Shape grouped = {groups, fixed(weights.shape[0]) / groups, weights.shape[1],
+                           product(extent)};
+    view = permuted(reshape(lowering.plan, weights, grouped), {0, 3, 2, 1});
+  }
+
+  bool is_depthwise() const { return view.shape[2] == 1 && view.shape[3] == 1; }
+  // [taps, channels], if it is depthwise.
+  View by_tap() const { return permuted(axes_of(view, 0, 2), {1, 0}); }
+
+  int64_t groups;
+  Shape extent;
+  View view;  // [groups, taps, channels of a group, features of a group]
+};
+
+Epilogue epilogue_of(Lowering& lowering, const Node& node) {
+  return {lowering, node, with_last(lowering.graph.result(node).rank(), 1)};
+}
+
+void lower_depthwise(Lowering& lowering, const Node& node, const Filters& filters) {
+  Plan& plan = lowering.plan;
+  const View taps = filters.by_tap();
+  const WindowFoldStep step{
+      .window = {lowering, node, foldable_image(lowering, lowering.operand(node, 0)),
+                 filters.extent},
+      .weights = plan.constant_data(taps) ? constant_copy(plan, taps, ffi::float32)
+                                          : copied(plan, lowering.computed(taps)),
+      .epilogue = epilogue_of(lowering, node)};
+  step.add_to(plan, "depthwise conv f32");
+}
+
+void lower_conv(Lowering& lowering, const Node& node) {
+  const Filters filters(lowering, node);
+  if (filters.is_depthwise()) return lower_depthwise(lowering, node, filters);
+  const Weights weights =
+      convolution_weights(lowering, filters.view, lowering.graph.result(node).dtype);
+  const View image = image_for(lowering, weights, lowering.operand(node, 0), filters.groups);
+  add_convolution(lowering.plan, Window(lowering, node, image, filters.extent), filters.view.shape,
+                  Product(weights, epilogue_of(lowering, node)));
+}
+
+const char* decline_conv(const Graph& graph, const Node& node) {
+  const char* const reason = decline_filters(graph.operand(node, 1));
+  return reason ? reason : unless_float(graph, node);
+}
+
+// Sums of this many products of bytes are exact in float32.
+constexpr int64_t kMostExactTaps = 256;
+
+void lower_integer_depthwise(Lowering& lowering, const Node& node, const Filters& filters) {
+  Plan& plan = lowering.plan;
+  const int64_t channels = filters.groups;
+  std::vector<float> weights = constant_floats(plan, filters.by_tap()), sums(channels);
+  const std::vector<float> zeros =
+      constant_floats(plan, broadcast(lowering.operand(node, 3), {channels}));
+  for (size_t i = 0; i < weights.size(); ++i) {
+    weights[i] -= zeros[i % channels];
+    sums[i % channels] += weights[i];
+  }
+  const ByteOperand x =
+      byte_operand(lowering, lowering.operand(node, 0), lowering.operand(node, 2), ffi::uint8);
+  const WindowFoldStep step{
+      .window = {lowering, node, foldable_image(lowering, x.levels), filters.extent},
+      .weights = plan.constant(weights, filters.by_tap().shape),
+      .levels = {{.zero = x.zero, .weight_sums = plan.constant(sums, {channels})}},
+      .epilogue = epilogue_of(lowering, node)};
+  step.add_to(plan, "depthwise conv u8");
+}
+
+void lower_conv_integer(Lowering& lowering, const Node& node) {
+  const Filters filters(lowering, node);
+  if (filters.is_depthwise() && fixed(filters.view.shape[1]) <= kMostExactTaps &&
+      lowering.plan.constant_data(lowering.operand(node, 3)))
+    return lower_integer_depthwise(lowering, node, filters);
+
+  const ProductFormat& format = byte_format(lowering.plan.kernels());
+  const Weights weights = weights_in(lowering, format, filters.view);
+  const ByteOperand x =
+      byte_operand(lowering, lowering.operand(node, 0), lowering.operand(node, 2), format.left);
+  const Window window(lowering, node, image_for(lowering, weights, x.levels, filters.groups),
+                      filters.extent);
+  ZeroPointViews zeros{.left = broadcast(x.zero, {window.pixels()})};
+  if (const std::optional<View> zero = packed_zero(lowering, lowering.operand(node, 3))) {
+    zeros.right = broadcast(*zero, {lowering.operand(node, 1).shape[0]});
+  }
+  add_convolution(lowering.plan, window, filters.view.shape,
+                  Product(weights, epilogue_of(lowering, node), zeros));
+}
+
+const char* decline_conv_integer(const Graph& graph, const Node& node) {
+  const plugins::Value& weights = graph.operand(node, 1);
+  if (!weights.constant || std::ranges::count(weights.shape, plugins::Dim(0)) > 0) {
+    return "its kernel is for constant weights";
+  }
+  return decline_filters(weights);
+}
+
+constexpr Operation kConvolutionOperations[] = {
+    {.name = "conv", .lower = lower_conv, .decline = decline_conv, .has_epilogue = true},
+    {.name = "conv_integer",
+     .lower = lower_conv_integer,
+     .decline = decline_conv_integer,
+     .has_epilogue = true},
+};
+
+}  // namespace
+
+Weights convolution_weights(Lowering& lowering, const View& filters, DType dtype) {
+  if (!lowering.plan.constant_data(filters) || filters.count() == 0) {
+    return weights_in(lowering, kFloats, filters);
+  }
+  if (lowering.multiplies_in_bfloat16(dtype)) return weights_in(lowering, kBfloats, filters);
+  // A panel of narrow weights is always whole.
+  const bool stays_narrow =
+      is_narrow_float(filters.dtype) && fixed(filters.shape[3]) >= 2 * Tiling::kStrip;
+  return stays_narrow ? half_weights(lowering, filters, filters.dtype)
+                      : weights_in(lowering, kFloats, filters);
+}
+
+View image_for(Lowering& lowering, const Weights& weights, const View& x, int64_t groups) {
+  const View image = channels_last(x);
+  const Size depth = ceil_div(image.shape.back(), groups);
+  const int64_t multiple = weights.depth_multiple();
+  if (groups == 1) return lowering.staged(image, weights.format->left, multiple);
+  if (aligned(depth, multiple) == depth) return lowering.staged(image, weights.format->left, 1);
+
+  Shape shape = image.shape;
+  shape.back() = groups;
+  shape.push_back(depth);
+  const View padded =
+      lowering.staged(reshape(lowering.plan, image, shape), weights.format->left, multiple);
+  shape.pop_back();
+  shape.back() = groups * padded.shape.back();
+  return reshape(lowering.plan, padded, shape);
+}
+
+void add_convolution(Plan& plan, const Window& window, const Shape& filters,
+                     const Product& product) {
+  const View& image = window.image();
+  const ConvolutionStep step{.window = window,
+                             .matrix = window.is_pointwise()
+                                           ? reshaped(image, {window.pixels(), image.shape.back()})
+                                           : std::nullopt,
+                             .filters = filters,
+                             .product = product,
+                             .product_bytes = product.scratch_bytes()};
+  std::vector<View> uses = product.uses();
+  uses.push_back(image);
+  plan.add(product.kind("conv"), uses, step,
+           step.product_bytes + window.scratch_bytes(Tiling::kMaxRows));
+}
+
+const char* decline_filters(const plugins::Value& weights) {
+  if (weights.rank() > Window::kMaxAxes + 2) return "more than 3 spatial axes";
+  return weights.shape[0].is_constant() ? nullptr : "the number of features is not fixed";
+}
+
+Operations convolution_operations() { return kConvolutionOperations; }
+
+}  // namespace tenon::cpu

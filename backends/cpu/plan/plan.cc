@@ -1,0 +1,182 @@
+#include "backends/cpu/plan/plan.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/planning/lifetimes.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
+
+std::shared_ptr<char> allocate_weights(int64_t bytes) {
+  const int64_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, alignment, bytes) != 0) throw std::bad_alloc();
+  if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {static_cast<char*>(data), free};
+}
+
+}  // namespace
+
+Plan::Plan(std::shared_ptr<const Engine> engine, const plugins::Graph& graph)
+    : graph_(graph), schedule_(std::make_shared<Schedule>()) {
+  schedule_->engine = std::move(engine);
+}
+
+View Plan::add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order) {
+  buffers_.push_back(buffer);
+  return {.dtype = dtype,
+          .buffer = static_cast<int>(buffers_.size() - 1),
+          .shape = shape,
+          .strides = dense_strides(shape, order)};
+}
+
+View Plan::input(int index, bool may_be_strided) {
+  const plugins::Value& value = graph_.values[graph_.inputs[index]];
+  View x = add_buffer({.home = Buffer::Home::kInput,
+                       .index = index,
+                       .constant = static_cast<const char*>(value.constant)},
+                      value.dtype, sizes().of(value.shape));
+  if (!may_be_strided || value.constant) return x;
+  for (int axis = 0; axis < x.rank(); ++axis) x.strides[axis] = sizes().input_stride(index, axis);
+  return x;
+}
+
+View Plan::output(int index) {
+  const plugins::Value& value = graph_.values[graph_.outputs[index]];
+  return add_buffer({.home = Buffer::Home::kOutput, .index = index}, value.dtype,
+                    sizes().of(value.shape));
+}
+
+View Plan::allocate(DType dtype, const Shape& shape, const Axes& order) {
+  const Size bytes = product(shape) * static_cast<int64_t>(ffi::size_of(dtype));
+  return add_buffer({.home = Buffer::Home::kWorkspace, .bytes = bytes}, dtype, shape, order);
+}
+
+View Plan::constant(std::vector<char> bytes, DType dtype, const Shape& shape) {
+  owned_.push_back(std::move(bytes));
+  return add_buffer({.home = Buffer::Home::kOwned,
+                     .index = static_cast<int>(owned_.size() - 1),
+                     .constant = owned_.back().data()},
+                    dtype, shape);
+}
+
+View Plan::constant(std::span<const float> elements, const Shape& shape) {
+  const auto* const bytes = reinterpret_cast<const char*>(elements.data());
+  return constant(std::vector<char>(bytes, bytes + elements.size_bytes()), ffi::float32, shape);
+}
+
+const char* Plan::constant_data(const View& x) const {
+  const char* const data = buffers_[x.buffer].constant;
+  const bool is_fixed = x.offset.is_constant() &&
+                        std::ranges::all_of(x.shape, &Size::is_constant) &&
+                        std::ranges::all_of(x.strides, &Size::is_constant);
+  return data && is_fixed ? data + fixed(x.offset) * x.width() : nullptr;
+}
+
+bool Plan::redirect(const View& x, int output) {
+  Buffer& buffer = buffers_[x.buffer];
+  if (buffer.home != Buffer::Home::kWorkspace || !x.is_whole || !x.is_dense()) return false;
+  if (x.dtype != graph_.values[graph_.outputs[output]].dtype) return false;
+  buffer.home = Buffer::Home::kOutput;
+  buffer.index = output;
+  return true;
+}
+
+// Of several nodes, only a division can fail.
+std::string Plan::place_of_errors() const {
+  const plugins::Node* blamed = &graph_.nodes[nodes_.back()];
+  for (const int index : nodes_) {
+    const plugins::Node& node = graph_.nodes[index];
+    if (node.op == "div" || node.op == "rem") blamed = &node;
+  }
+  return "in " + blamed->op + (blamed->label.empty() ? "" : " \"" + blamed->label + "\"");
+}
+
+void Plan::add(std::string kind, const std::vector<View>& uses, StepKernel kernel, Size scratch) {
+  Step step{.kind = std::move(kind), .nodes = nodes_};
+  for (const View& x : uses) {
+    buffers_[x.buffer].is_used = true;
+    if (std::ranges::count(step.buffers, x.buffer) == 0) step.buffers.push_back(x.buffer);
+  }
+  schedule_->steps.push_back(std::move(step));
+  schedule_->kernels.push_back(std::move(kernel));
+  schedule_->places.push_back(place_of_errors());
+  scratch_ = max(scratch_, scratch);
+}
+
+int Plan::reserve_weights(int64_t parts, int64_t part_bytes,
+                          std::function<void(char*, int64_t)> fill) {
+  const int index = static_cast<int>(packings_.size());
+  packings_.push_back({weight_bytes_, parts, part_bytes, std::move(fill)});
+  weight_bytes_ += round_up(parts * part_bytes, kAlignment);
+  return add_buffer({.home = Buffer::Home::kWeights, .index = index}, ffi::uint8, {}).buffer;
+}
+
+std::shared_ptr<char> Plan::pack_weights() const {
+  if (weight_bytes_ == 0) return nullptr;
+  std::shared_ptr<char> weights = allocate_weights(weight_bytes_);
+  for (const Packing& packing : packings_) {
+    engine().team.for_each(packing.parts, packing.part_bytes / 4, [&](int64_t part) {
+      packing.fill(weights.get() + packing.offset + part * packing.part_bytes, part);
+    });
+  }
+  return weights;
+}
+
+void Plan::lay_out_workspace() {
+  std::map<int, Size> temporaries;
+  for (int i = 0; i < std::ssize(buffers_); ++i) {
+    if (buffers_[i].home == Buffer::Home::kWorkspace) temporaries[i] = buffers_[i].bytes;
+  }
+  const Slots slots = assign_slots(temporaries, steps());
+
+  schedule_->scratch_pitch = aligned(scratch_, kAlignment);
+  Size end = schedule_->scratch_pitch * engine().team.size();
+  Shape offsets;
+  for (const Size bytes : slots.bytes) {
+    offsets.push_back(end);
+    end = end + aligned(bytes, kAlignment);
+  }
+  schedule_->workspace_bytes = end;
+  for (const auto& [buffer, slot] : slots.holder) {
+    schedule_->temporaries.push_back({buffer, offsets[slot]});
+  }
+}
+
+plugins::Region Plan::finish() && {
+  Schedule& schedule = *schedule_;
+  schedule.weights = pack_weights();
+  schedule.buffer_count = buffers_.size();
+  lay_out_workspace();
+  plugins::Region region{[done = schedule_](const plugins::Call& call) { done->run(call); }};
+  for (int i = 0; i < std::ssize(buffers_); ++i) {
+    const Buffer& buffer = buffers_[i];
+    switch (buffer.home) {
+      case Buffer::Home::kInput:
+        if (buffer.is_used) schedule.inputs.push_back({i, buffer.index});
+        if (!buffer.is_used && buffer.constant) region.absorbed.push_back(buffer.index);
+        break;
+      case Buffer::Home::kOutput:
+        schedule.outputs.push_back({i, buffer.index});
+        break;
+      case Buffer::Home::kOwned:
+        if (!buffer.is_used) break;
+        schedule.owned.push_back(std::move(owned_[buffer.index]));
+        schedule.constants.push_back({i, schedule.owned.back().data()});
+        break;
+      case Buffer::Home::kWeights:
+        schedule.constants.push_back({i, schedule.weights.get() + packings_[buffer.index].offset});
+        break;
+      case Buffer::Home::kWorkspace:
+        break;
+    }
+  }
+  return region;
+}
+
+}  // namespace tenon::cpu

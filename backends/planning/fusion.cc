@@ -1,0 +1,133 @@
+#include "backends/planning/fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace tenon::planning {
+namespace {
+
+using Role = Fusible::Role;
+
+// A root, and a way of indexing inside it. Way 0 is the position in the root's own result.
+struct Reader {
+  int root, way;
+  friend auto operator<=>(const Reader&, const Reader&) = default;
+};
+using Readers = std::map<Reader, Reuse>;
+
+bool is_pointwise(Role role) { return role != Role::kOpaque && role != Role::kProduct; }
+
+// Works from the last node back, so that each knows all that read it.
+class Fuser {
+ public:
+  Fuser(const std::vector<Fusible>& nodes, const FusionRules& rules)
+      : nodes_(nodes),
+        rules_(rules),
+        fusion_{.root = std::vector<int>(nodes.size()),
+                .is_stored = std::vector<bool>(nodes.size()),
+                .product = std::vector<int>(nodes.size(), -1)},
+        steps_(nodes.size()) {
+    for (const Fusible& node : nodes) {
+      const bool continues = std::ranges::any_of(node.operands, [&](const auto& operand) {
+        return operand.keeps_position && after_products_.contains(operand.value);
+      });
+      if (node.role == Role::kProduct || continues) after_products_.insert(node.result);
+    }
+  }
+
+  Fusion run() && {
+    for (int index = static_cast<int>(nodes_.size()); index-- > 0;) place(index);
+    return std::move(fusion_);
+  }
+
+ private:
+  struct StepSoFar {
+    int nodes = 0;
+    std::set<int> operands;
+  };
+
+  void place(int index) {
+    const Fusible& node = nodes_[index];
+    Readers readers = std::move(readers_[node.result]);
+    const bool is_wanted_elsewhere =
+        node.is_output || (node.role != Role::kFree && readers.size() > 1);
+    if (!can_inline(index, readers, is_wanted_elsewhere)) {
+      readers = {{{.root = index, .way = 0}, Reuse::kOnce}};
+    } else if (is_wanted_elsewhere) {
+      readers = {*readers.begin()};
+    }
+    fusion_.root[index] = readers.begin()->first.root;
+    fusion_.is_stored[index] = fusion_.is_root(index) || is_wanted_elsewhere;
+    for (const auto& [reader, reuse] : readers) join(index, reader, reuse);
+  }
+
+  // A value that others want too joins the earliest of its readers, and so exists for the rest.
+  bool can_inline(int index, const Readers& readers, bool is_wanted_elsewhere) const {
+    const Fusible& node = nodes_[index];
+    if (node.role == Role::kOpaque || node.result < 0 || readers.empty()) return false;
+    const auto [first, reuse] = *readers.begin();
+    if (is_wanted_elsewhere) {
+      const bool is_read_otherwise =
+          readers.size() > 1 && std::next(readers.begin())->first.root == first.root;
+      if (!rules_.stores_several || !is_pointwise(node.role) || is_read_otherwise) return false;
+    }
+    if (node.role == Role::kFree) {
+      return std::ranges::all_of(readers,
+                                 [&](const auto& each) { return fits(index, each.first.root); });
+    }
+    if (!fits(index, first.root)) return false;
+    const bool is_in_place = first.way == 0 && is_pointwise(nodes_[first.root].role);
+    // A step has one product. Another is better off with an epilogue of its own.
+    if (fusion_.product[first.root] >= 0 && after_products_.contains(node.result)) return false;
+    if (node.role == Role::kProduct) return is_in_place;
+    if (!rules_.inlines_anywhere) return is_in_place;
+    return reuse <= (node.role == Role::kCostly ? Reuse::kOnce : Reuse::kBroadcast);
+  }
+
+  bool fits(int index, int root) const {
+    if (rules_.may_delay && !rules_.may_delay(index, root)) return false;
+    if (nodes_[index].role == Role::kProduct) return true;  // It reads its operands by itself.
+    const StepSoFar& step = steps_[root];
+    const auto more = std::ranges::count_if(nodes_[index].operands, [&](const auto& operand) {
+      return !step.operands.contains(operand.value);
+    });
+    return step.nodes < rules_.max_nodes && std::ssize(step.operands) + more <= rules_.max_operands;
+  }
+
+  void join(int index, Reader reader, Reuse reuse) {
+    const Fusible& node = nodes_[index];
+    StepSoFar& step = steps_[reader.root];
+    ++step.nodes;
+    if (!fusion_.is_stored[index]) step.operands.erase(node.result);
+    if (node.role == Role::kProduct) fusion_.product[reader.root] = index;
+    for (const Fusible::Operand& operand : node.operands) {
+      if (node.role != Role::kProduct) step.operands.insert(operand.value);
+      const int way = operand.keeps_position ? reader.way : ++last_way_;
+      Reuse& known = readers_[operand.value][{.root = reader.root, .way = way}];
+      known = std::max({known, reuse, operand.reuse});
+    }
+  }
+
+  const std::vector<Fusible>& nodes_;
+  const FusionRules& rules_;
+  Fusion fusion_;
+  std::map<int, Readers> readers_;  // By value.
+  std::vector<StepSoFar> steps_;    // By root.
+  std::set<int> after_products_;    // Values that pointwise work makes of a product's.
+  int last_way_ = 0;
+};
+
+}  // namespace
+
+std::vector<std::vector<int>> Fusion::groups() const {
+  std::vector<std::vector<int>> groups(root.size());
+  for (int node = 0; node < std::ssize(root); ++node) groups[root[node]].push_back(node);
+  return groups;
+}
+
+Fusion fuse(const std::vector<Fusible>& nodes, const FusionRules& rules) {
+  return Fuser(nodes, rules).run();
+}
+
+}  // namespace tenon::planning
