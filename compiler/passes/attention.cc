@@ -1,4 +1,6 @@
 // softmax(query · keyᵀ) · value, with whatever an exporter has put round it.
+#include "compiler/ops/attention.h"
+
 #include <algorithm>
 
 #include "compiler/passes/causality.h"
@@ -7,7 +9,7 @@
 namespace tenon::compiler {
 namespace {
 
-constexpr int kDeepest = 8;
+constexpr int kDeepest = 10;
 
 Shape last_two(Value x) { return {x.shape().end() - std::min(x.rank(), 2), x.shape().end()}; }
 Shape leading(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
@@ -24,11 +26,6 @@ bool changes_width(Value x) {
   return (from == abstract::float32 && is_half(to)) || (is_half(from) && to == abstract::float32);
 }
 
-// Whether adding this to a score leaves no trace of the score, just as selecting it does.
-bool absorbs(double fill, DType dtype) {
-  return fill <= (dtype == abstract::float64 ? -1e300 : -1e30);
-}
-
 // p, if x is p with zero for NaN.
 Value guarded_against_nan(Value x) {
   if (!is_a(x, kSelect)) return {};
@@ -40,91 +37,113 @@ Value guarded_against_nan(Value x) {
   return fits ? p : Value();
 }
 
-// One term that is added to the scores: `values`, which is `fill` wherever `condition != visible`
-// and zero elsewhere. Either form may be missing.
-struct Mask {
-  Value values;
-  Value condition;
-  bool visible = true;
-  double fill = 0;
-  double scale = 1;
-
-  Value build(DType dtype) const {
-    if (values) return values * scale;
-    const Value zero = scalar(*condition.builder, 0, dtype),
-                hidden = scalar_like(zero, fill * scale);
-    return visible ? select(condition, zero, hidden) : select(condition, hidden, zero);
-  }
+// One thing that is done to the scores on their way from the product to the softmax.
+struct Adjustment {
+  enum class Kind { kScale, kAdd, kHide, kConvert };
+  Kind kind;
+  double factor = 1;
+  Value term = {};       // What is added, or what stands in for a hidden score.
+  Value condition = {};  // A score is kept where this equals `keeps`.
+  bool keeps = true;
+  DType dtype = {};
 };
 
-Mask additive_mask(Value values, double scale) {
-  Value inner = values;
-  const auto only_adds_axes = [](Value x) {
-    return regroups_matrices(x) && x.operand(0).rank() <= x.rank() &&
-           element_count(leading(x.shape())) == 1;
-  };
-  while (is_a(inner, kBroadcast) || only_adds_axes(inner)) inner = inner.operand(0);
-  if (const std::optional<std::vector<double>> known = known_reals(inner)) {
-    std::vector<char> visible;
-    for (const double each : *known) {
-      if (each != 0 && each != -INFINITY) return {.values = values, .scale = scale};
-      visible.push_back(each == 0);
-    }
-    const Constant flags =
-        Constant::copy_of(abstract::boolean, inner.constant()->shape, visible.data());
-    return {values, values.builder->constant(flags), true, -INFINITY, scale};
-  }
-  for (const int kept : {1, 2}) {
-    if (!is_a(inner, kSelect) || known_scalar(inner.operand(kept)) != 0) continue;
-    if (const std::optional<double> fill = known_scalar(inner.operand(3 - kept))) {
-      return {{}, inner.operand(0), kept == 1, *fill, scale};
-    }
-  }
-  return {.values = values, .scale = scale};
-}
-
-// The scores as product * scale + masks.
 struct Scores {
   Value product;
-  double scale = 1;
-  std::vector<Mask> masks;
-  Shape shape;  // To which the masks broadcast.
+  std::vector<Adjustment> adjustments;  // From the softmax back to the product.
+  Shape shape;                          // To which the masks broadcast.
+  bool is_masked = false;
   bool regrouped = false;
 };
 
 std::optional<Scores> find_product(Value x, Scores found, int depth = 0) {
+  using Kind = Adjustment::Kind;
   if (depth == kDeepest) return std::nullopt;
   if (is_a(x, kMatmul)) {
     found.product = x;
     return found;
   }
-  if (changes_width(x)) return find_product(x.operand(0), found, depth + 1);
   if (regroups_matrices(x)) {
     found.regrouped = true;
     return find_product(x.operand(0), found, depth + 1);
   }
-  if (const std::optional<Multiple> multiple = as_multiple(x); multiple && multiple->factor > 0) {
-    found.scale *= multiple->factor;
-    return find_product(multiple->of, found, depth + 1);
-  }
-  const auto under = [&](Value scores, const Mask& mask) -> std::optional<Scores> {
-    if (scores.rank() != x.rank() ||
-        (!found.masks.empty() && found.regrouped && found.shape != x.shape()))
-      return std::nullopt;
+  const auto adjusted = [&](Value scores, const Adjustment& adjustment) -> std::optional<Scores> {
     Scores more = found;
-    if (found.masks.empty()) more.shape = x.shape();
-    more.masks.push_back(mask);
+    more.adjustments.push_back(adjustment);
+    if (adjustment.term) {
+      const bool changes_shape = found.is_masked && found.regrouped && found.shape != x.shape();
+      if (scores.rank() != x.rank() || changes_shape) return std::nullopt;
+      if (!found.is_masked) more.shape = x.shape();
+      more.is_masked = true;
+    }
     return find_product(scores, more, depth + 1);
   };
+  if (changes_width(x)) return adjusted(x.operand(0), {.kind = Kind::kConvert, .dtype = x.dtype()});
+  if (const std::optional<Multiple> multiple = as_multiple(x); multiple && multiple->factor > 0) {
+    return adjusted(multiple->of, {.kind = Kind::kScale, .factor = multiple->factor});
+  }
   for (const int kept : {1, 2}) {
     const std::optional<double> fill =
         is_a(x, kSelect) ? known_scalar(x.operand(3 - kept)) : std::nullopt;
-    if (fill && absorbs(*fill, x.dtype()))
-      return under(x.operand(kept), {{}, x.operand(0), kept == 1, *fill, found.scale});
+    if (!fill) continue;
+    return adjusted(x.operand(kept), {.kind = Kind::kHide,
+                                      .term = scalar_like(x, *fill),
+                                      .condition = x.operand(0),
+                                      .keeps = kept == 1});
   }
   return in_either_order(x, kAdd, [&](Value scores, Value mask) {
-    return under(scores, {.values = mask, .scale = found.scale});
+    return adjusted(scores, {.kind = Kind::kAdd, .term = mask});
   });
+}
+
+// Takes out the causal part of the last masks. Only a selection of -infinity after which nothing is
+// added means the same as the composite's own flag.
+bool take_causal(std::vector<Adjustment>& adjustments, const Dim& rows, const Dim& columns) {
+  using Kind = Adjustment::Kind;
+  for (auto each = adjustments.begin(); each != adjustments.end(); ++each) {
+    if (!each->term) continue;
+    if (each->kind != Kind::kHide || known_scalar(each->term) != -INFINITY) return false;
+    const auto causal = [&](Value condition) {
+      return is_causal(condition, rows, columns, each->keeps);
+    };
+    if (causal(each->condition)) {
+      adjustments.erase(each);
+      return true;
+    }
+    const Value whole =
+        is_a(each->condition, kBroadcast) ? each->condition.operand(0) : each->condition;
+    const Value rest = in_either_order(whole, each->keeps ? kAnd : kOr,
+                                       [&](Value a, Value b) { return causal(a) ? b : Value(); });
+    if (!rest) continue;
+    each->condition = rest;
+    return true;
+  }
+  return false;
+}
+
+// The bias is what the adjustments make of a score of zero, in their own order and dtypes. So a
+// hidden score is exactly the program's, whichever masks meet there.
+AttentionOptions replayed(const std::vector<Adjustment>& adjustments) {
+  AttentionOptions options;
+  Value& bias = options.bias;
+  for (auto each = adjustments.rbegin(); each != adjustments.rend(); ++each) {
+    switch (each->kind) {
+      case Adjustment::Kind::kScale:
+        options.scale *= each->factor;
+        if (bias) bias = bias * each->factor;
+        break;
+      case Adjustment::Kind::kAdd:
+        bias = bias ? bias + each->term : each->term;
+        break;
+      case Adjustment::Kind::kHide:
+        options.hide(each->keeps ? each->condition : ~each->condition, each->term);
+        break;
+      case Adjustment::Kind::kConvert:
+        if (bias) bias = convert(bias, each->dtype);
+        break;
+    }
+  }
+  return options;
 }
 
 // Moves constant factors of x to `scale`.
@@ -150,42 +169,6 @@ Value unrepeated(Value x) {
       repeated.shape() == Shape{x.dim(0), groups, repeated.dim(2), x.dim(2), x.dim(3)} &&
       proves_less_equal(1, groups) && proves_less_equal(1, repeated.dim(2));
   return fits ? reshape(source, {x.dim(0), groups, x.dim(2), x.dim(3)}) : x;
-}
-
-// Takes the causal part out of the masks, if there is one.
-bool take_causal(std::vector<Mask>& masks, const Dim& rows, const Dim& columns, DType dtype) {
-  for (auto mask = masks.begin(); mask != masks.end(); ++mask) {
-    if (!mask->condition) continue;
-    // A finite fill lets a row that is hidden altogether see every column, so it must be alone.
-    const bool infinite = mask->fill == -INFINITY;
-    const bool alone = masks.size() == 1 && absorbs(mask->fill * mask->scale, dtype) &&
-                       proves_less_equal(rows, columns);
-    const auto causal = [&](Value condition) {
-      return is_causal(condition, rows, columns, mask->visible);
-    };
-    if ((infinite || alone) && causal(mask->condition)) {
-      masks.erase(mask);
-      return true;
-    }
-    if (!infinite) continue;
-    const Value whole =
-        is_a(mask->condition, kBroadcast) ? mask->condition.operand(0) : mask->condition;
-    const Value rest = in_either_order(whole, mask->visible ? kAnd : kOr,
-                                       [&](Value a, Value b) { return causal(a) ? b : Value(); });
-    if (!rest) continue;
-    mask->condition = rest;
-    return true;
-  }
-  return false;
-}
-
-Value sum_of(const std::vector<Mask>& masks, DType dtype) {
-  Value sum;
-  for (const Mask& mask : masks) {
-    const Value term = convert(mask.build(dtype), dtype);
-    sum = sum ? sum + term : term;
-  }
-  return sum;
 }
 
 // x, which broadcasts to scores of this rank, with rank 4. A lone leading axis is the batch.
@@ -229,8 +212,9 @@ Value as_attention(Value result, const Uses& uses) {
   // A mask could stretch a single column, unless that is not what the values have.
   if (parts[1].dim(-1) != parts[2].dim(-2) && parts[1].dim(-1) != weights.dim(-1)) return {};
 
-  parts[0] = unscaled(parts[0], scores->scale, uses);
-  parts[1] = move_axis(unscaled(parts[1], scores->scale, uses), -1, -2);
+  double factor = 1;
+  parts[0] = unscaled(parts[0], factor, uses);
+  parts[1] = move_axis(unscaled(parts[1], factor, uses), -1, -2);
   const size_t rank = scores->shape.size();
   const Dim batch = rank > 2 ? outer[0] : 1, heads = rank > 3 ? outer[1] : 1;
   if (!proves_less_equal(1, heads)) return {};  // The composite divides by them.
@@ -246,23 +230,23 @@ Value as_attention(Value result, const Uses& uses) {
   key = broadcast(key, {batch, groups, columns, key.dim(3)});
   value = broadcast(value, {batch, groups, value.dim(2), value.dim(3)});
 
-  std::vector<Mask>& masks = scores->masks;
-  for (Mask& mask : masks) {
-    if (mask.values) mask = additive_mask(mask.values, mask.scale);
-    // A mask in a wider type could overflow the narrow one.
-    if (mask.values ? mask.values.dtype() != dtype
-                    : weights.dtype() != dtype && std::isfinite(mask.fill))
-      return {};
+  const bool causal = take_causal(scores->adjustments, rows, columns);
+  AttentionOptions options = replayed(scores->adjustments);
+  options.causal = causal;
+  options.scale *= factor;
+  options.guard = guarded ? Guard::kNan : Guard::kNone;
+  if (!std::isnormal(static_cast<float>(options.scale))) return {};
+  if (is_a(options.bias, kConvert) && options.bias.operand(0).dtype() == dtype) {
+    options.bias = options.bias.operand(0);
   }
-  const Value whole_mask = sum_of(masks, dtype);
-  const bool causal = take_causal(masks, rows, columns, dtype);
-  Value mixed =
-      attention(query, key, value, with_heads(sum_of(masks, dtype), rank), scores->scale, causal);
-  // With finite operands, the softmax is NaN just where a whole row is hidden.
-  if (guarded && whole_mask && !(masks.empty() && proves_less_equal(rows, columns))) {
-    const Value best = reduce_max(with_heads(whole_mask, rank), {3});
-    mixed = select(less(scalar_like(best, -INFINITY), best), mixed, scalar_like(mixed, 0));
-  }
+  // A mask in a wider type could overflow the narrow one, so the composite then takes that type.
+  const DType common =
+      options.bias && options.bias.dtype().bits > dtype.bits ? options.bias.dtype() : dtype;
+  if (options.bias) options.bias = with_heads(convert(options.bias, common), rank);
+  options.visible = with_heads(options.visible, rank);
+  const Value mixed = convert(
+      attention(convert(query, common), convert(key, common), convert(value, common), options),
+      dtype);
   return reshape(mixed, result.shape());
 }
 

@@ -13,13 +13,30 @@ std::optional<int> feature_axis(Value x) {
   return is_a(x, kConv) ? x.rank() - 1 : 1;
 }
 
+template <class Test>
+bool is_constant_of(Value x, Test test) {
+  const std::optional<std::vector<double>> values = known_reals(x);
+  return values && std::ranges::all_of(*values, test);
+}
+
+bool is_finite(Value x) {
+  return is_constant_of(x, [](double value) { return std::isfinite(value); });
+}
+
+// Whether weights times a factor is a constant in which no weight has become zero, which an
+// infinite input would tell apart.
+bool keeps_every_weight(Value weights, Value scaled) {
+  const std::optional<std::vector<double>> before = known_reals(weights),
+                                           after = known_reals(scaled);
+  return after && std::ranges::count(*after, 0) == std::ranges::count(*before, 0);
+}
+
 // Whether x is a constant with one finite value for each feature of the product.
 bool is_per_feature(Value x, Value product) {
   const std::optional<int> axis = feature_axis(product);
   if (!axis || !x.constant() || x.rank() < *axis || x.rank() > product.rank()) return false;
   if (x.dim(-*axis) != product.dim(-*axis) || x.constant()->size() != x.dim(-*axis)) return false;
-  const std::optional<std::vector<double>> values = known_reals(x);
-  return values && std::ranges::all_of(*values, [](double value) { return std::isfinite(value); });
+  return is_finite(x);
 }
 
 // A product, plus a bias if there is one.
@@ -40,8 +57,9 @@ std::optional<Layer> as_layer(Value x, const Uses& uses, IsBias is_bias) {
 
 }  // namespace
 
-// What is left of a batch normalisation: a factor and a shift for each feature. Narrow floats are
-// left alone, since their weights could overflow.
+// What is left of a batch normalisation: a factor and a shift for each feature. A factor above 1
+// stays after the product, since terms that cancel could overflow with it. Narrow floats are left
+// alone, as their weights would lose digits.
 Value into_weights(Value result, const Uses& uses) {
   if (result.dtype().bits < 32) return {};
   const bool scales = is_a(result, kMul);
@@ -50,11 +68,15 @@ Value into_weights(Value result, const Uses& uses) {
         constant.constant() ? as_layer(x, uses, is_per_feature) : std::nullopt;
     if (!layer || !(scales || layer->bias) || !is_per_feature(constant, layer->product)) return {};
     const Value product = layer->product, weights = product.operand(1);
-    if (!scales) return product + (layer->bias + constant);
+    if (!scales) {
+      const Value bias = layer->bias + constant;
+      return is_finite(bias) ? product + bias : Value();
+    }
+    if (!is_constant_of(constant, [](double factor) { return std::abs(factor) <= 1; })) return {};
     Shape shape(weights.rank(), 1);
     shape[is_a(product, kConv) ? 0 : 1] = constant.constant()->size();
     const Value scaled = weights * reshape(constant, shape);
-    if (!scaled.constant()) return {};
+    if (!keeps_every_weight(weights, scaled)) return {};
     const Value merged = x.builder->apply(*product.producer()->op, {product.operand(0), scaled},
                                           product.producer()->attributes);
     return layer->bias ? merged + layer->bias * constant : merged;

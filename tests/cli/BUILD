@@ -9,7 +9,7 @@ filegroup(
         "//examples/digits:digits.onnx",
         "//examples/digits:seven.json",
     ],
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//:__subpackages__"],
 )
 
 [tenon_pytest(
