@@ -13,7 +13,9 @@ from tests.benchmarks import report
 from tests.benchmarks.timing import Row
 
 WORK = {
-    "models": "minilm new_shapes resnet vit whisper piper gpt2 int8_minilm four_bits first_token",
+    "models": "minilm new_shapes resnet vit whisper piper gpt2 first_token",
+    "narrow": "bfloat16 float16_files static_int8 dynamic_int8 four_bits float64_product "
+    "embedding_cost",
     "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
 }
 MODULES = {name: module for module, names in WORK.items() for name in names.split()}

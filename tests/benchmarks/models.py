@@ -24,13 +24,13 @@ GPT2 = MODELS / "gpt2/model.onnx"
 GPT2_WEIGHTS = 123.5e6  # Those that a step reads.
 
 
-def peer_session(path: str | Path) -> Any:
+def peer_session(path: str | Path | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _require_close(ours: Any, theirs: Any, tolerance: float) -> None:
+def require_close(ours: Any, theirs: Any, tolerance: float) -> None:
     error = np.linalg.norm(np.asarray(ours) - theirs) / np.linalg.norm(theirs)
     if not error < tolerance:
         raise AssertionError(f"the outputs differ by {error:.1e} of their norm")
@@ -43,17 +43,17 @@ class Contest:
 
     def row(self, name: str, inputs: Any, **bounds: Any) -> Row:
         runs = lambda: self._session.run(inputs), lambda: self._peer.run(None, inputs)
-        _require_close(next(iter(runs[0]().values())), runs[1]()[0], self._tolerance)
+        require_close(next(iter(runs[0]().values())), runs[1]()[0], self._tolerance)
         ours, theirs = interleaved(*runs)
         return Row(name, ours, theirs, **bounds)
 
 
-def _minilm_path() -> str:
+def minilm_path() -> str:
     return str(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
 def minilm() -> Iterator[Row]:
-    contest = Contest(_minilm_path())
+    contest = Contest(minilm_path())
     for batch, length in [(1, 16), (1, 128), (8, 128), (1, 19), (5, 93)]:
         operations = 2 * 6 * batch * length * (12 * 384**2 + 2 * length * 384)
         yield contest.row(
@@ -62,7 +62,7 @@ def minilm() -> Iterator[Row]:
 
 
 def new_shapes() -> Iterator[Row]:
-    session = tenon.load(_minilm_path(), backend="cpu").session()
+    session = tenon.load(minilm_path(), backend="cpu").session()
     first, second = sentences(1, 16), sentences(1, 17)
     changing, repeated = interleaved(
         lambda: [session.run(each) for each in (first, second) * 4],
@@ -71,24 +71,24 @@ def new_shapes() -> Iterator[Row]:
     yield Row("MiniLM, a new shape in each run", changing / 8, repeated / 8, "Tenon, repeating")
 
 
-def _noise(*shape: int) -> Any:
+def noise(*shape: int) -> Any:
     return np.random.default_rng(0).normal(0, 0.3, shape).astype(np.float32)
 
 
 def resnet() -> Iterator[Row]:
-    image = {"pixel_values": _noise(1, 3, 224, 224)}
+    image = {"pixel_values": noise(1, 3, 224, 224)}
     yield Contest(MODELS / "resnet50/model.onnx").row("ResNet-50", image, operations=8.18e9)
 
 
 def vit() -> Iterator[Row]:
-    image = {"pixel_values": _noise(1, 3, 224, 224)}
+    image = {"pixel_values": noise(1, 3, 224, 224)}
     yield Contest(MODELS / "vit/model.onnx").row("ViT-B/16", image, operations=35.1e9)
 
 
 def whisper() -> Iterator[Row]:
     contest = Contest(MODELS / "whisper-tiny/encoder_model.onnx")
     yield contest.row(
-        "Whisper-tiny's encoder", {"input_features": _noise(1, 80, 3000)}, operations=36.9e9
+        "Whisper-tiny's encoder", {"input_features": noise(1, 80, 3000)}, operations=36.9e9
     )
 
 
@@ -104,12 +104,6 @@ def piper() -> Iterator[Row]:
     yield Contest(path, 1e-3).row("Piper, 100 phonemes", inputs)
 
 
-def int8_minilm() -> Iterator[Row]:
-    # One rounding that falls the other way moves all that follows.
-    contest = Contest(MODELS / "minilm-int8/model.onnx", 0.2)
-    yield contest.row("MiniLM int8 export, 1×128", sentences(1, 128))
-
-
 def _tokens(tokens: Any, start: int) -> dict[str, Any]:
     end = start + tokens.shape[1]
     return {
@@ -119,22 +113,30 @@ def _tokens(tokens: Any, start: int) -> dict[str, Any]:
     }
 
 
-def _peer_step(peer: Any, prompt: Any) -> Any:
+def tokens_for(peer: Any, tokens: Any, start: int) -> dict[str, Any]:
+    """Not every decoder takes positions."""
+    taken = {port.name for port in peer.get_inputs()}
+    return {name: value for name, value in _tokens(tokens, start).items() if name in taken}
+
+
+def peer_decoding_step(peer: Any, prompt: Any, feed: dict[str, Any]) -> Any:
     """The cache stays in ONNX Runtime's own values, so Python copies nothing."""
     wrap = onnxruntime.OrtValue.ortvalue_from_numpy
     ports = [port for port in peer.get_inputs() if port.name.startswith("past_key_values.")]
-    empty = {
+    cache = {
         port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports
     }
-    presents = peer.run(None, _tokens(prompt, 0) | empty)[1:]
-    feed = dict(zip(empty, presents, strict=True)) | _tokens(prompt[:, :1], prompt.shape[1])
-    values = {name: wrap(np.ascontiguousarray(each)) for name, each in feed.items()}
+    if prompt.size:
+        names = [name.replace("past_key_values.", "present.") for name in cache]
+        cache = dict(zip(cache, peer.run(names, tokens_for(peer, prompt, 0) | cache), strict=True))
+    values = {name: wrap(np.ascontiguousarray(each)) for name, each in (cache | feed).items()}
     return lambda: peer.run_with_ort_values(None, values)[0].numpy()
 
 
-def _step(model: tenon.Model, prompt: Any) -> Any:
-    session, feed = model.session(), _tokens(prompt[:, :1], prompt.shape[1])
-    session.run(_tokens(prompt, 0))
+def decoding_step(model: tenon.Model, prompt: Any, feed: dict[str, Any]) -> Any:
+    session = model.session()
+    if prompt.size:
+        session.run({name: value for name, value in _tokens(prompt, 0).items() if name in feed})
     mark = session.checkpoint()
 
     def step() -> Any:
@@ -164,30 +166,21 @@ def gpt2() -> Iterator[Row]:
     for precision, width, tolerance in [
         ("f32", 4, 1e-4),
         ("bf16", 2, 0.02),
-        ("int8", 1.0625, 0.05),
+        ("int8", 1.125, 0.05),
     ]:
         model = tenon.load(GPT2, backend="cpu", state="auto", precision=precision)
         note = f"perplexity {_perplexity(model, text):.3f}"
         for context in (16, 1000):
-            ours, theirs = _step(model, text[:, :context]), _peer_step(peer, text[:, :context])
-            _require_close(ours(), theirs(), tolerance)
+            feed = _tokens(text[:, :1], context)
+            ours = decoding_step(model, text[:, :context], feed)
+            theirs = peer_decoding_step(peer, text[:, :context], feed)
+            require_close(ours(), theirs(), tolerance)
             step, peer_step, undo = interleaved(ours, theirs, ours.undo)
             read = GPT2_WEIGHTS * width + context * 24 * 768 * 4
             name = f"GPT-2 {precision}, a token at context {context}"
             yield Row(
                 name, step, peer_step, bytes_read=read, note=f"{note}; undo {undo * 1e6:.1f} µs"
             )
-
-
-def four_bits() -> Iterator[Row]:
-    path, prompt = MODELS / "smollm2-q4/model.onnx", np.arange(100, 116)[None]
-    ours, theirs = (
-        _step(tenon.load(path, backend="cpu", state="auto"), prompt),
-        _peer_step(peer_session(path), prompt),
-    )
-    _require_close(ours(), theirs(), 1e-3)
-    step, peer_step = interleaved(ours, theirs)
-    yield Row("SmolLM2 4-bit export, a token", step, peer_step)
 
 
 def first_token() -> Iterator[Row]:

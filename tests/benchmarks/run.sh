@@ -6,7 +6,8 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$here/../../tools/setup.sh"
 export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
 
-"$here/../models/export.sh" gpt2 resnet50 vit whisper-tiny minilm-int8 smollm2-q4
+"$here/../models/export.sh" gpt2 bert vit whisper-tiny resnet50-{fp16,qdq} mobilenet-qdq \
+  minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai}
 install_test_tools
 install_python_packages "$here/packages.txt"
 "$here/../../tools/bazel" run //tests/benchmarks:compare -- "$@"

@@ -3,16 +3,20 @@
 It runs in the environment of exporter-packages.txt, and skips the models that are already there.
 """
 
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import onnx
-from onnxruntime.quantization import QuantType, quantize_dynamic
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+import torch
+from huggingface_hub import snapshot_download
 from onnxruntime.transformers.optimizer import optimize_model
-from optimum.exporters.onnx import main_export
+from optimum.exporters.onnx import main_export, onnx_export_from_model
+from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+
+from tests.models import narrowing
 
 # Fills a new folder, and is given the folder of all the models.
 Recipe = Callable[[Path, Path], None]
@@ -22,20 +26,33 @@ def exported(repository: str, task: str) -> Recipe:
     return lambda target, _: main_export(repository, target, task=task, do_validation=False)
 
 
-def derived(source: str, change: Callable[[Path, Path], None]) -> Recipe:
+def derived(source: str, change: narrowing.Change) -> Recipe:
     return lambda target, models: change(
         provide(source, models) / "model.onnx", target / "model.onnx"
     )
 
 
-def to_int8(source: Path, target: Path) -> None:
-    quantize_dynamic(source, target, weight_type=QuantType.QInt8)
+def seeded_mobilenet(target: Path, _: Path) -> None:
+    """MobileNetV2, with its batch norms settled on noise so that no layer's values vanish."""
+    torch.manual_seed(0)
+    model = MobileNetV2ForImageClassification(MobileNetV2Config(num_labels=1000, tf_padding=False))
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, 224, 224) * 0.3)
+    onnx_export_from_model(model.eval(), target, task="image-classification", do_validation=False)
 
 
-def to_four_bits(source: Path, target: Path) -> None:
-    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=False)
-    quantizer.process()
-    onnx.save(quantizer.model.model, target)
+def built_by_genai(repository: str, precision: str) -> Recipe:
+    def build(target: Path, _: Path) -> None:
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
+        source = ["-i", snapshot_download(repository, allow_patterns=["*.json", "*.safetensors"])]
+        places = ["-o", str(target), "-c", str(target.parent)]
+        environment = os.environ | {"PYTHONPATH": os.environ["TENON_GENAI"]}
+        subprocess.run([*builder, *source, *places, "-p", precision], check=True, env=environment)
+
+    return build
 
 
 def to_fused_operators(source: Path, target: Path) -> None:
@@ -52,9 +69,18 @@ RECIPES: dict[str, Recipe] = {
     "bert": exported("google-bert/bert-base-uncased", "feature-extraction"),
     "t5-small": exported("google-t5/t5-small", "text2text-generation-with-past"),
     "minilm-export": exported("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
-    "minilm-int8": derived("minilm-export", to_int8),
+    "minilm-int8": derived("minilm-export", narrowing.to_int8),
     "minilm-fused": derived("minilm-export", to_fused_operators),
-    "smollm2-q4": derived("smollm2", to_four_bits),
+    "smollm2-q4": derived("smollm2", narrowing.to_four_bits),
+    "smollm2-q4f16": derived("smollm2-q4", narrowing.to_float16),
+    "smollm2-genai": built_by_genai("HuggingFaceTB/SmolLM2-135M-Instruct", "int4"),
+    "minilm-fp16": derived("minilm-export", narrowing.to_float16),
+    "minilm-qint8": derived("minilm-export", narrowing.to_int8_for("avx512_vnni")),
+    "minilm-quint8": derived("minilm-export", narrowing.to_int8_for("avx2")),
+    "resnet50-fp16": derived("resnet50", narrowing.to_float16),
+    "resnet50-qdq": derived("resnet50", narrowing.to_static_int8),
+    "mobilenet": seeded_mobilenet,
+    "mobilenet-qdq": derived("mobilenet", narrowing.to_static_int8),
 }
 
 

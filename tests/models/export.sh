@@ -12,6 +12,14 @@ install_exporter() {
     "$exporter/bin/pip" install -q --no-compile -r "$here/exporter-packages.txt"
 }
 
+# This builder needs a newer transformers than Optimum allows, so it lies apart.
+export TENON_GENAI=$tenon_cache/genai
+install_genai() {
+  "$exporter/bin/pip" install -q --no-compile --no-warn-conflicts --upgrade --target "$TENON_GENAI" \
+    -r "$here/genai-packages.txt"
+}
+
 install_build_tools
 once_for "$here/exporter-packages.txt" install_exporter
-"$exporter/bin/python" "$here/export.py" "${TENON_MODELS:-$tenon_cache/models}" "$@"
+once_for "$here/genai-packages.txt" install_genai
+PYTHONPATH=$here/../.. "$exporter/bin/python" "$here/export.py" "${TENON_MODELS:-$tenon_cache/models}" "$@"
