@@ -151,7 +151,9 @@ def embedding_cost() -> Iterator[Row]:
         session = tenon.load(minilm_path(), backend="cpu", precision=precision).session()
 
         def embed() -> Any:
-            means = np.stack([np.mean(np.asarray(*session.run(feed).values()), axis=(0, 1)) for feed in feeds])
+            means = np.stack(
+                [np.mean(np.asarray(*session.run(feed).values()), axis=(0, 1)) for feed in feeds]
+            )
             return means / np.linalg.norm(means, axis=1, keepdims=True)
 
         return embed

@@ -77,8 +77,8 @@ template <Subnormals kSubnormals>
 
 [[gnu::flatten]] inline void log_softmax(const float* x, float* y, int64_t count) {
   const float most = maximum_of(count, [&](int64_t at, int64_t n) { return load(x + at, n); });
-  float log_sum =
-      std::log(sum_of(count, [&](int64_t at, int64_t n) { return exp_of_nonpositive(load(x + at, n) - most); }));
+  float log_sum = std::log(sum_of(
+      count, [&](int64_t at, int64_t n) { return exp_of_nonpositive(load(x + at, n) - most); }));
   if (log_sum < 0x1p-6f) {  // The maximum's own 1 has drowned the others, so they are summed alone.
     log_sum = std::log1p(sum_of(count, [&](int64_t at, int64_t n) {
       const Packet shifted = load(x + at, n) - most;

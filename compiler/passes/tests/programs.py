@@ -70,9 +70,7 @@ CENTRED = "c = x - last_mean(x)\n"
 
 FIRING = {
     "gelu": Program("x * (erf(x / 1.4142135623730951) + 1.0) * 0.5", "gelu"),
-    "gelu, bracketed otherwise": Program(
-        "(0.5 * x) * (1.0 + erf(x * 0.7071067811865476))", "gelu"
-    ),
+    "gelu, bracketed otherwise": Program("(0.5 * x) * (1.0 + erf(x * 0.7071067811865476))", "gelu"),
     "gelu by tanh": Program(GELU_TANH.format(0.044715), "gelu_tanh"),
     "silu": Program("x * sigmoid(x)", "silu"),
     "silu as a quotient": Program("x / (1.0 + exp(-x))", "silu"),
@@ -127,7 +125,9 @@ FIRING = {
         "mix(where(past(2) & keys, scores(q, k), -inf), v)", "masked_attention", 1
     ),
     "a selection": fused("mix(where(keys, scores(q, k), -inf), v)", "masked_attention"),
-    "a selection for one row": fused("mix(where(keys, scores(q1, k), lowest), v)", "masked_attention"),
+    "a selection for one row": fused(
+        "mix(where(keys, scores(q1, k), lowest), v)", "masked_attention"
+    ),
     "a selection of a modest fill": fused(
         "mix(where(keys, -10000.0, scores(q, k)) * 0.5, v)", "masked_attention"
     ),
