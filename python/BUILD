@@ -25,6 +25,11 @@ filegroup(
     srcs = glob(["tenon/numpy/*.py"]),
 )
 
+filegroup(
+    name = "tracing_sources",
+    srcs = glob(["tenon/_tracing/*.py"]),
+)
+
 # The package as it is installed: `import tenon` finds it from this package's folder in the runfiles.
 install_tree(
     name = "site/tenon",
@@ -32,6 +37,7 @@ install_tree(
         ":_bridge.abi3.so": "./",
         ":numpy_sources": "numpy/",
         ":sources": "./",
+        ":tracing_sources": "_tracing/",
     },
     parts = ["//:prefix"],
     visibility = ["//:__subpackages__"],

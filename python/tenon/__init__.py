@@ -7,14 +7,15 @@
 `tenon.numpy` and `tenon.nn` have the functions to write programs of your own, for `tenon.jit`.
 """
 
-from tenon import _native, ffi, nn, numpy
+from tenon import _context, _native, ffi, nn, numpy
 from tenon._arrays import Array, Ref, Tensor, from_dlpack
-from tenon._control import cond, scan, while_loop
 from tenon._errors import Error, ModelError, StateError, TraceError
-from tenon._jit import jit
-from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory, trace
-from tenon._training import AdamW, Sgd
-from tenon._transforms import (
+from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory
+from tenon._tracing.control import cond, scan, while_loop
+from tenon._tracing.jit import jit
+from tenon._tracing.models import trace
+from tenon._tracing.optimisers import AdamW, Sgd
+from tenon._tracing.transforms import (
     axis_index,
     axis_size,
     axis_sum,
@@ -27,6 +28,9 @@ from tenon._transforms import (
     vjp,
     vmap,
 )
+
+_context.services.numpy = numpy
+_context.services.jit = jit
 
 __version__: str = _native.public.version()
 __all__ = [

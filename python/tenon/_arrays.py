@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tenon import _bridge
-from tenon._context import context, leak, operation, refusal
+from tenon._context import context, leak, operation, refusal, services
 from tenon._indices import packed_indices
 from tenon._native import dtype_named, import_dlpack, private, register
 from tenon._numbers import Size
@@ -103,7 +103,7 @@ class Array(Operators, _bridge.Object):
     """Stands for a tensor while a function is traced."""
 
     # Whether plain Python would have a mutable array of the caller's here, or a view of one.
-    _is_lent = False
+    _is_borrowed = False
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -124,7 +124,7 @@ class Array(Operators, _bridge.Object):
 
     def item(self) -> Any:
         """Only a NumPy scalar that the function was given has a value to look at."""
-        number = context.tracer.look_at_scalar(self) if context.tracer else None
+        number = context.tracer.specialise_scalar(self) if context.tracer else None
         return self._refuse_value() if number is None else number
 
     def __index__(self) -> int:
@@ -133,9 +133,7 @@ class Array(Operators, _bridge.Object):
     __array__ = tolist = _refuse_value
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        from tenon import numpy  # It is built on this class.
-
-        function = getattr(numpy, ufunc.__name__, None)
+        function = getattr(services.numpy, ufunc.__name__, None)
         return (
             function(*inputs)
             if function and method == "__call__" and not kwargs

@@ -7,16 +7,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from types import FrameType, ModuleType
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
 from tenon._errors import TraceError
 from tenon._native import private
-
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -26,11 +23,25 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class Trace(Protocol):
+    """What an array asks of the trace that it belongs to."""
+
+    def specialise_scalar(self, array: Any) -> Any: ...
+
+
 class _Context(threading.local):
-    tracer: "Tracer | None" = None
+    tracer: Trace | None = None
+
+
+class _Services:
+    """What arrays need of the modules that are built on them. The package sets it on import."""
+
+    numpy: ModuleType
+    jit: Callable[..., Any]
 
 
 context = _Context()
+services = _Services()
 
 
 def user_place() -> tuple[str, int]:
@@ -56,20 +67,18 @@ def leak() -> TraceError:
 
 def operation(function: Callable[P, R]) -> Callable[P, R]:
     """Under a trace, the result records `function`. Elsewhere it compiles and runs it at once."""
-    at_once: Any = None
+    eager: Any = None
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        nonlocal at_once
+        nonlocal eager
         if context.tracer is not None:
             file, line = user_place()
             private.set_label(f"{os.path.basename(file)}:{line}")
             return function(*args, **kwargs)
-        if at_once is None:
-            from tenon._jit import Jit  # It is built on the operations.
-
-            at_once = Jit(function, {})
-        result: R = at_once(*args, **kwargs)
+        if eager is None:
+            eager = services.jit(function)
+        result: R = eager(*args, **kwargs)
         return result
 
     return call

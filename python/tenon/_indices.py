@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from tenon._context import services
 from tenon._native import private
 from tenon._numbers import Size
 
@@ -11,7 +12,7 @@ def size(value: Any) -> Any:
     """An integer, or a size that stays symbolic."""
     if type(value) is Size:
         return value
-    return private.as_size(value) if hasattr(type(value), "_is_lent") else operator.index(value)
+    return private.as_size(value) if hasattr(type(value), "_is_borrowed") else operator.index(value)
 
 
 def sizes(shape: Any) -> list[Any]:
@@ -31,9 +32,7 @@ def _packed_index(index: Any) -> Any:
         ends = [None if end is None else size(end) for end in (index.start, index.stop)]
         return [*ends, 1 if index.step is None else operator.index(index.step)]
     if isinstance(index, list | range):
-        from tenon.numpy import asarray  # It is built on this module.
-
-        return asarray(index, None if len(index) else "int64")
+        return services.numpy.asarray(index, None if len(index) else "int64")
     if isinstance(index, str | float):
         raise IndexError(f"a {index.__class__.__name__} is not an index")
     return index

@@ -1,19 +1,15 @@
-"""Python numbers that may differ between calls of one compilation, until the function looks."""
+"""Python numbers that may differ between calls of one compilation, until their value is needed."""
 
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tenon import _bridge
-from tenon._context import context, leak
 from tenon._errors import TraceError
 from tenon._native import private
-
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
 
 _ARITHMETIC = [
     "add",
@@ -30,7 +26,7 @@ _ARITHMETIC = [
     "xor",
 ]
 _COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
-_LOOKS: dict[str, Callable[..., Any]] = {
+_NEED_THE_VALUE: dict[str, Callable[..., Any]] = {
     "bool": bool,
     "int": int,
     "float": float,
@@ -41,7 +37,7 @@ _LOOKS: dict[str, Callable[..., Any]] = {
     "repr": repr,
     "format": format,
     "round": round,
-    "divmod": lambda a, b: divmod(a, looked(b)),
+    "divmod": lambda a, b: divmod(a, concrete(b)),
     "rdivmod": lambda a, b: divmod(b, a),
     "trunc": math.trunc,
     "floor": math.floor,
@@ -53,7 +49,7 @@ _LOOKS: dict[str, Callable[..., Any]] = {
 class Symbolic:
     """Behaves as an int or a float. What needs its value makes the compilation depend on it."""
 
-    def look(self) -> Any:
+    def specialise(self) -> Any:
         raise NotImplementedError
 
     def combine(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
@@ -68,11 +64,11 @@ class Symbolic:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self.look(), name)
+        return getattr(self.specialise(), name)
 
 
-def looked(value: Any) -> Any:
-    return value.look() if isinstance(value, Symbolic) else value
+def concrete(value: Any) -> Any:
+    return value.specialise() if isinstance(value, Symbolic) else value
 
 
 def _binary(name: str, is_reflected: bool) -> Callable[[Symbolic, Any], Any]:
@@ -81,12 +77,16 @@ def _binary(name: str, is_reflected: bool) -> Callable[[Symbolic, Any], Any]:
     def method(self: Symbolic, other: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             operands = (other, self, modulus) if is_reflected else (self, other, modulus)
-            return pow(*map(looked, operands))
+            return pow(*map(concrete, operands))
         if isinstance(other, Symbolic) or type(other) in (bool, int, float):
             return self.combine(function, (other, self) if is_reflected else (self, other))
         if hasattr(type(other), "_is_tenon_array"):
             return NotImplemented
-        return function(other, self.look()) if is_reflected else function(self.look(), other)
+        return (
+            function(other, self.specialise())
+            if is_reflected
+            else function(self.specialise(), other)
+        )
 
     return method
 
@@ -95,8 +95,8 @@ def _unary(function: Callable[[Any], Any]) -> Callable[[Symbolic], Any]:
     return lambda self: self.combine(function, (self,))
 
 
-def _looking(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: function(self.look(), *args, **kwargs)
+def _specialising(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: function(self.specialise(), *args, **kwargs)
 
 
 for _name in _ARITHMETIC + _COMPARISONS:
@@ -105,53 +105,8 @@ for _name in _ARITHMETIC:
     setattr(Symbolic, f"__r{_name}__", _binary(_name, True))
 for _name in ("neg", "pos", "abs", "invert"):
     setattr(Symbolic, f"__{_name}__", _unary(getattr(operator, _name)))
-for _name, _function in _LOOKS.items():
-    setattr(Symbolic, f"__{_name}__", _looking(_function))
-
-
-class HostNumber(Symbolic):
-    """A number read from the host, or worked out from such. Each call works it out anew."""
-
-    def __init__(self, tracer: "Tracer", value: float, variable: str) -> None:
-        self._tracer, self._value, self.variable = tracer, value, variable
-        self._input: Any = None
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._value)
-
-    def _live(self) -> "Tracer":
-        if context.tracer is not self._tracer:
-            raise leak()
-        return self._tracer
-
-    def look(self) -> Any:
-        self._live().script.guard_equal(self.variable, self._value)
-        return self._value
-
-    def combine(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
-        if any(isinstance(each, Size) for each in operands):
-            return function(*(x.look() if isinstance(x, HostNumber) else x for x in operands))
-        script = self._live().script
-        try:
-            value = function(*(x._value if isinstance(x, HostNumber) else x for x in operands))
-        except Exception:  # The function may catch it, and so go a way that only these values take.
-            for each in operands:
-                looked(each)
-            raise
-        names = (x.variable if isinstance(x, HostNumber) else script.constant(x) for x in operands)
-        variable = script.read(f"{script.constant(function)}({', '.join(names)})")
-        if function is operator.pow:  # Its type depends on the operands' signs.
-            script.guard(f"type({variable}) is {script.constant(type(value))}")
-        result = HostNumber(self._tracer, value, variable)
-        return result if type(value) in (int, float) else result.look()
-
-    def __tenon__(self) -> Any:
-        if type(self._value) is int and not -(2**63) <= self._value < 2**63:
-            return self.look()  # An input is an int64.
-        if self._input is None:
-            self._input = self._live().add_argument(self._value, self.variable)
-        return self._input
+for _name, _function in _NEED_THE_VALUE.items():
+    setattr(Symbolic, f"__{_name}__", _specialising(_function))
 
 
 class Size(Symbolic, _bridge.Object):
@@ -161,18 +116,18 @@ class Size(Symbolic, _bridge.Object):
     def __class__(self) -> type:
         return int
 
-    def look(self) -> Any:
+    def specialise(self) -> Any:
         return private.value_of(self)
 
     def __repr__(self) -> str:
         try:
-            return repr(self.look())
+            return repr(self.specialise())
         except TraceError:
             return str(private.size_text(self))
 
     def combine(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
         name = function.__name__
-        operands = tuple(x.look() if isinstance(x, HostNumber) else x for x in operands)
+        operands = tuple(x if type(x) is Size else concrete(x) for x in operands)
         if name == "neg":
             return 0 - self  # type: ignore[operator]
         is_exact = all(type(each) in (int, Size) for each in operands)
@@ -180,4 +135,4 @@ class Size(Symbolic, _bridge.Object):
             return private.size_arithmetic(name, *operands)
         if name in ("eq", "ne") and is_exact and type(operands[0] - operands[1]) is int:
             return function(operands[0] - operands[1], 0)
-        return function(*map(looked, operands))
+        return function(*map(concrete, operands))

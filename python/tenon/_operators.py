@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any
 
-from tenon._context import operation, refusal
+from tenon._context import operation, refusal, services
 from tenon._errors import make_error
 from tenon._indices import packed_indices
 from tenon._native import private
@@ -13,13 +12,9 @@ from tenon._native import private
 _SEQUENCES = (list, tuple, range)
 
 
-def _numpy() -> Any:
-    return import_module("tenon.numpy")  # It is built on this module.
-
-
 def operand(value: Any, dtype: Any = None) -> Any:
     """A Python sequence as an array, of `dtype` if that is given."""
-    return _numpy().asarray(value, dtype) if isinstance(value, _SEQUENCES) else value
+    return services.numpy.asarray(value, dtype) if isinstance(value, _SEQUENCES) else value
 
 
 def operands(given: Any) -> list[Any]:
@@ -33,13 +28,13 @@ def operands(given: Any) -> list[Any]:
 
 def view_of(base: Any, result: Any) -> Any:
     """Notes that in NumPy `result` could share the memory of `base`."""
-    if getattr(base, "_is_lent", False):
-        result._is_lent = True
+    if getattr(base, "_is_borrowed", False):
+        result._is_borrowed = True
     return result
 
 
 def _forward(name: str) -> Any:
-    return lambda self, *args, **kwargs: getattr(_numpy(), name)(self, *args, **kwargs)
+    return lambda self, *args, **kwargs: getattr(services.numpy, name)(self, *args, **kwargs)
 
 
 def _binary(name: str) -> tuple[Any, Any, Any]:
@@ -79,10 +74,10 @@ class Operators:
         return self.transpose()
 
     def reshape(self, *shape: Any) -> Any:
-        return _numpy().reshape(self, shape[0] if len(shape) == 1 else shape)
+        return services.numpy.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
-        return _numpy().transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return services.numpy.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def item(self) -> Any:
         raise NotImplementedError
@@ -114,7 +109,7 @@ class Operators:
         )
 
     def _update(self, combine: Any, other: Any) -> Any:
-        if getattr(self, "_is_lent", False):
+        if getattr(self, "_is_borrowed", False):
             raise refusal(
                 "this would change the caller's array in place",
                 "write x = x + y to leave it alone, or pass a tenon.Ref to change it",

@@ -10,7 +10,7 @@ from tenon import _indices
 from tenon._arrays import Array, Ref, Tensor
 from tenon._context import context, leak, operation
 from tenon._native import dtype_named, private
-from tenon._numbers import Symbolic, looked
+from tenon._numbers import Symbolic, concrete
 from tenon._operators import operand, view_of
 
 
@@ -86,9 +86,9 @@ def ones_like(x: Any, dtype: Any = None) -> Any:
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     if stop is None:
         start, stop = 0, start
-    step = looked(step)
+    step = concrete(step)
     if builtins.any(isinstance(each, float) for each in (start, stop, step)):
-        count = math.ceil((looked(stop) - looked(start)) / step)
+        count = math.ceil((concrete(stop) - concrete(start)) / step)
         return astype(astype(private.arange(count), "float64") * step + start, dtype or "float32")
     start = _indices.size(start)
     positions = private.arange(-((start - _indices.size(stop)) // step))

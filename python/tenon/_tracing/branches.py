@@ -6,12 +6,12 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from tenon._containers import ListProxy
 from tenon._context import refusal
-from tenon._journal import Container
-from tenon._objects import Slots, is_proxy, slot_names
-from tenon._shadows import Globals
-from tenon._tracer import Tracer
+from tenon._tracing.containers import ListProxy
+from tenon._tracing.journal import Container
+from tenon._tracing.objects import Slots, is_proxy, slot_names
+from tenon._tracing.shadows import Globals
+from tenon._tracing.tracer import Tracer
 
 
 def _parts(tracer: Tracer, value: Any) -> list[Any]:

@@ -8,10 +8,10 @@ from typing import Any, overload
 
 from tenon._context import context, refusal
 from tenon._native import private
-from tenon._onlooker import guarding_globals
-from tenon._replay import Replay
-from tenon._script import MISS
-from tenon._tracer import Tracer, Wrapper
+from tenon._tracing.global_guards import guarding_globals
+from tenon._tracing.replay import Replay
+from tenon._tracing.script import MISS
+from tenon._tracing.tracer import Tracer, Wrapper, current_tracer
 
 _KEPT = 64
 
@@ -43,7 +43,7 @@ class Jit(Wrapper):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self._function
         if context.tracer is not None:
-            return context.tracer.admit_constant(function)(*args, **kwargs)
+            return current_tracer().wrap_constant(function)(*args, **kwargs)
         for script in self._scripts:
             result = script(function, args, kwargs)
             if result is not MISS:
@@ -62,8 +62,8 @@ class Jit(Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def _admitted(self, tracer: Tracer, variable: str) -> Callable[..., Any]:
-        function: Callable[..., Any] = tracer.admit(self._function, f"{variable}._function")
+    def _wrap_functions(self, tracer: Tracer, variable: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = tracer.wrap(self._function, f"{variable}._function")
         return functools.partial(function)
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
@@ -73,16 +73,16 @@ class Jit(Wrapper):
 
         def record() -> Any:
             with tracer.active():
-                function = tracer.admit(self._function, "function")
+                function = tracer.wrap(self._function, "function")
                 script.guard(
                     f"tuple(kwargs) == {script.constant(tuple(kwargs))}" if kwargs else "not kwargs"
                 )
                 named = {
-                    key: tracer.admit(kwargs[key], f"kwargs[{script.constant(key)}]")
+                    key: tracer.wrap(kwargs[key], f"kwargs[{script.constant(key)}]")
                     for key in kwargs
                 }
                 with guarding_globals(tracer):
-                    result = function(*tracer.admit(args, "args"), **named)
+                    result = function(*tracer.wrap(args, "args"), **named)
                 returned.append(replay.variable(result))
                 for container in tracer.changed():
                     replay.commit(container)

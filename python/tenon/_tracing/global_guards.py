@@ -10,16 +10,14 @@ import functools
 import sys
 import types
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tenon._context import PACKAGE
-from tenon._script import ABSENT
-from tenon._shadows import Globals
-
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
+from tenon._tracing.script import ABSENT
+from tenon._tracing.shadows import Globals
+from tenon._tracing.tracer import Tracer
 
 
 @functools.lru_cache(1024)
@@ -38,7 +36,7 @@ def _contents(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def guarding_globals(tracer: "Tracer") -> Iterator[None]:
+def guarding_globals(tracer: Tracer) -> Iterator[None]:
     seen: set[types.CodeType] = set()
     script = tracer.script
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from tenon._arrays import Array, Ref
 from tenon._context import refusal
-from tenon._journal import Container, Original
-from tenon._numbers import HostNumber, Symbolic
-from tenon._objects import Slots, blank, slot_names
-from tenon._script import ABSENT
-from tenon._shadows import Globals
-from tenon._tracer import Tracer
+from tenon._numbers import Symbolic
+from tenon._tracing.host_numbers import HostNumber
+from tenon._tracing.journal import Container, Original
+from tenon._tracing.objects import Slots, blank, slot_names
+from tenon._tracing.script import ABSENT
+from tenon._tracing.shadows import Globals
+from tenon._tracing.tracer import Tracer
 
 _NOT_REBUILT = (Iterator, MappingView, dict, list, set, collections.UserDict, collections.UserList)
 
@@ -35,7 +36,7 @@ class Replay:
             return (
                 value.variable
                 if isinstance(value, HostNumber)
-                else self._script.constant(value.look())
+                else self._script.constant(value.specialise())
             )
         if id(value) not in self._made:
             self._make(value)

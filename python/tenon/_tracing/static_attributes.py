@@ -3,7 +3,7 @@
 from typing import Any
 
 from tenon._context import refusal
-from tenon._script import ABSENT
+from tenon._tracing.script import ABSENT
 
 
 def _attributes(owner: Any) -> dict[str, Any]:
@@ -11,7 +11,7 @@ def _attributes(owner: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(owner).items() if not name.startswith("__")}
 
 
-class FixedAttributes:
+class StaticAttributes:
     def __init__(self) -> None:
         self._watched: dict[int, tuple[Any, dict[str, Any]]] = {}
 

@@ -14,8 +14,8 @@ from collections.abc import (
 from typing import Any, Self
 
 from tenon._context import refusal
-from tenon._journal import Container, Journal
-from tenon._script import ABSENT
+from tenon._tracing.journal import Container, Journal
+from tenon._tracing.script import ABSENT
 
 
 class Proxy:

@@ -7,7 +7,7 @@ from tenon._arrays import Ref
 from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import private
-from tenon._trees import Tree
+from tenon._tracing.trees import Tree
 
 
 class _Optimiser:

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from tenon._arrays import Array, Ref, Tensor
-from tenon._containers import DictProxy, ListProxy, Proxy, SetProxy
 from tenon._context import context, leak, refusal
-from tenon._fixed import FixedAttributes
-from tenon._journal import Container, Journal
 from tenon._native import private
-from tenon._numbers import HostNumber, Symbolic
-from tenon._objects import Slots, is_proxy, proxy_of, require_no_direct_write
-from tenon._ownership import Ownership
-from tenon._script import ABSENT, Script
-from tenon._shadows import Globals, Shadows
+from tenon._numbers import Symbolic
+from tenon._tracing.containers import DictProxy, ListProxy, Proxy, SetProxy
+from tenon._tracing.host_numbers import HostNumber
+from tenon._tracing.journal import Container, Journal
+from tenon._tracing.objects import Slots, is_proxy, proxy_of, require_no_direct_write
+from tenon._tracing.ownership import Ownership
+from tenon._tracing.script import ABSENT, Script
+from tenon._tracing.shadows import Globals, Shadows
+from tenon._tracing.static_attributes import StaticAttributes
 
 _VALUES = (str, bytes, complex, frozenset, range)
 _UNTRACKED = (dict, list, collections.deque, collections.UserDict, collections.UserList, bytearray)
@@ -29,7 +30,7 @@ _UNTRACKED = (dict, list, collections.deque, collections.UserDict, collections.U
 class Wrapper:
     """One of Tenon's callables that holds functions of the user's."""
 
-    def _admitted(self, tracer: "Tracer", variable: str) -> Callable[..., Any]:
+    def _wrap_functions(self, tracer: "Tracer", variable: str) -> Callable[..., Any]:
         raise NotImplementedError
 
 
@@ -43,7 +44,7 @@ class Tracer:
         self.journal = Journal(self)
         self.shadows = Shadows(self)
         self.ownership = Ownership()
-        self.fixed = FixedAttributes()
+        self.static_attributes = StaticAttributes()
         self._follows_host = follows_host
         self._by_source: dict[str, Any] = {}
         self._seen: dict[int, tuple[str, Any]] = {}
@@ -55,12 +56,12 @@ class Tracer:
         outer, context.tracer = context.tracer, self
         try:
             yield
-            self.fixed.require_unchanged()
+            self.static_attributes.require_unchanged()
             for _, stand_in in self._seen.values():
                 if is_proxy(stand_in):
                     require_no_direct_write(stand_in)
         finally:
-            self.fixed.undo()
+            self.static_attributes.undo()
             context.tracer = outer
             self.journal.close()
 
@@ -107,7 +108,7 @@ class Tracer:
 
     def host_key(self, key: Any) -> Any:
         if isinstance(key, Symbolic):
-            return key.look()
+            return key.specialise()
         if isinstance(key, tuple):
             return tuple_like(key, [self.host_key(each) for each in key])
         if id(key) not in self._origins:
@@ -116,7 +117,7 @@ class Tracer:
         self.script.guard(f"{variable} is {self.script.constant(original)}")
         return original
 
-    def look_at_scalar(self, array: Array) -> Any:
+    def specialise_scalar(self, array: Array) -> Any:
         """The value of the NumPy scalar for which this stands, if it does."""
         variable, original, _ = self._origins.get(id(array), ("", None, None))
         if not isinstance(original, np.generic):
@@ -124,9 +125,9 @@ class Tracer:
         self.script.guard_equal(f"{variable}.item()", original.item())
         return original.item()
 
-    def admit_key(self, key: Any) -> Any:
+    def wrap_key(self, key: Any) -> Any:
         return (
-            self.admit_constant(key)
+            self.wrap_constant(key)
             if isinstance(key, Ref) or self.ownership.owns_class(type(key))
             else key
         )
@@ -143,16 +144,16 @@ class Tracer:
             Slots(owner), self.script.read(f"{self.script.constant(Slots)}({variable})")
         )
 
-    def admit_constant(self, value: Any) -> Any:
+    def wrap_constant(self, value: Any) -> Any:
         """For an object that was reached by a way that cannot change, and may be of this trace."""
         is_shadowed = isinstance(value, types.FunctionType) and isinstance(
             value.__globals__, Globals
         )
         if is_shadowed or is_proxy(value) or id(value) in self._origins:
             return value
-        return self.admit(value, self.script.constant(value))
+        return self.wrap(value, self.script.constant(value))
 
-    def admit(self, value: Any, source: str) -> Any:
+    def wrap(self, value: Any, source: str) -> Any:
         """What the function sees of a host value, which each call finds at `source`."""
         if not self._follows_host:
             return value
@@ -166,11 +167,11 @@ class Tracer:
     def _watch_attributes(self, original: Any, stand_in: Any) -> None:
         cls = type(stand_in)
         if stand_in is not original and cls in (types.FunctionType, functools.partial):
-            self.fixed.watch(stand_in)
+            self.static_attributes.watch(stand_in)
         elif is_proxy(stand_in) or issubclass(cls, type):
             for base in (cls if is_proxy(stand_in) else stand_in).__mro__:
                 if "_tenon_link" in vars(base) or self.ownership.owns_class(base):
-                    self.fixed.watch(base)
+                    self.static_attributes.watch(base)
 
     def _stand_in(self, value: Any, variable: str) -> Any:
         cls, script = type(value), self.script
@@ -213,7 +214,7 @@ class Tracer:
             return self._set
         if issubclass(cls, Wrapper):
             return lambda wrapper, variable: self._stand_for(
-                wrapper, variable, wrapper._admitted(self, variable)
+                wrapper, variable, wrapper._wrap_functions(self, variable)
             )
         if cls is types.FunctionType and self.ownership.owns_function(value):
             return None if isinstance(value.__globals__, Globals) else self.shadows.function
@@ -237,7 +238,9 @@ class Tracer:
 
     def _array(self, value: Any, variable: str) -> Any:
         array = self.add_argument(value, variable)
-        array._is_lent = not isinstance(value, Tensor | np.generic) and hasattr(value, "__iadd__")
+        array._is_borrowed = not isinstance(value, Tensor | np.generic) and hasattr(
+            value, "__iadd__"
+        )
         return self._stand_for(value, variable, array)
 
     def _container(self, value: Any, variable: str) -> Any:
@@ -248,7 +251,7 @@ class Tracer:
 
     def _tuple(self, value: tuple[Any, ...], variable: str) -> Any:
         self.script.guard(f"len({variable}) == {len(value)}")
-        items = [self.admit(item, f"{variable}[{i}]") for i, item in enumerate(value)]
+        items = [self.wrap(item, f"{variable}[{i}]") for i, item in enumerate(value)]
         return self._stand_for(value, variable, tuple_like(value, items)) if items else value
 
     def _set(self, value: set[Any], variable: str) -> Any:
@@ -257,7 +260,7 @@ class Tracer:
 
     def _record(self, value: Any, variable: str) -> Any:
         def part(name: str) -> Any:
-            return self.admit(getattr(value, name), f"{variable}.{name}")
+            return self.wrap(getattr(value, name), f"{variable}.{name}")
 
         if isinstance(value, slice):
             return slice(part("start"), part("stop"), part("step"))
@@ -269,7 +272,13 @@ class Tracer:
 
     def _container_method(self, method: Any, variable: str) -> Any:
         self.script.guard_equal(f"{variable}.__name__", method.__name__)
-        return getattr(self.admit(method.__self__, f"{variable}.__self__"), method.__name__)
+        return getattr(self.wrap(method.__self__, f"{variable}.__self__"), method.__name__)
 
     def _object(self, value: Any, variable: str) -> Any:
         return self.remember(value, variable, proxy_of(self, value, variable))
+
+
+def current_tracer() -> Tracer:
+    """For code that runs only under a trace."""
+    assert isinstance(context.tracer, Tracer)
+    return context.tracer

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tenon._arrays import Array, Ref
-from tenon._containers import Proxy
 from tenon._context import refusal
-from tenon._objects import blank, is_proxy
-from tenon._script import same
+from tenon._tracing.containers import Proxy
+from tenon._tracing.objects import blank, is_proxy
+from tenon._tracing.script import same
 
 
 def _is_array(value: Any) -> bool:

@@ -1,14 +1,21 @@
 """The journal of the `effects` library, over Python's containers. It never changes an original."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from tenon._context import context, leak
+from tenon._context import Trace, context, leak
 from tenon._native import private
-from tenon._script import ABSENT
+from tenon._tracing.script import ABSENT, Script
 
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
+
+class HostReader(Trace, Protocol):
+    """The tracer, through which the journal reads what a container held before the trace."""
+
+    script: Script
+
+    def wrap(self, value: Any, source: str) -> Any: ...
+    def wrap_key(self, key: Any) -> Any: ...
+    def host_key(self, key: Any) -> Any: ...
 
 
 @dataclass(eq=False)
@@ -37,7 +44,7 @@ class Original:
 class Journal:
     """The library sees only numbers: this keeps the containers, keys and values behind them."""
 
-    def __init__(self, tracer: "Tracer") -> None:
+    def __init__(self, tracer: HostReader) -> None:
         self._tracer = tracer
         self._containers: list[Container] = []
         self._keys: list[Any] = []
@@ -79,7 +86,7 @@ class Journal:
                 key = self._keys[place]
                 value = container.original.get(key, ABSENT)
                 source = f"{container.variable}.get({self._tracer.script.constant(key)}, ABSENT)"
-            seen = self._tracer.admit(value, source)
+            seen = self._tracer.wrap(value, source)
             self._reads[number, place] = None if seen is ABSENT else self._value(seen)
         return self._reads[number, place]
 
@@ -125,7 +132,7 @@ class Journal:
 
     def keys(self, container: Container) -> list[Any]:
         numbers = private.dict_keys(self._native, container.number)
-        return [self._tracer.admit_key(self._spelling(container, number)) for number in numbers]
+        return [self._tracer.wrap_key(self._spelling(container, number)) for number in numbers]
 
     def dict_changes(self, container: Container) -> dict[Any, tuple[bool, Any]]:
         """For each key, whether it is first erased, and its new value."""

@@ -8,11 +8,11 @@ from typing import Any
 from tenon import _indices, numpy
 from tenon._arrays import Ref
 from tenon._context import context, operation, refusal
-from tenon._jit import Jit
 from tenon._native import private
-from tenon._pullbacks import vjp_at_once
-from tenon._tracer import Tracer, Wrapper
-from tenon._trees import Tree
+from tenon._tracing.jit import Jit
+from tenon._tracing.pullbacks import eager_vjp
+from tenon._tracing.tracer import Tracer, Wrapper, current_tracer
+from tenon._tracing.trees import Tree
 
 Function = Callable[..., Any]
 
@@ -27,7 +27,7 @@ class _Transformed(Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if context.tracer is not None:
-            functions = map(context.tracer.admit_constant, self._functions)
+            functions = map(current_tracer().wrap_constant, self._functions)
             return self._apply(*functions, *args, **kwargs)
         self._compiled = self._compiled or Jit(self, {})
         return self._compiled(*args, **kwargs)
@@ -35,10 +35,10 @@ class _Transformed(Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def _admitted(self, tracer: Tracer, variable: str) -> Function:
+    def _wrap_functions(self, tracer: Tracer, variable: str) -> Function:
         tracer.script.guard(f"{variable}._apply is {tracer.script.constant(self._apply)}")
         return functools.partial(
-            self._apply, *tracer.admit(self._functions, f"{variable}._functions")
+            self._apply, *tracer.wrap(self._functions, f"{variable}._functions")
         )
 
 
@@ -74,7 +74,7 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> 
 def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
     """`function(*primals)`, and a function from its cotangent to a tuple of the primals' ones."""
     if context.tracer is None:
-        return vjp_at_once(vjp, function, primals)
+        return eager_vjp(vjp, function, primals)
     flat = _Flattened(function, primals)
     results, pullback = private.vjp(flat, flat.leaves)
 

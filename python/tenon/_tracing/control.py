@@ -6,23 +6,18 @@ from typing import Any
 
 from tenon import _indices
 from tenon._arrays import Array, Ref
-from tenon._branches import BranchChanges, host_unchanged, locals_unchanged
 from tenon._context import context, operation, refusal
 from tenon._native import private
-from tenon._script import same
-from tenon._tracer import Tracer
-from tenon._trees import Tree
+from tenon._tracing.branches import BranchChanges, host_unchanged, locals_unchanged
+from tenon._tracing.script import same
+from tenon._tracing.tracer import current_tracer
+from tenon._tracing.trees import Tree
 
 Function = Callable[..., Any]
 
 
 class _TraceAgain(BaseException):
     """A body has shown that the construct must return or carry something else."""
-
-
-def _tracer() -> Tracer:
-    assert context.tracer is not None
-    return context.tracer
 
 
 def cond(predicate: Any, then: Function, otherwise: Function, *operands: Any) -> Any:
@@ -38,7 +33,7 @@ def cond(predicate: Any, then: Function, otherwise: Function, *operands: Any) ->
 
 @operation
 def _traced_cond(predicate: Any, then: Function, otherwise: Function, operands: Any) -> Any:
-    tracer = _tracer()
+    tracer = current_tracer()
     changes = BranchChanges(tracer)
     forms: list[Tree] = []
     leaves: list[list[Any]] = []
@@ -77,7 +72,7 @@ def _traced_cond(predicate: Any, then: Function, otherwise: Function, operands: 
 
 
 def _pure(construct: str, function: Function, *arguments: Any) -> Any:
-    with host_unchanged(_tracer(), construct, function):
+    with host_unchanged(current_tracer(), construct, function):
         return function(*arguments)
 
 

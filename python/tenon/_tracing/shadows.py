@@ -7,14 +7,12 @@ before anything depends on the journal, and is refreshed after the journal is re
 import dis
 import functools
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tenon._journal import Container, Journal
-from tenon._objects import Slots
-from tenon._script import ABSENT
-
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
+from tenon._tracing.interfaces import Tracing
+from tenon._tracing.journal import Container, Journal
+from tenon._tracing.objects import Slots
+from tenon._tracing.script import ABSENT
 
 _CONTENTS = "cell_contents"
 _UNREAD = object()
@@ -108,7 +106,7 @@ class Cell:
 
 
 class Shadows:
-    def __init__(self, tracer: "Tracer") -> None:
+    def __init__(self, tracer: Tracing) -> None:
         self._tracer = tracer
         self._globals: dict[int, Globals] = {}
         self._cells: list[Cell] = []
@@ -130,7 +128,7 @@ class Shadows:
     def _globals_of(self, function: types.FunctionType) -> Globals:
         namespace, tracer = function.__globals__, self._tracer
         if id(namespace) not in self._globals:
-            container = tracer.admit_constant(namespace)._container
+            container = tracer.wrap_constant(namespace)._container
             self._globals[id(namespace)] = Globals(tracer.journal, container)
         return self._globals[id(namespace)]
 
@@ -164,9 +162,9 @@ class Shadows:
         self._cells += fresh
         namespace.allow_deleting(_deleted_globals(original.__code__))
         if original.__defaults__:
-            shadow.__defaults__ = tracer.admit(original.__defaults__, f"{variable}.__defaults__")
+            shadow.__defaults__ = tracer.wrap(original.__defaults__, f"{variable}.__defaults__")
         if original.__kwdefaults__:
             shadow.__kwdefaults__ = dict(
-                tracer.admit(original.__kwdefaults__, f"{variable}.__kwdefaults__")
+                tracer.wrap(original.__kwdefaults__, f"{variable}.__kwdefaults__")
             )
         return shadow

@@ -8,10 +8,10 @@ import numpy as np
 
 from tenon import numpy
 from tenon._arrays import Ref, Tensor
-from tenon._context import context
-from tenon._jit import Jit, pipeline_for
 from tenon._native import private
-from tenon._trees import Tree
+from tenon._tracing.jit import Jit, pipeline_for
+from tenon._tracing.tracer import current_tracer
+from tenon._tracing.trees import Tree
 
 Function = Callable[..., Any]
 
@@ -32,8 +32,7 @@ class _Recorded(Jit):
         self._positions: list[int] = []
 
     def _both_passes(self, vjp: Function, *arguments: Any) -> Any:
-        tracer = context.tracer
-        assert tracer is not None
+        tracer = current_tracer()
         result, back = vjp(*arguments)
         form, cotangents = Tree(result, has_refs=True), []
         for leaf in form.leaves:
@@ -63,7 +62,7 @@ class _Recorded(Jit):
         return primals.rebuild(self._inline(arguments))
 
 
-def vjp_at_once(vjp: Function, function: Function, primals: Any) -> tuple[Any, Function]:
+def eager_vjp(vjp: Function, function: Function, primals: Any) -> tuple[Any, Function]:
     recorded = _Recorded(vjp)
     result = recorded(function, *primals)[1]
     forms = Tree(primals, has_refs=True), Tree(result, has_refs=True)

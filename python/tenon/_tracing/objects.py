@@ -3,14 +3,12 @@
 import functools
 import types
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tenon._containers import DictProxy
 from tenon._context import refusal
-from tenon._script import ABSENT
-
-if TYPE_CHECKING:
-    from tenon._tracer import Tracer
+from tenon._tracing.containers import DictProxy
+from tenon._tracing.interfaces import Tracing
+from tenon._tracing.script import ABSENT
 
 _NOT_FORWARDED = {
     "__init__",
@@ -53,7 +51,7 @@ def slot_names(cls: type) -> list[str]:
 
 @dataclass
 class _Link:
-    tracer: "Tracer"
+    tracer: Tracing
     cls: type
     attributes: Any  # A DictProxy, or None for an object without a dict.
     slots: Any
@@ -86,17 +84,17 @@ def _get(self: Any, name: str) -> Any:
     if (is_code or is_missing) and getattr(link.cls, name, ABSENT) is member:
         script.guard(f"{on_class} is {script.constant(member)}")
     if isinstance(member, property):
-        return link.tracer.admit_constant(member.fget)(self)
+        return link.tracer.wrap_constant(member.fget)(self)
     is_slot = name in slot_names(link.cls)
     if store is not None and (is_slot or not hasattr(type(member), "__set__")) and name in store:
         return store[name]
     if is_slot or member is ABSENT:
         raise AttributeError(f"{link.cls.__name__!r} object has no attribute {name!r}")
     if isinstance(member, types.FunctionType):
-        return types.MethodType(link.tracer.admit_constant(member), self)
+        return types.MethodType(link.tracer.wrap_constant(member), self)
     if hasattr(type(member), "__get__"):
         return member.__get__(self, link.cls)
-    return link.tracer.admit(member, on_class)
+    return link.tracer.wrap(member, on_class)
 
 
 def _set(self: Any, name: str, value: Any) -> None:
@@ -112,7 +110,7 @@ def _set(self: Any, name: str, value: Any) -> None:
         method = member.fdel if value is ABSENT else member.fset
         if method is None:
             raise AttributeError(f"property {name!r} cannot be changed")
-        link.tracer.admit_constant(method)(self, *([] if value is ABSENT else [value]))
+        link.tracer.wrap_constant(method)(self, *([] if value is ABSENT else [value]))
     elif value is not ABSENT and store is not link.slots and hasattr(type(member), "__set__"):
         member.__set__(self, value)
     elif store is None or (value is ABSENT and name not in store):
@@ -182,11 +180,11 @@ def blank(cls: type) -> Any:
     return base.__new__(cls)
 
 
-def proxy_of(tracer: "Tracer", original: Any, variable: str) -> Any:
+def proxy_of(tracer: Tracing, original: Any, variable: str) -> Any:
     cls: Any = type(original)
     attributes = slots = None
     if hasattr(original, "__dict__"):
-        attributes = tracer.admit(vars(original), f"{variable}.__dict__")
+        attributes = tracer.wrap(vars(original), f"{variable}.__dict__")
     if slot_names(cls):
         slots = DictProxy(tracer.journal, tracer.add_slots(original, variable))
     proxy = blank(_proxy_class(cls))
