@@ -1,6 +1,6 @@
 #include "runtime/model.h"
 
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 
 namespace tenon::runtime {
 

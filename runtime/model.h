@@ -6,22 +6,12 @@
 #include <vector>
 
 #include "compiler/ir/builder.h"
-#include "runtime/backend.h"
+#include "runtime/host/backend.h"
+#include "runtime/planning/region_report.h"
 
 namespace tenon::runtime {
 
-struct Plan;
-
-// Nodes that one backend compiled to one function.
-struct RegionReport {
-  struct Entry {
-    const compiler::Node* node;  // Of Model::lowered.
-    std::string declined;        // Why earlier backends passed it over: "cpu: takes no f64".
-  };
-
-  std::string backend;
-  std::vector<Entry> nodes;
-};
+struct ExecutionPlan;
 
 // Immutable, so threads may share it. Failures are compiler::Error or ffi::Error.
 class Model {
@@ -42,14 +32,14 @@ class Model {
   // Whether a run may change this one of them.
   bool writes_state(size_t index) const { return is_written_[index]; }
 
-  const Plan& plan() const { return *plan_; }
+  const ExecutionPlan& plan() const { return *plan_; }
 
  private:
   compiler::Program program_;
   Backends backends_;
   std::vector<size_t> state_;
   std::vector<bool> is_written_;
-  std::unique_ptr<const Plan> plan_;
+  std::unique_ptr<const ExecutionPlan> plan_;
 };
 
 }  // namespace tenon::runtime

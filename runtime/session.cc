@@ -3,17 +3,20 @@
 #include <algorithm>
 
 #include "compiler/ir/scoped.h"
-#include "runtime/boundary.h"
+#include "runtime/execution/boundary.h"
 
 namespace tenon::runtime {
 
 struct Session::State {
   explicit State(std::shared_ptr<const Model> given)
-      : model(std::move(given)), machine(*model), boundary(*model, machine), cells(make_cells()) {}
+      : model(std::move(given)),
+        executor(model->plan(), model->backends()),
+        boundary(executor),
+        storage(make_storage()) {}
 
-  Cells make_cells() const {
-    Cells made(model->state().size());
-    for (auto& cell : made) cell = std::make_shared<Cell>(machine.plan.lowered.state_memory);
+  StateStorage make_storage() const {
+    StateStorage made(model->state().size());
+    for (auto& each : made) each = std::make_shared<RefStorage>(executor.plan.lowered.state_memory);
     return made;
   }
 
@@ -21,19 +24,19 @@ struct Session::State {
   void finish_rollback() {
     if (!unfinished) return;
     log.rollback(unfinished->mark);
-    machine.queues.wait();
+    executor.queues.wait();
     if (unfinished->release) log.release(unfinished->mark);
     unfinished.reset();
   }
 
   template <class Change>
-  void transact(const Cells& changed, Change change) {
+  void transact(const StateStorage& changed, Change change) {
     finish_rollback();
     const effects::Mark mark = changed.empty() ? effects::Mark() : log.mark();
-    for (const auto& cell : changed) cell->begin(&log);
+    for (const auto& each : changed) each->begin(&log);
     try {
       change();
-      machine.queues.wait();
+      executor.queues.wait();
     } catch (...) {
       if (!changed.empty()) unfinished = {mark, true};
       recover();
@@ -45,7 +48,7 @@ struct Session::State {
   // The first failure is the one to report, so those that follow from it are dropped.
   void recover() noexcept {
     try {
-      machine.queues.wait();
+      executor.queues.wait();
     } catch (const std::exception&) {
     }
     try {
@@ -54,16 +57,16 @@ struct Session::State {
     }
   }
 
-  void execute(ffi::ValueSpan inputs, const Cells& state) {
+  void execute(ffi::ValueSpan inputs, const StateStorage& state) {
     boundary.take_inputs(inputs, state);
-    machine.main->run(machine.plan.main.body);
-    machine.check_poll();
+    executor.main->run(executor.plan.main.body);
+    executor.check_poll();
     boundary.gather_outputs();
   }
 
   void run_on(std::span<const Ref> refs, ffi::ValueSpan inputs) {
-    if (refs.size() != cells.size())
-      compiler::fail("the model takes {} refs, but {} were given", cells.size(), refs.size());
+    if (refs.size() != storage.size())
+      compiler::fail("the model takes {} refs, but {} were given", storage.size(), refs.size());
     finish_rollback();
     if (log.recording())
       compiler::fail("a session with a checkpoint can run only on its own state");
@@ -74,18 +77,18 @@ struct Session::State {
         compiler::fail(
             "a ref is passed twice to a function that writes it\n  pass it once, or pass a copy");
       }
-      lent.push_back(refs[i].cell());
+      lent.push_back(refs[i].storage());
       if (model->writes_state(i)) written.push_back(lent.back());
     }
-    if (!machine.plan.lowered.state_memory)
+    if (!executor.plan.lowered.state_memory)
       return transact(written, [&] { execute(inputs, lent); });
-    if (staging.empty()) staging = make_cells();
+    if (staging.empty()) staging = make_storage();
     transact(written, [&] {
       for (size_t i = 0; i < refs.size(); ++i)
-        staging[i]->assign(lent[i]->contents(), machine.queues);
+        staging[i]->assign(lent[i]->contents(), executor.queues);
       execute(inputs, staging);
       for (size_t i = 0; i < refs.size(); ++i) {
-        if (model->writes_state(i)) lent[i]->assign(staging[i]->contents(), machine.queues);
+        if (model->writes_state(i)) lent[i]->assign(staging[i]->contents(), executor.queues);
       }
     });
   }
@@ -97,11 +100,11 @@ struct Session::State {
 
   // Each of these needs those above it.
   std::shared_ptr<const Model> model;
-  Machine machine;
+  Executor executor;
   Boundary boundary;
-  Cells cells;
+  StateStorage storage;
   // The caller's refs, those that may change, and copies on a device.
-  Cells lent, written, staging;
+  StateStorage lent, written, staging;
   effects::UndoLog log;
   std::optional<Rollback> unfinished;
 };
@@ -120,7 +123,7 @@ void Session::run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::spa
   if (outputs.size() != count)
     compiler::fail("the model has {} outputs, not {}", count, outputs.size());
   if (refs.empty()) {
-    state.transact(state.cells, [&] { state.execute(inputs, state.cells); });
+    state.transact(state.storage, [&] { state.execute(inputs, state.storage); });
   } else {
     state.run_on(refs, inputs);
   }
@@ -148,26 +151,26 @@ Session Session::fork() {
   state_->finish_rollback();
   Session twin(state_->model);
   State& copy = *twin.state_;
-  copy.machine.budget->limit = state_->machine.budget->limit;
-  for (size_t i = 0; i < copy.cells.size(); ++i) {
-    if (state_->cells[i]->has_started())
-      copy.cells[i]->assign(state_->cells[i]->contents(), copy.machine.queues);
+  copy.executor.budget->limit = state_->executor.budget->limit;
+  for (size_t i = 0; i < copy.storage.size(); ++i) {
+    if (state_->storage[i]->has_started())
+      copy.storage[i]->assign(state_->storage[i]->contents(), copy.executor.queues);
   }
-  copy.machine.queues.wait();
+  copy.executor.queues.wait();
   return twin;
 }
 
-void Session::reset() { set_state(std::vector<ffi::Tensor>(state_->cells.size())); }
+void Session::reset() { set_state(std::vector<ffi::Tensor>(state_->storage.size())); }
 
 std::vector<ffi::Tensor> Session::state() {
   State& state = *state_;
   std::vector<ffi::Tensor> copies;
-  state.transact(state.cells, [&] {
-    state.boundary.start_fixed_state(state.cells);
+  state.transact(state.storage, [&] {
+    state.boundary.start_fixed_state(state.storage);
     // Or a full session could not be saved.
-    const compiler::Scoped unlimited(state.machine.budget->limit, SIZE_MAX);
-    for (const auto& cell : state.cells) {
-      copies.push_back(cell->has_started() ? copy_out(cell->contents(), state.machine.queues)
+    const compiler::Scoped unlimited(state.executor.budget->limit, SIZE_MAX);
+    for (const auto& each : state.storage) {
+      copies.push_back(each->has_started() ? copy_out(each->contents(), state.executor.queues)
                                            : ffi::Tensor());
     }
   });
@@ -176,35 +179,36 @@ std::vector<ffi::Tensor> Session::state() {
 
 void Session::set_state(std::span<const ffi::Tensor> tensors) {
   State& state = *state_;
-  if (tensors.size() != state.cells.size()) {
-    compiler::fail("the model has {} tensors of state, not {}", state.cells.size(), tensors.size());
+  if (tensors.size() != state.storage.size()) {
+    compiler::fail("the model has {} tensors of state, not {}", state.storage.size(),
+                   tensors.size());
   }
-  state.transact(state.cells, [&] {
+  state.transact(state.storage, [&] {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      tensors[i] ? copy_in(*state.cells[i], tensors[i], state.machine.queues)
-                 : state.cells[i]->clear();
+      tensors[i] ? copy_in(*state.storage[i], tensors[i], state.executor.queues)
+                 : state.storage[i]->clear();
     }
-    state.boundary.check_state(state.cells);
+    state.boundary.check_state(state.storage);
   });
 }
 
 void Session::set_poll(std::function<void()> poll) {
-  for (Launch& launch : state_->machine.launches) launch.set_stop_check(poll);
-  state_->machine.poll = std::move(poll);
+  for (Launch& launch : state_->executor.launches) launch.set_stop_check(poll);
+  state_->executor.poll = std::move(poll);
 }
 
-void Session::set_memory_budget(size_t bytes) { state_->machine.budget->limit = bytes; }
+void Session::set_memory_budget(size_t bytes) { state_->executor.budget->limit = bytes; }
 
 void Session::set_profiling(bool on) {
-  state_->machine.profiling = on;
-  if (on) std::ranges::fill(state_->machine.profile, RegionProfile());
+  state_->executor.profiling = on;
+  if (on) std::ranges::fill(state_->executor.profile, RegionProfile());
 }
 
-const std::vector<RegionProfile>& Session::profile() const { return state_->machine.profile; }
+const std::vector<RegionProfile>& Session::profile() const { return state_->executor.profile; }
 
 MemoryReport Session::memory() const {
-  MemoryReport report = state_->machine.memory();
-  for (const auto& cell : state_->cells) report.state += cell->bytes();
+  MemoryReport report = state_->executor.memory();
+  for (const auto& each : state_->storage) report.state += each->bytes();
   report.log = state_->log.bytes_held();
   return report;
 }

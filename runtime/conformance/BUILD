@@ -30,7 +30,7 @@ tenon_library(
         "//compiler/ops",
         "//compiler/passes",
         "//plugins",
-        "//runtime:host",
+        "//runtime/host",
         "@fmt",
     ],
 )

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/conformance/draft.h"
-#include "runtime/datum.h"
+#include "runtime/host/value.h"
 
 namespace tenon::conformance {
 

@@ -33,7 +33,7 @@ class Stage : TenonLaunch {
   // Returns the error that the region reported, if any.
   std::optional<std::string> run() {
     std::vector<TenonValue> arguments{tenon_pointer(static_cast<TenonLaunch*>(this))};
-    for (const Slot& slot : slots_) arguments.push_back(tenon_tensor_view(&slot.datum.tensor));
+    for (const Slot& slot : slots_) arguments.push_back(tenon_tensor_view(&slot.value.tensor));
     std::optional<std::string> failure;
     for (const bool waits : {false, true}) {
       try {
@@ -62,7 +62,7 @@ class Stage : TenonLaunch {
         continue;
       }
       const Constant& value = results[slot.id].value =
-          slot.layout.collect(contents, slot.datum.dtype());
+          slot.layout.collect(contents, slot.value.dtype());
       if (is_input && slot.layout.spread(value) != contents)
         throw Fault(fmt::format("writes between the elements of v{}", slot.id));
     }
@@ -73,7 +73,7 @@ class Stage : TenonLaunch {
   struct Slot {
     ValueId id;
     Layout layout;
-    runtime::Datum datum;
+    runtime::RuntimeValue value;
     std::string first_contents = {};
     std::optional<GuardedBuffer> buffer = {};
   };
@@ -82,15 +82,15 @@ class Stage : TenonLaunch {
     const TenonPlace place =
         slot.buffer.emplace(queue_, fmt::format("v{}", slot.id), contents, call_.fenced).place();
     slot.first_contents = std::move(contents);
-    std::ranges::copy(slot.layout.shape, slot.datum.tensor.shape);
-    std::ranges::copy(slot.layout.strides, slot.datum.tensor.strides);
-    slot.datum.place(place.data, place.offset + slot.layout.first * size_of(slot.datum.dtype()),
+    std::ranges::copy(slot.layout.shape, slot.value.tensor.shape);
+    std::ranges::copy(slot.layout.strides, slot.value.tensor.strides);
+    slot.value.place(place.data, place.offset + slot.layout.first * size_of(slot.value.dtype()),
                      queue_.memory());
   }
 
   void clear(Slot& slot, const Integers& shape) const {
     slot.layout = Layout::dense(shape);
-    fill(slot, std::string(slot.layout.span * size_of(slot.datum.dtype()), kUnwritten));
+    fill(slot, std::string(slot.layout.span * size_of(slot.value.dtype()), kUnwritten));
   }
 
   static int lend_workspace(const TenonLaunch* launch, uint64_t bytes, TenonPlace* place,
@@ -112,7 +112,7 @@ class Stage : TenonLaunch {
     if (output < 0 || slot.buffer)
       throw Fault(self.misuse_ =
                       fmt::format("calls allocate_output for v{}, which has memory", slot.id));
-    self.clear(slot, {shape, shape + slot.datum.tensor.ndim});
+    self.clear(slot, {shape, shape + slot.value.tensor.ndim});
     self.queue_.wait();  // The runtime leaves no work of its own on the queue here.
     return 0;
   } catch (...) {

@@ -7,8 +7,8 @@
 #include "runtime/conformance/guarded.h"
 #include "runtime/conformance/shell_word.h"
 #include "runtime/conformance/trial.h"
-#include "runtime/custom_operation.h"
-#include "runtime/environment.h"
+#include "runtime/host/custom_operation.h"
+#include "runtime/host/environment.h"
 
 namespace tenon::conformance {
 namespace {

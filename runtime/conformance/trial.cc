@@ -7,7 +7,7 @@
 #include "compiler/ops/table.h"
 #include "compiler/passes/rewriter.h"
 #include "runtime/conformance/region.h"
-#include "runtime/offer.h"
+#include "runtime/host/offer.h"
 
 namespace tenon::conformance {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "runtime/conformance/draft.h"
 #include "runtime/conformance/ledger.h"
-#include "runtime/memory.h"
+#include "runtime/host/memory.h"
 
 namespace tenon::conformance {
 

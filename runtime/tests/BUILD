@@ -6,7 +6,7 @@ tenon_library(
     srcs = ["harness.cc"],
     hdrs = ["harness.h"],
     copts = ["-O0"],
-    visibility = ["//tests/compiler:__pkg__"],
+    visibility = ["//runtime:users"],
     deps = [
         "//runtime",
         "@gtest",

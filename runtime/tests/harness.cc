@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "runtime/environment.h"
+#include "runtime/host/environment.h"
 
 namespace tenon::runtime::tests {
 namespace {

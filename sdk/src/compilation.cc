@@ -6,7 +6,7 @@
 #include "compiler/passes/pipeline.h"
 #include "formats/mapped_file.h"
 #include "formats/text/text.h"
-#include "runtime/environment.h"
+#include "runtime/host/environment.h"
 #include "sdk/src/errors.h"
 
 namespace tenon::internal {

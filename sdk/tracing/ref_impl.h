@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/ref.h"
+#include "runtime/state/ref.h"
 #include "sdk/src/turns.h"
 #include "tenon/sdk/ref.h"
 

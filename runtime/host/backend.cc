@@ -1,0 +1,101 @@
+#include "runtime/host/backend.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "compiler/ir/error.h"
+
+namespace tenon::runtime {
+namespace {
+
+struct Choice {
+  const plugins::Candidate* candidate;
+  int device;
+
+  const TenonDevice& info() const { return candidate->devices[device]; }
+};
+
+Choice best_device(const plugins::Candidate& candidate) {
+  const auto best = std::ranges::max_element(candidate.devices, {}, &TenonDevice::score);
+  return {&candidate, static_cast<int>(best - candidate.devices.begin())};
+}
+
+Choice named_device(const plugins::Discovery& discovery, const std::string& name) {
+  const size_t colon = name.find(':');
+  Choice choice = best_device(discovery.at(name.substr(0, colon)));
+  if (colon == std::string::npos) return choice;
+  const char* const end = name.data() + name.size();
+  const std::from_chars_result parsed =
+      std::from_chars(name.data() + colon + 1, end, choice.device);
+  const int count = std::ssize(choice.candidate->devices);
+  if (parsed.ptr != end || parsed.ec != std::errc() || choice.device < 0 ||
+      choice.device >= count) {
+    compiler::fail("there is no device \"{}\"; that backend's are numbered 0 to {}", name,
+                   count - 1);
+  }
+  return choice;
+}
+
+}  // namespace
+
+Backend::Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options)
+    : plugin_(candidate.plugin), device_(candidate.devices[device].memory) {
+  if (!plugin_.open) return;
+  std::vector<TenonOption> list;
+  for (const auto& option : options) list.push_back({option.first.c_str(), option.second.c_str()});
+  try {
+    checked(plugin_.open, device, list.data(), static_cast<int32_t>(list.size()), &context_);
+  } catch (const ffi::Error& error) {
+    throw error.within("while opening the backend \"" + name() + "\"");
+  }
+}
+
+Backend::~Backend() {
+  if (plugin_.close && !plugins::exiting()) plugin_.close(context_);
+}
+
+std::vector<TenonClaim> Backend::claim(const TenonGraph& graph) const {
+  std::vector<TenonClaim> claims(graph.node_count, {sizeof(TenonClaim), -1});
+  std::vector<TenonClaim*> pointers;
+  for (TenonClaim& claim : claims) pointers.push_back(&claim);
+  checked(plugin_.claim, context_, &graph, pointers.data());
+  return claims;
+}
+
+Kernel Backend::compile(const TenonGraph& graph) const {
+  Kernel kernel{.absorbed = std::vector<uint8_t>(graph.input_count)};
+  TenonRegion region{sizeof(TenonRegion), tenon_none(), kernel.absorbed.data()};
+  checked(plugin_.compile, context_, &graph, &region);
+  if (region.function.tag != TENON_FUNCTION) {
+    tenon_value_release(&region.function);
+    compiler::fail("the backend \"{}\" compiled a region to something that is no function", name());
+  }
+  kernel.function.reset(reinterpret_cast<TenonFunction*>(region.function.as.object),
+                        [](TenonFunction* function) {
+                          if (!plugins::exiting()) tenon_object_release(&function->object);
+                        });
+  return kernel;
+}
+
+Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
+                       const BackendOptions& options) {
+  std::vector<Choice> choices;
+  if (!preferred.empty()) choices.push_back(named_device(discovery, preferred));
+  const size_t named = choices.size();
+  for (const plugins::Candidate& candidate : discovery.candidates) {
+    if (!candidate.usable() || (named && &candidate == choices[0].candidate)) continue;
+    const Choice choice = best_device(candidate);
+    const bool is_accelerator = choice.info().memory.device_type != kDLCPU;
+    if (choice.info().score > 0 && !(named && is_accelerator)) choices.push_back(choice);
+  }
+  std::stable_sort(choices.begin() + named, choices.end(), [](const Choice& a, const Choice& b) {
+    return a.info().score > b.info().score;
+  });
+  Backends backends;
+  for (const Choice& choice : choices) {
+    backends.push_back(std::make_shared<Backend>(*choice.candidate, choice.device, options));
+  }
+  return backends;
+}
+
+}  // namespace tenon::runtime

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "runtime/host/value.h"
+
+namespace tenon::runtime {
+
+// The host's side of a region's call.
+struct Launch : TenonLaunch {
+  explicit Launch(Queue& queue)
+      : TenonLaunch{sizeof(TenonLaunch), nullptr, queue.handle(), lend_workspace, size_output},
+        home(&queue) {}
+
+  Queue* home;
+  mutable Scratch scratch;
+  // Finds an output of the region that is running, and the pool that it takes its memory from.
+  std::function<std::pair<RuntimeValue&, Pool&>(int32_t output)> allocate;
+
+  // Lets the regions ask whether to stop. `check` says so by throwing.
+  void set_stop_check(std::function<void()> check) {
+    stop_check_ = std::move(check);
+    poll = stop_check_ ? check_for_stop : nullptr;
+  }
+  // After a call. What stopped it is thrown as it was, whatever the backend has made of it.
+  void rethrow_stop() {
+    if (stop_) std::rethrow_exception(std::exchange(stop_, nullptr));
+  }
+
+ private:
+  static int check_for_stop(const TenonLaunch* base, TenonValue* error) {
+    const auto& self = *static_cast<const Launch*>(base);
+    try {
+      if (!self.stop_) self.stop_check_();
+    } catch (...) {
+      self.stop_ = std::current_exception();
+    }
+    return self.stop_ ? tenon_fail("CancelledError", "the run must stop", error) : 0;
+  }
+
+  static int lend_workspace(const TenonLaunch* base, uint64_t bytes, TenonPlace* place,
+                            TenonValue* error) try {
+    const auto& self = *static_cast<const Launch*>(base);
+    *place = {self.scratch.reserve(bytes, *self.home), 0};
+    return 0;
+  } catch (...) {
+    return ffi::fail_with_current_exception(error);
+  }
+
+  static int size_output(const TenonLaunch* base, int32_t output, const int64_t* shape,
+                         TenonValue* error) try {
+    const auto& self = *static_cast<const Launch*>(base);
+    const std::pair<RuntimeValue&, Pool&> found = self.allocate(output);
+    std::copy_n(shape, found.first.tensor.ndim, found.first.tensor.shape);
+    found.first.make_dense();
+    found.first.allocate(found.second, *self.home);
+    return 0;
+  } catch (...) {
+    return ffi::fail_with_current_exception(error);
+  }
+
+  std::function<void()> stop_check_;
+  mutable std::exception_ptr stop_;
+};
+
+}  // namespace tenon::runtime

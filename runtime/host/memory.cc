@@ -1,0 +1,156 @@
+#include "runtime/host/memory.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <utility>
+
+namespace tenon::runtime {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr size_t kHugePage = size_t{2} << 20;
+
+void* allocate_on_host(size_t bytes) {
+  const size_t alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
+  void* data = nullptr;
+  if (posix_memalign(&data, alignment, bytes) != 0) {
+    throw ffi::Error("MemoryError", "cannot allocate " + std::to_string(bytes) + " bytes");
+  }
+  if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return data;
+}
+
+}  // namespace
+
+Queue::Queue(std::shared_ptr<const Backend> backend) : channel_(std::make_shared<Channel>()) {
+  if (const auto create = backend->plugin().create_queue)
+    checked(create, backend->context(), &channel_->handle);
+  channel_->backend = std::move(backend);
+}
+
+Queue::Channel::~Channel() {
+  if (!backend || plugins::exiting()) return;
+  tenon_value_release(&deferred);
+  if (const auto destroy = backend->plugin().destroy_queue) destroy(backend->context(), handle);
+}
+
+void Queue::Channel::release(void* buffer) noexcept {
+  if (plugins::exiting()) return;
+  const TenonPlugin& plugin = backend->plugin();
+  TenonValue error = tenon_none();
+  if (plugin.wait && plugin.wait(backend->context(), handle, &error) != 0) {
+    if (deferred.tag == TENON_NONE) std::swap(deferred, error);
+    tenon_value_release(&error);
+  }
+  plugin.release(backend->context(), buffer);
+}
+
+void Queue::wait() {
+  if (!channel_) return;
+  const Backend& backend = *channel_->backend;
+  TenonValue earlier = std::exchange(channel_->deferred, tenon_none());
+  try {
+    if (backend.plugin().wait) checked(backend.plugin().wait, backend.context(), channel_->handle);
+  } catch (const ffi::Error&) {
+    if (earlier.tag == TENON_NONE) throw;
+  }
+  if (earlier.tag != TENON_NONE) throw ffi::Error::adopt(earlier);
+}
+
+size_t Queue::headroom() const {
+  if (!budget_ || budget_->limit == SIZE_MAX) return SIZE_MAX;
+  return budget_->limit - std::min<size_t>(budget_->limit, budget_->used);
+}
+
+size_t Queue::with_slack(size_t bytes) const {
+  return headroom() == SIZE_MAX ? std::max(bytes, bytes + bytes / 4) : bytes;
+}
+
+void* Queue::allocate(size_t bytes) {
+  if (bytes > headroom()) {
+    throw ffi::Error(
+        "MemoryError",
+        fmt::format("{} more bytes would exceed the memory budget of {}, of which {} are in use",
+                    bytes, budget_->limit, budget_->used.load()));
+  }
+  void* data = nullptr;
+  if (memory()) {
+    checked(memory()->plugin().allocate, memory()->context(), std::max(bytes, kCacheLine), &data);
+  } else {
+    data = allocate_on_host(std::max(bytes, kCacheLine));
+  }
+  if (budget_) budget_->used += bytes;
+  return data;
+}
+
+void Queue::deallocate(void* buffer, size_t bytes) noexcept {
+  memory() ? channel_->release(buffer) : std::free(buffer);
+  if (budget_) budget_->used -= bytes;
+}
+
+Buffer Queue::make_buffer(size_t bytes) {
+  // A buffer in host memory, such as an output, does not keep the backend open.
+  Queue home = memory() ? *this : Queue();
+  home.charge(budget_);
+  return {allocate(bytes), [home = std::move(home), bytes](void* buffer) mutable {
+            home.deallocate(buffer, bytes);
+          }};
+}
+
+void Queue::transfer(int32_t direction, effects::Rows to, effects::Rows from, size_t row_bytes,
+                     size_t rows) {
+  if (row_bytes == 0 || rows == 0) return;
+  if (!memory()) return effects::host_memory().copy(to, from, row_bytes, rows);
+  const auto pitch = [&](const effects::Rows& side) -> uint64_t {
+    return rows > 1 ? side.stride : row_bytes;
+  };
+  const TenonCopy copy{sizeof(TenonCopy),
+                       direction,
+                       {to.buffer, to.offset},
+                       {from.buffer, from.offset},
+                       row_bytes,
+                       rows,
+                       pitch(to),
+                       pitch(from)};
+  checked(memory()->plugin().copy, memory()->context(), channel_->handle, &copy);
+}
+
+void Queue::copy(effects::Rows to, effects::Rows from, size_t row_bytes, size_t rows) {
+  transfer(TENON_DEVICE_TO_DEVICE, to, from, row_bytes, rows);
+}
+
+const Buffer& Pool::take(size_t bytes, Queue& queue) {
+  Entry* vacant = nullptr;
+  for (Entry& entry : entries_) {
+    if (entry.buffer.use_count() > 1) continue;
+    if (entry.buffer && entry.bytes >= bytes && entry.bytes / 4 <= bytes + kCacheLine) {
+      // The last other holder may have been another thread. Dropping a copy orders us after it, as
+      // a fence would, but TSan understands no fences.
+      Buffer(entry.buffer).reset();
+      return entry.buffer;
+    }
+    if (!vacant) vacant = &entry;
+  }
+  if (!vacant) vacant = &entries_[next_victim_++ % entries_.size()];
+  // A value that has grown once is likely to grow again, as a decoder's mask does.
+  const size_t room = vacant->buffer && vacant->bytes < bytes ? queue.with_slack(bytes) : bytes;
+  *vacant = {};
+  *vacant = {queue.make_buffer(room), room};
+  return vacant->buffer;
+}
+
+void* Scratch::reserve(size_t bytes, Queue& queue) {
+  if (!buffer_ || bytes > bytes_) {
+    const size_t room = buffer_ ? queue.with_slack(bytes) : bytes;
+    *this = {};
+    buffer_ = queue.make_buffer(room);
+    bytes_ = room;
+  }
+  return buffer_.get();
+}
+
+}  // namespace tenon::runtime
