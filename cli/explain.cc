@@ -1,14 +1,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "cli/display.h"
 #include "cli/input_arguments.h"
 #include "cli/model_arguments.h"
 #include "cli/picture.h"
+#include "cli/profile_table.h"
 #include "compiler/ir/operation.h"
 #include "formats/text/text.h"
+#include "sdk/src/errors.h"
 #include "sdk/src/session_impl.h"
 
 namespace tenon::cli {
@@ -16,14 +17,12 @@ namespace {
 
 using runtime::RegionReport;
 
-constexpr int kProfiledRuns = 3;
-constexpr size_t kRegionsShown = 20;
-
 struct ExplainArguments {
   ModelArguments model;
   InputArguments inputs;
   std::vector<std::string> sections;
   std::string picture;
+  std::string trace;
 
   bool shows(const char* section) const {
     if (!sections.empty()) return std::ranges::count(sections, section) > 0;
@@ -33,17 +32,6 @@ struct ExplainArguments {
 
 void print_program(const char* title, const compiler::Program& program) {
   fmt::print("== {}\n{}\n", title, printable(formats::print_text(program), true));
-}
-
-// Such as "matmul x12, add x3".
-std::string summary(const RegionReport& region) {
-  std::map<std::string_view, int> counts;
-  for (const RegionReport::Entry& entry : region.nodes) ++counts[entry.node->op->name()];
-  std::vector<std::string> parts;
-  for (const auto& [name, count] : counts) {
-    parts.push_back(count == 1 ? std::string(name) : fmt::format("{} x{}", name, count));
-  }
-  return printable(fmt::format("{}", fmt::join(parts, ", ")));
 }
 
 void print_placement(const runtime::Model& model) {
@@ -74,65 +62,56 @@ void print_placement(const runtime::Model& model) {
   fmt::print("\n");
 }
 
-void print_memory(const runtime::MemoryReport& memory) {
+void print_memory(const MemoryUse& memory) {
   fmt::print(
       "== memory, in bytes\narena      {} (without reuse, {})\nworkspace  {}\nstate      {}\n"
       "total      {}\n\n",
       memory.arena, memory.unshared, memory.workspace, memory.state, memory.total);
 }
 
-void print_profile(const runtime::Session& session) {
-  const std::vector<runtime::RegionProfile>& profile = session.profile();
-  const std::vector<RegionReport>& regions = session.model()->regions();
-  std::map<std::string, double> by_backend;
-  double total = 0;
-  for (size_t i = 0; i < regions.size(); ++i) {
-    by_backend[regions[i].backend] += profile[i].seconds;
-    total += profile[i].seconds;
-  }
-  const auto print_row = [&](double seconds, const std::string& what) {
-    fmt::print("{:10.3f} ms {:5.1f}%  {}\n", 1000 * seconds / kProfiledRuns,
-               total > 0 ? 100 * seconds / total : 0, what);
-  };
-  fmt::print("== profile, for each run\n");
-  for (const auto& [backend, seconds] : by_backend)
-    print_row(seconds, "all of " + printable(backend));
-  std::vector<size_t> order(regions.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return profile[i].seconds; });
-  order.resize(std::min(order.size(), kRegionsShown));
-  for (const size_t i : order) {
-    print_row(profile[i].seconds, printable(regions[i].backend) + ": " + summary(regions[i]));
-  }
+// The parts that show the IR, which the SDK does not publish.
+void print_stages(const ExplainArguments& arguments, Session& session) {
+  const Model& model = session.model();
+  if (!internal::impl_of(session).running) session.run(arguments.inputs.read_or_invent(model));
+  const runtime::Model& placed = *internal::impl_of(session).running->model();
+  if (arguments.shows("read")) print_program("as read", internal::impl_of(model).fixed().program);
+  if (arguments.shows("optimised")) print_program("optimised", placed.program());
+  if (arguments.shows("lowered")) print_program("lowered", placed.lowered());
+  if (arguments.shows("placement")) print_placement(placed);
 }
 
-void run_profiled(Session& session, const Inputs& inputs) {
-  for (int run = 0; run <= kProfiledRuns; ++run) {
-    session.reset();
-    session.run(inputs);
-    if (run == 0) internal::impl_of(session).running->set_profiling(true);
+void draw_with_times(const ExplainArguments& arguments, Session& session) {
+  runtime::RunProfile profile;
+  try {
+    const Inputs inputs = arguments.inputs.read_or_invent(session.model());
+    profile = internal::translated([&] { return internal::impl_of(session).profile(inputs); });
+  } catch (const Error& error) {
+    fmt::print(stderr, "warning: the picture has no times, since a run fails: {}\n",
+               printable(error.what(), /*is_multiline=*/true));
   }
+  draw(*internal::impl_of(session).running->model(), profile, arguments.picture);
 }
 
 int explain(const ExplainArguments& arguments) {
   if (!arguments.picture.empty()) picture_format(arguments.picture);
   const Model model = arguments.model.load();
   Session session = model.session();
-  if (!internal::impl_of(session).running) session.run(arguments.inputs.read_or_invent(model));
-  const std::shared_ptr<const runtime::Model> placed = internal::impl_of(session).running->model();
-  if (arguments.shows("read")) print_program("as read", internal::impl_of(model).fixed().program);
-  if (arguments.shows("optimised")) print_program("optimised", placed->program());
-  if (arguments.shows("lowered")) print_program("lowered", placed->lowered());
-  if (arguments.shows("placement")) print_placement(*placed);
-  if (!arguments.picture.empty()) draw(*placed, arguments.picture);
-  if (!arguments.shows("memory") && !arguments.shows("profile")) return 0;
+  print_stages(arguments, session);
+  if (!arguments.picture.empty()) draw_with_times(arguments, session);
+
+  const auto trace = arguments.trace.empty() ? std::nullopt : std::optional(arguments.trace);
+  if (!arguments.shows("memory") && !arguments.shows("profile") && !trace) return 0;
+  std::vector<ProfileRow> profile;
   try {
-    run_profiled(session, arguments.inputs.read_or_invent(model));
+    const Inputs inputs = arguments.inputs.read_or_invent(model);
+    if (arguments.shows("profile") || trace) profile = session.profile(inputs, trace);
+    if (arguments.shows("memory")) session.run(inputs);
   } catch (const Error& error) {
+    if (error.kind() == std::string_view("OSError")) throw;
     throw error.within("memory and the profile need a run; choose its inputs with -i or --dim");
   }
-  if (arguments.shows("memory")) print_memory(internal::impl_of(session).running->memory());
-  if (arguments.shows("profile")) print_profile(*internal::impl_of(session).running);
+  if (arguments.shows("memory")) print_memory(session.memory());
+  if (arguments.shows("profile")) print_profile(profile);
   return 0;
 }
 
@@ -147,6 +126,7 @@ Command explain_command() {
        "",
        {"read", "optimised", "lowered", "placement", "memory", "profile"}},
       {"--picture", &arguments->picture, "Draw the graph as .svg, .png, .pdf or .dot", "FILE"},
+      {"--trace", &arguments->trace, "Write the profile as JSON that Perfetto opens", "FILE"},
   };
   return {"explain", "Show a model's IR, placement, memory and profile",
           own + arguments->inputs.flags() + arguments->model.flags(),

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/scoped.h"
 #include "runtime/execution/boundary.h"
+#include "runtime/execution/profiler.h"
 
 namespace tenon::runtime {
 
@@ -199,12 +200,21 @@ void Session::set_poll(std::function<void()> poll) {
 
 void Session::set_memory_budget(size_t bytes) { state_->executor.budget->limit = bytes; }
 
-void Session::set_profiling(bool on) {
-  state_->executor.profiling = on;
-  if (on) std::ranges::fill(state_->executor.profile, RegionProfile());
+RunProfile Session::profile(ffi::ValueSpan inputs) {
+  State& state = *state_;
+  std::vector<ffi::Value> outputs(state.model->program().outputs.size());
+  const effects::Mark before = checkpoint();
+  Profiler profiler(state.executor);
+  try {
+    run(inputs, outputs);
+  } catch (...) {
+    release(before);
+    throw;
+  }
+  state.unfinished = {.mark = before, .release = true};
+  state.finish_rollback();
+  return profiler.take();
 }
-
-const std::vector<RegionProfile>& Session::profile() const { return state_->executor.profile; }
 
 MemoryReport Session::memory() const {
   MemoryReport report = state_->executor.memory();

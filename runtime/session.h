@@ -58,10 +58,9 @@ class Session {
   // it.
   void set_memory_budget(size_t bytes);
 
-  // Starts, from zero, or stops the timing of regions, which waits for the device after each.
-  void set_profiling(bool on);
-  // One for each of Model::regions.
-  const std::vector<RegionProfile>& profile() const;
+  // Runs as `run` does, times each step, and then undoes the run. The first run at any shapes also
+  // allocates, so its times are not typical.
+  RunProfile profile(ffi::ValueSpan inputs);
   MemoryReport memory() const;
 
  private:

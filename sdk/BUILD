@@ -37,11 +37,13 @@ tenon_library(
         ":api",
         "//compiler/passes",
         "//compiler/transforms",
+        "//formats:atomic_file",
         "//formats/onnx",
         "//formats/tensors",
         "//formats/tensors:convert",
         "//formats/text",
         "//runtime",
+        "@json",
     ],
     alwayslink = True,
 )

@@ -11,6 +11,7 @@ from tenon import _context, _native, ffi, nn, numpy
 from tenon._arrays import Array, Ref, Tensor, from_dlpack
 from tenon._errors import Error, ModelError, StateError, TraceError
 from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory
+from tenon._reports import Fallback, MemoryUse, ProfileRow
 from tenon._tracing.control import cond, scan, while_loop
 from tenon._tracing.jit import jit
 from tenon._tracing.models import trace
@@ -38,9 +39,12 @@ __all__ = [
     "Array",
     "Checkpoint",
     "Error",
+    "Fallback",
+    "MemoryUse",
     "Model",
     "ModelError",
     "Port",
+    "ProfileRow",
     "Ref",
     "Session",
     "Sgd",

@@ -13,6 +13,7 @@ from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import dtype_named, private, public
 from tenon._operators import operand
+from tenon._reports import Fallback, MemoryUse, ProfileRow
 
 Path = str | os.PathLike[str]
 
@@ -86,21 +87,35 @@ class Session:
     def __init__(self, model: "Model", handle: Any) -> None:
         self.model, self._handle = model, handle
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Gives a Tensor for each output. A run that fails, or is interrupted, changes nothing."""
+    def _given(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):
             raise make_error("TypeError", "run takes a dict from the inputs' names to arrays")
-        given = {
+        return {
             name: value
             if type(value) in (np.ndarray, Tensor)
             else self.model._prepared(name, value)
             for name, value in inputs.items()
         }
-        outputs: dict[str, Any] = public.run(self._handle, given)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives a Tensor for each output. A run that fails, or is interrupted, changes nothing."""
+        outputs: dict[str, Any] = public.run(self._handle, self._given(inputs))
         return outputs
 
+    def profile(self, inputs: Mapping[str, Any], trace: Path | None = None) -> list[ProfileRow]:
+        """Runs once to warm up and once to time each step, and leaves the state as it was.
+
+        The slowest step comes first. `trace` is a JSON file to write, which Perfetto opens.
+        """
+        rows = public.profile(self._handle, self._given(inputs), trace)
+        return [ProfileRow(**row) for row in rows]
+
+    def memory(self) -> MemoryUse:
+        """The bytes that the session holds now."""
+        return MemoryUse(**public.memory(self._handle))
+
     def cancel(self) -> None:
-        """From another thread, stops the run in progress at its next region or turn of a loop."""
+        """From another thread, stops the run in progress at its next step."""
         public.cancel(self._handle)
 
     def checkpoint(self) -> Checkpoint:
@@ -153,6 +168,11 @@ class Model:
         }
         self.inputs, self.outputs, self.state = ports["inputs"], ports["outputs"], ports["state"]
         self._inputs = {port.name: port for port in self.inputs}
+
+    @property
+    def fallbacks(self) -> list[Fallback]:
+        """What runs on the slow `reference` backend though that was not asked for, and why."""
+        return [Fallback(**each) for each in public.fallbacks(self._handle)]
 
     def _prepared(self, name: str, value: Any) -> Any:
         port = self._inputs.get(name)
@@ -217,6 +237,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
 
     Options:
       state: "auto" keeps a decoder's cache in the session; {input: output} names other pairs.
+        The shape at which the state starts may follow the output, as in "next[batch, 16]".
       backend: "name" or "name:device". It is asked first, and must be there.
       threads: The default is one for each core.
       precision: "f32", "bf16" or "int8": how the weights of products are stored.

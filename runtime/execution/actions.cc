@@ -1,15 +1,14 @@
 #include "runtime/execution/actions.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "runtime/execution/executor.h"
 
 namespace tenon::runtime {
-namespace {
 
-void launch_region(Frame& frame, const Step& step, const int64_t* sizes) {
+void run_region(Frame& frame, const Step& step, const int64_t* sizes) {
   Executor& executor = frame.executor;
+  executor.check_poll();
   Launch& launch = executor.launches[step.backend];
   for (const Slot slot : step.pooled) frame.values[slot].allocate(frame.pools[slot], *launch.home);
   for (const auto& [slot, shape] : step.unsized) {
@@ -34,21 +33,6 @@ void launch_region(Frame& frame, const Step& step, const int64_t* sizes) {
     compiler::fail("{}: the backend \"{}\" did not size its result", describe(*step.node),
                    executor.backends[step.backend]->name());
   }
-}
-
-}  // namespace
-
-void run_region(Frame& frame, const Step& step, const int64_t* sizes) {
-  Executor& executor = frame.executor;
-  executor.check_poll();
-  if (!executor.profiling) return launch_region(frame, step, sizes);
-  const auto start = std::chrono::steady_clock::now();
-  launch_region(frame, step, sizes);
-  executor.queues.of(step.backend).wait();
-  RegionProfile& profile = executor.profile[step.region];
-  profile.seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  ++profile.calls;
 }
 
 void transfer(Frame& frame, const Step& step, const int64_t*) {

@@ -5,11 +5,7 @@
 namespace tenon::runtime {
 
 Executor::Executor(const ExecutionPlan& plan, const Backends& backends)
-    : plan(plan),
-      backends(backends),
-      queues(backends),
-      profile(plan.regions.size()),
-      calls(plan.functions.size()) {
+    : plan(plan), backends(backends), queues(backends), calls(plan.functions.size()) {
   queues.charge(budget);
   for (size_t i = 0; i < backends.size(); ++i) {
     launches.emplace_back(queues.of(i)).allocate =

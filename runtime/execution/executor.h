@@ -9,6 +9,8 @@
 
 namespace tenon::runtime {
 
+class Profiler;
+
 // All that one session needs to run a plan.
 struct Executor {
   Executor(const ExecutionPlan& plan, const Backends& backends);
@@ -26,8 +28,7 @@ struct Executor {
   Queues queues;
   std::deque<Launch> launches;  // One for each backend.
   std::function<void()> poll;
-  bool profiling = false;
-  std::vector<RegionProfile> profile;
+  Profiler* profiler = nullptr;
   compiler::Integers integers;  // For a step's own use.
 
   // The region that is running.

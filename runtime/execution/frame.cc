@@ -4,6 +4,7 @@
 
 #include "runtime/execution/actions.h"
 #include "runtime/execution/executor.h"
+#include "runtime/execution/profiler.h"
 
 namespace tenon::runtime {
 namespace {
@@ -47,17 +48,26 @@ Frame::Frame(Executor& executor, const Routine& routine)
   }
 }
 
+void Frame::bind(const std::vector<Binding>& bindings) {
+  for (const Binding& binding : bindings)
+    symbols[binding.symbol] = values[binding.value].tensor.shape[binding.position];
+}
+
+void Frame::run(const Step& step, const int64_t* sizes) {
+  run_step(*this, step, sizes);
+  if (!step.bindings.empty() && !binds_elements(*step.node)) bind(step.bindings);
+}
+
 void Frame::run(const Body& body) {
-  const auto bind = [&](const std::vector<Binding>& bindings) {
-    for (const Binding& binding : bindings)
-      symbols[binding.symbol] = values[binding.value].tensor.shape[binding.position];
-  };
   bind(body.bindings);
   for (const Phase& phase : body.phases) {
     const int64_t* sizes = enter(phase);
     for (const Step& step : phase.steps) {
-      run_step(*this, step, sizes + step.sizes);
-      if (!step.bindings.empty() && !binds_elements(*step.node)) bind(step.bindings);
+      if (executor.profiler) [[unlikely]] {
+        executor.profiler->run(*this, step, sizes + step.sizes);
+      } else {
+        run(step, sizes + step.sizes);
+      }
     }
   }
 }

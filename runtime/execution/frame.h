@@ -23,6 +23,8 @@ struct Frame {
 
   // The parameters must be in their slots, and the results will be in theirs.
   void run(const Body& body);
+  // One step of it, after which the symbols that the step binds have their values.
+  void run(const Step& step, const int64_t* sizes);
 
   RuntimeValue& operand(const Step& step, size_t i) { return values[step.operands[i]]; }
   RuntimeValue& result(const Step& step, size_t i = 0) { return values[step.results[i]]; }
@@ -40,6 +42,7 @@ struct Frame {
   std::vector<RuntimeValue> spare;  // For a loop whose carried values change places.
 
  private:
+  void bind(const std::vector<Binding>& bindings);
   const int64_t* enter(const Phase& phase);
   void lay_out(const Phase& phase, Sizes& sizes);
 };

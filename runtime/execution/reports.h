@@ -3,13 +3,37 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/program.h"
 
 namespace tenon::runtime {
 
-// What a region has cost.
-struct RegionProfile {
+// What one step of a region, or of the host, has cost in a run.
+struct StepProfile {
+  std::string kind;
+  std::string backend;                       // Or "host".
+  std::vector<const compiler::Node*> nodes;  // Of the lowered program.
+  bool is_whole_region = false;              // Its backend has reported no steps.
+  // What enters and leaves those nodes in the first call, such as "f32[2, 3]".
+  std::vector<std::string> inputs, outputs;
   int64_t calls = 0;
   double seconds = 0;
+};
+
+struct RunProfile {
+  // Enough for a viewer. Later calls still count in `steps`.
+  static constexpr size_t kMostCalls = 100'000;
+
+  struct Call {
+    size_t step;
+    double start;  // In seconds since the run began.
+    double seconds;
+  };
+
+  std::vector<StepProfile> steps;  // In the order of their first calls.
+  std::vector<Call> calls;
 };
 
 // Bytes, in host and device memory together.

@@ -24,6 +24,13 @@ struct Launch : TenonLaunch {
     stop_check_ = std::move(check);
     poll = stop_check_ ? check_for_stop : nullptr;
   }
+  // Has the regions report their steps, unless it is null. If it throws, the call fails.
+  using StepListener =
+      std::function<void(std::string_view kind, std::span<const int32_t> nodes, double seconds)>;
+  void set_step_listener(StepListener listener) {
+    step_listener_ = std::move(listener);
+    report_step = step_listener_ ? pass_on_step : nullptr;
+  }
   // After a call. What stopped it is thrown as it was, whatever the backend has made of it.
   void rethrow_stop() {
     if (stop_) std::rethrow_exception(std::exchange(stop_, nullptr));
@@ -38,6 +45,16 @@ struct Launch : TenonLaunch {
       self.stop_ = std::current_exception();
     }
     return self.stop_ ? tenon_fail("CancelledError", "the run must stop", error) : 0;
+  }
+
+  static void pass_on_step(const TenonLaunch* base, const char* kind, const int32_t* nodes,
+                           int32_t node_count, double seconds) {
+    const auto& self = *static_cast<const Launch*>(base);
+    try {
+      self.step_listener_(kind ? kind : "step", std::span(nodes, std::max(node_count, 0)), seconds);
+    } catch (...) {
+      self.stop_ = std::current_exception();
+    }
   }
 
   static int lend_workspace(const TenonLaunch* base, uint64_t bytes, TenonPlace* place,
@@ -62,6 +79,7 @@ struct Launch : TenonLaunch {
   }
 
   std::function<void()> stop_check_;
+  StepListener step_listener_;
   mutable std::exception_ptr stop_;
 };
 

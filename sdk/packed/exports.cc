@@ -47,6 +47,39 @@ Map run(Session& session, const Map& inputs) {
   return Map(entries);
 }
 
+std::vector<Value> fallbacks(const Model& model) {
+  std::vector<Value> rows;
+  for (const Fallback& each : model.fallbacks()) {
+    rows.emplace_back(Map{{"operation", each.operation},
+                          {"node", each.node},
+                          {"type", each.type},
+                          {"reason", each.reason}});
+  }
+  return rows;
+}
+
+std::vector<Value> profile(Session& session, const Map& inputs,
+                           const std::optional<std::string>& trace) {
+  std::vector<Value> rows;
+  for (const ProfileRow& row : session.profile(Value(inputs).as<Inputs>(), trace)) {
+    rows.emplace_back(Map{{"kind", row.kind},
+                          {"backend", row.backend},
+                          {"operations", row.operations},
+                          {"nodes", row.nodes},
+                          {"inputs", row.inputs},
+                          {"outputs", row.outputs},
+                          {"calls", row.calls},
+                          {"seconds", row.seconds}});
+  }
+  return rows;
+}
+
+Map memory(Session& session) {
+  const MemoryUse use = session.memory();
+  return {{"arena", use.arena}, {"unshared", use.unshared}, {"workspace", use.workspace},
+          {"state", use.state}, {"log", use.log},           {"total", use.total}};
+}
+
 Model load_bytes(ffi::Bytes contents, ffi::ValueView options,
                  const std::optional<std::string>& folder) {
   const std::string_view text(reinterpret_cast<const char*>(contents.data()), contents.size());
@@ -78,6 +111,9 @@ TENON_EXPORT(warnings, [](const Model& model) { return model.warnings(); });
 TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });
 TENON_EXPORT(session, open_session);
 TENON_EXPORT(run, run);
+TENON_EXPORT(fallbacks, fallbacks);
+TENON_EXPORT(profile, profile);
+TENON_EXPORT(memory, memory);
 TENON_EXPORT(cancel, [](Session& session) { session.cancel(); });
 TENON_EXPORT(checkpoint, [](Session& session) { return session.checkpoint(); });
 TENON_EXPORT(rollback, [](Session& session, const Checkpoint& mark) { session.rollback(mark); });

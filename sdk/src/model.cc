@@ -2,6 +2,7 @@
 
 #include "formats/text/text.h"
 #include "sdk/src/errors.h"
+#include "sdk/src/fallbacks.h"
 #include "sdk/src/model_impl.h"
 
 namespace tenon {
@@ -78,6 +79,8 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, compiler::Prog
 
 void internal::ModelImpl::adopt(compiler::Program read) {
   compilation = pipeline.compile(pipeline.pair_state(std::move(read)));
+  fallbacks = fallbacks_of(*compilation->placed, pipeline.options());
+  if (const auto warning = slow_path_warning(fallbacks)) warnings.push_back(*warning);
   const compiler::Program& program = compilation->program;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
     const compiler::Type& type = program.type(program.main.parameters[i]);
@@ -116,6 +119,8 @@ const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 const std::vector<Port>& Model::state() const { return impl_->state; }
 const std::vector<std::string>& Model::warnings() const { return impl_->warnings; }
+
+const std::vector<Fallback>& Model::fallbacks() const { return impl_->fallbacks; }
 
 void Model::save(const std::string& path) const {
   if (path.ends_with(".onnx")) {

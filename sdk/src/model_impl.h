@@ -24,6 +24,7 @@ struct ModelImpl {
   std::vector<std::string> warnings;
 
   std::vector<Port> inputs, outputs, state;
+  std::vector<Fallback> fallbacks;
   std::map<std::string, size_t, std::less<>> input_positions;
   std::shared_ptr<const std::vector<std::string>> output_names;
 

@@ -44,6 +44,13 @@ std::vector<Value> converted(ffi::ValueSpan inputs, const std::vector<Port>& por
   return values;
 }
 
+// Borrows from `inputs`. None stands for an input that is left out.
+std::vector<TenonValue> by_position(const internal::ModelImpl& model, const Inputs& inputs) {
+  std::vector<TenonValue> arguments(model.inputs.size(), tenon_none());
+  for (const auto& [name, value] : inputs) arguments[model.position_of_input(name)] = value.raw();
+  return arguments;
+}
+
 }  // namespace
 
 const Value& Outputs::value(std::string_view name) const {
@@ -111,6 +118,20 @@ void internal::SessionImpl::run(ffi::ValueSpan inputs, std::span<Value> outputs)
   running->run(inputs, outputs);
 }
 
+runtime::RunProfile internal::SessionImpl::profile(const Inputs& inputs) {
+  const std::vector<TenonValue> given = by_position(impl_of(model), inputs);
+  const std::vector<Value> changed = converted(given, model.inputs());
+  const ffi::ValueSpan arguments =
+      changed.empty() ? ffi::ValueSpan(given) : ffi::ValueSpan(changed);
+  const auto turn = turns.take();
+  if (impl_of(model).specialiser) specialise(arguments);
+  release_dropped();
+  watch.start();
+  running->profile(arguments);
+  watch.restart_clock();
+  return running->profile(arguments);
+}
+
 Session Model::session() const {
   return translated([&] {
     auto impl = std::make_unique<internal::SessionImpl>(*this);
@@ -129,9 +150,7 @@ const Model& Session::model() const { return impl_->model; }
 Outputs Session::run(const Inputs& inputs) {
   return translated([&] {
     const internal::ModelImpl& source = internal::impl_of(model());
-    std::vector<TenonValue> arguments(source.inputs.size(), tenon_none());
-    for (const auto& [name, value] : inputs)
-      arguments[source.position_of_input(name)] = value.raw();
+    const std::vector<TenonValue> arguments = by_position(source, inputs);
     std::vector<Value> results(source.outputs.size());
     impl_->run(arguments, results);
     return Outputs(source.output_names, std::move(results));
@@ -140,6 +159,18 @@ Outputs Session::run(const Inputs& inputs) {
 
 void Session::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
   translated([&] { impl_->run(inputs, outputs); });
+}
+
+MemoryUse Session::memory() {
+  const auto turn = impl_->turns.take();
+  if (!impl_->running) return {};
+  const runtime::MemoryReport report = impl_->running->memory();
+  return {.arena = report.arena,
+          .unshared = report.unshared,
+          .workspace = report.workspace,
+          .state = report.state,
+          .log = report.log,
+          .total = report.total};
 }
 
 void Session::cancel() { impl_->watch.cancel(); }

@@ -32,6 +32,7 @@ struct SessionImpl {
   // Throws for a model that is compiled only when its inputs are seen.
   runtime::Session& fixed();
   void run(ffi::ValueSpan inputs, std::span<Value> outputs);
+  runtime::RunProfile profile(const Inputs& inputs);
 
   Model model;
   const Turns turns{"session"};  // One is needed for `running`, once the session is handed out.

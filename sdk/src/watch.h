@@ -15,6 +15,9 @@ class Watch {
 
   void start() {
     cancelled_.store(false, std::memory_order_relaxed);
+    restart_clock();
+  }
+  void restart_clock() {
     const double time = now();
     started_.store(time, std::memory_order_relaxed);
     interrupted_.store(time, std::memory_order_relaxed);

@@ -97,11 +97,11 @@ TEST(Schedule, CutsAGroupOnlyWhereAnOutsiderNeedsOneOfItsValues) {
         const Value x = input(b, "x", {n()}), first = -x, outsider = exp(x);
         return Values{abs(first), outsider};
       },
-      "exp");
-  EXPECT_EQ(regions_of(*apart), (Texts{"opaque: neg abs", "cpu: exp"}));
+      "neg,abs");
+  EXPECT_EQ(regions_of(*apart), (Texts{"opaque: exp", "cpu: neg abs"}));
   const auto between = planned(
-      "opaque", [](Builder& b) { return Values{abs(exp(-input(b, "x", {n()})))}; }, "exp");
-  EXPECT_EQ(regions_of(*between), (Texts{"opaque: neg", "cpu: exp", "opaque: abs"}));
+      "opaque", [](Builder& b) { return Values{abs(exp(-input(b, "x", {n()})))}; }, "neg,abs");
+  EXPECT_EQ(regions_of(*between), (Texts{"cpu: neg", "opaque: exp", "cpu: abs"}));
 }
 
 TEST(Schedule, MakesATransposeAViewUnlessItLeavesTheProgram) {

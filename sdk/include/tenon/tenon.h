@@ -9,6 +9,7 @@
 #include "tenon/sdk/functions.h"
 #include "tenon/sdk/jit.h"
 #include "tenon/sdk/model.h"
+#include "tenon/sdk/reports.h"
 #include "tenon/sdk/session.h"
 #include "tenon/sdk/training.h"
 #include "tenon/sdk/transforms.h"

@@ -17,7 +17,8 @@
 namespace tenon {
 
 // Which outputs of a model come back as which inputs of its next run. A session keeps those as
-// state, and they leave the signature.
+// state, and they leave the signature. The shape at which the state starts may follow the output's
+// name, as in "next[batch, 16]".
 struct StatePairs {
   using Names = std::map<std::string, std::string>;  // {input: output}
 
@@ -68,6 +69,9 @@ class Model {
   const std::vector<Port>& state() const;
   // What loading found odd but could go on with, such as an attribute that no schema has.
   const std::vector<std::string>& warnings() const;
+  // What runs on `reference` though that was not asked for. It is empty for a model that is
+  // compiled only at its first run.
+  const std::vector<Fallback>& fallbacks() const;
 
   // A session with fresh state, or with the state that Session::save wrote.
   Session session() const;

@@ -3,11 +3,13 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tenon/sdk/reports.h"
 #include "tenon/sdk/types.h"
 
 namespace tenon {
@@ -64,7 +66,13 @@ class Session {
   // none asks for the default, and one place for each output.
   void run(ffi::ValueSpan inputs, std::span<Value> outputs);
 
-  // Makes the run in progress fail at its next region or turn of a loop. Any thread may call this.
+  // Runs once to warm up and once to time each step, and leaves the state as it was. The slowest
+  // step comes first. `trace` is the path of a JSON file to write, which Perfetto opens.
+  std::vector<ProfileRow> profile(const Inputs& inputs,
+                                  const std::optional<std::string>& trace = std::nullopt);
+  MemoryUse memory();
+
+  // Makes the run in progress fail at its next step. Any thread may call this.
   void cancel();
 
   // While a checkpoint is held, runs log the bytes of state that they overwrite.
