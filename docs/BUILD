@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary", "tenon_pytest")
+load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary")
 load("//tools/release:release.bzl", "readme_example")
 
 tenon_binary(
@@ -20,18 +20,13 @@ sh_test(
     ],
 )
 
-tenon_pytest(
-    name = "pages_test",
-    data = glob([
+filegroup(
+    name = "pages",
+    srcs = glob([
         "*.md",
         "*.svg",
-    ]) + [
-        "//:README.md",
-        "//examples:running_mean.tn",
-        "//examples/digits:digits.onnx",
-        "//python",
-        "//tests/models:tiny_decoder.py",
-    ],
+    ]),
+    visibility = ["//docs/tests:__pkg__"],
 )
 
 [readme_example(

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+load("//tools/build:rules.bzl", "tenon_library")
 
 package_group(
     name = "users",
@@ -32,24 +32,4 @@ tenon_library(
     hdrs = ["atomic_file.h"],
     visibility = [":users"],
     deps = ["//ffi"],
-)
-
-tenon_library(
-    name = "scratch_folder",
-    testonly = True,
-    hdrs = ["scratch_folder.h"],
-    visibility = [":users"],
-    deps = [
-        ":atomic_file",
-        "//ffi",
-        "@gtest",
-    ],
-)
-
-tenon_test(
-    name = "files_test",
-    deps = [
-        ":mapped_file",
-        ":scratch_folder",
-    ],
 )

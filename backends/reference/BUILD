@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library", "tenon_plugin", "tenon_test")
+load("//tools/build:rules.bzl", "tenon_library", "tenon_plugin")
 
 tenon_library(
     name = "kernels",
@@ -20,10 +20,4 @@ tenon_plugin(
     srcs = ["plugin.cc"],
     visibility = ["//visibility:public"],
     deps = [":kernels"],
-)
-
-tenon_test(
-    name = "reference_test",
-    plugins = [":tenon_reference"],
-    deps = ["//plugins"],
 )

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary", "tenon_pytest")
+load("//tools/build:rules.bzl", "tenon_binary")
 
 exports_files([
     "digits.onnx",
@@ -9,11 +9,6 @@ tenon_binary(
     name = "train",
     srcs = ["train.cc"],
     copts = ["-O0"],
+    visibility = ["//examples/digits/tests:__pkg__"],
     deps = ["//sdk:shared"],
-)
-
-tenon_pytest(
-    name = "train_test",
-    data = [":train"],
-    plugins = CPU_PLUGINS + ["//backends/mpi:tenon_mpi"],
 )

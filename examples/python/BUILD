@@ -1,14 +1,5 @@
-load("//tools/build:rules.bzl", "tenon_pytest")
-
-tenon_pytest(
-    name = "examples_test",
-    timeout = "long",
-    data = glob(
-        ["*.py"],
-        exclude = ["*_test.py"],
-    ) + [
-        "//python",
-        "//tests/models:tiny_decoder.py",
-    ],
-    tags = ["download"],
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]),
+    visibility = ["//examples/python/tests:__pkg__"],
 )

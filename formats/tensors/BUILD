@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_binary", "tenon_library", "tenon_pytest", "tenon_test")
+load("//tools/build:rules.bzl", "tenon_library")
 
 tenon_library(
     name = "elements",
@@ -64,31 +64,4 @@ tenon_library(
         "@json",
         "@minizip",
     ],
-)
-
-tenon_test(
-    name = "tensors_test",
-    deps = [
-        ":convert",
-        ":preview",
-        ":tensors",
-        "//formats:mapped_file",
-        "//formats:scratch_folder",
-    ],
-)
-
-tenon_binary(
-    name = "rewrite",
-    testonly = True,
-    srcs = ["rewrite.cc"],
-    deps = [
-        ":preview",
-        ":tensors",
-        "@fmt",
-    ],
-)
-
-tenon_pytest(
-    name = "peers_test",
-    data = [":rewrite"],
 )

@@ -1,5 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_pytest")
-
+# How the tests of any package run the installed command.
 filegroup(
     name = "command",
     srcs = [
@@ -11,8 +10,3 @@ filegroup(
     ],
     visibility = ["//:__subpackages__"],
 )
-
-[tenon_pytest(
-    name = source.removesuffix(".py"),
-    data = [":command"],
-) for source in glob(["*_test.py"])]

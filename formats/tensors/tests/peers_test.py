@@ -50,7 +50,9 @@ def folder(tmp_path):
 
 
 def run(*arguments):
-    return subprocess.run(["formats/tensors/rewrite", *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        ["formats/tensors/tests/rewrite", *arguments], capture_output=True, text=True
+    )
 
 
 def rewritten(path, suffix=".npz", dtype=""):

@@ -4,9 +4,9 @@
 #include <random>
 
 #include "formats/mapped_file.h"
-#include "formats/scratch_folder.h"
 #include "formats/tensors/convert.h"
 #include "formats/tensors/preview.h"
+#include "formats/tests/scratch_folder.h"
 
 namespace tenon::formats {
 namespace {

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "formats/mapped_file.h"
-#include "formats/scratch_folder.h"
+#include "formats/tests/scratch_folder.h"
 
 namespace tenon::formats {
 namespace {
