@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library", "tenon_test")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_library", "tenon_test")
 load("//tools/release:release.bzl", "release")
 
 # The host's side, and all the rest.
@@ -6,7 +6,7 @@ tenon_library(
     name = "plugins",
     srcs = glob(["src/*"]),
     hdrs = ["include/tenon/plugins/loader.h"],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
     deps = [

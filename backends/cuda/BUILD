@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library", "tenon_plugin")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_library", "tenon_plugin")
 
 tenon_library(
     name = "compiler",
@@ -10,7 +10,7 @@ tenon_library(
         "compiler.h",
         "libraries.h",
     ],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     visibility = ["//tests/gpu:__pkg__"],
     deps = [
         "//plugins:kit",

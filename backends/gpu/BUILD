@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_library")
 
 tenon_library(
     name = "gpu",
@@ -8,7 +8,7 @@ tenon_library(
         "device.h",
         "gemm.h",
     ],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     joined_srcs = glob(
         ["*.cc"],
         exclude = ["*_test.cc"],

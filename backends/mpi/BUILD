@@ -1,9 +1,9 @@
-load("//tools/build:rules.bzl", "tenon_plugin")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_plugin")
 
 tenon_plugin(
     name = "tenon_mpi",
     srcs = ["plugin.cc"],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     visibility = ["//visibility:public"],
     deps = [
         "//plugins:kit",

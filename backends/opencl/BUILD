@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_library", "tenon_plugin")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_library", "tenon_plugin")
 
 tenon_library(
     name = "device",
@@ -11,7 +11,7 @@ tenon_library(
         "queue.h",
     ],
     hdrs = ["device.h"],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     visibility = ["//tests/gpu:__pkg__"],
     deps = [
         "//backends/gpu",
@@ -23,7 +23,7 @@ tenon_library(
 tenon_plugin(
     name = "tenon_opencl",
     srcs = ["plugin.cc"],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     visibility = ["//visibility:public"],
     deps = [
         ":device",

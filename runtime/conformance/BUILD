@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
+load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_binary", "tenon_library")
 load(":defs.bzl", "tenon_conformance_test")
 
 tenon_library(
@@ -16,7 +16,7 @@ tenon_library(
         "draft.h",
         "shell_word.h",
     ],
-    copts = ["-O1"],
+    copts = QUICK_COPTS,
     joined_srcs = glob(
         ["*.cc"],
         exclude = ["driver.cc"],

@@ -4,6 +4,13 @@ exports_files([
     "python.sh",
 ])
 
+# See --config=quick in .bazelrc.
+config_setting(
+    name = "quick",
+    define_values = {"tenon_build": "quick"},
+    visibility = ["//visibility:public"],
+)
+
 filegroup(
     name = "sources",
     srcs = glob(["*"]),
