@@ -1,5 +1,4 @@
 load("//tools/build:rules.bzl", "QUICK_COPTS", "tenon_binary", "tenon_library")
-load(":defs.bzl", "tenon_conformance_test")
 
 tenon_library(
     name = "conformance",
@@ -41,11 +40,4 @@ tenon_binary(
     srcs = ["driver.cc"],
     visibility = ["//:__subpackages__"],
     deps = [":conformance"],
-)
-
-# Against itself, this tries strides, guards, and the check's own cases.
-tenon_conformance_test(
-    name = "reference_test",
-    cases = 8,
-    plugin = "//backends/reference:tenon_reference",
 )

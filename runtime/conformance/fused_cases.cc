@@ -124,6 +124,16 @@ Values fused_matmul(Draft& d) {
   return epilogue(d, matmul(a, transpose(d.input({sizes[2], sizes[1]}), {1, 0})), {sizes[2]});
 }
 
+// Constant weights that are large enough for a backend to pack, and to store at a lower precision.
+Values fused_weights(Draft& d) {
+  const Dim rows = d.size(d.pick({1, 1, 2, 5, 16, 37}));
+  const int64_t depth = d.pick({64, 96, 130, 257}), columns = d.pick({64, 80, 131});
+  const Value x = d.input({rows, depth});
+  const Value weights =
+      d.one_in(3) ? transpose(d.weights({columns, depth}), {1, 0}) : d.weights({depth, columns});
+  return epilogue(d, matmul(x, weights), {columns});
+}
+
 // BLAS libraries have a path of their own for large matrices, and within it a shorter one for those
 // whose sizes are multiples of their tiles. The cases differ in the operand that it takes in place.
 Values large_matmul(Draft& d) {
@@ -217,6 +227,7 @@ std::vector<Family> fused_families() {
       {"fused_attention", fused_attention},
       {"fused_gather", fused_gather},
       {"fused_dequantize", fused_dequantize},
+      {"fused_weights", fused_weights},
       {.name = "large_matmul", .draw = large_matmul, .costly_cases = 2},
   };
 }
