@@ -1,8 +1,9 @@
-"""Runs the Python and .tn examples of each page, and follows its links."""
+"""Runs the Python, .tn and console examples of each page, and follows its links."""
 
 import contextlib
 import io
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import tenon
 
 from tests.models.tiny_decoder import tiny_decoder
 
+COMMAND = Path(tenon.__file__).absolute().parent / "bin/tenon"
 PAGES = [path.absolute() for path in (Path("README.md"), *sorted(Path("docs").glob("*.md")))]
 
 
@@ -27,6 +29,11 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch)
     ):
         if language == "tn":
             assert tenon.load_from_memory(code).outputs
+            Path("program.tn").write_text(code)
+        elif language == "console":
+            command, _, expected = code.removeprefix("$ tenon ").partition("\n")
+            output = subprocess.check_output([COMMAND, *command.split()], text=True)
+            assert output.rstrip() == expected.rstrip()
         elif language == "python":
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 exec(code, names)
