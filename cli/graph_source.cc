@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "cli/display.h"
 #include "cli/repeats.h"
@@ -30,12 +31,13 @@ std::string escaped(std::string_view text) {
 }
 
 struct Box {
-  std::string title;  // Boxes with one title can be folded onto each other.
+  std::string title;
   std::string name;
   std::vector<std::string> types;
   std::string backend;
   bool is_port = false;
-  double seconds = -1;  // Of itself and of those folded onto it. Negative if it was not timed.
+  double seconds = -1;    // Of itself and of those folded onto it. Negative if it was not timed.
+  std::set<int> sources;  // The other boxes whose values it reads.
   std::vector<BoxIds> regions;
   int folded_onto = -1;
   int order = 0;  // Among the boxes that are drawn.
@@ -104,7 +106,8 @@ class Drawing {
 
   // Constants have no box.
   void add_edge(ValueId from, int to) {
-    if (makers_.contains(from) && to >= 0) edges_.emplace(makers_[from], to);
+    if (to < 0 || !makers_.contains(from) || makers_[from] == to) return;
+    boxes_[to].sources.insert(makers_[from]);
   }
 
   BoxIds add_region(const Block& block, int owner) {
@@ -152,12 +155,17 @@ class Drawing {
 
   // ---- Folding and writing them ----
 
+  // Boxes are of one kind if they do the same and are wired alike, whatever their shapes.
   std::vector<int> kinds_of(std::span<const int> ids) {
     std::vector<int> kinds;
+    int previous = -1;
     for (const int id : ids) {
       const Box& box = boxes_[id];
+      const bool follows = box.sources.contains(std::exchange(previous, id));
       // A branch or a loop is like no other box.
-      const std::string key = box.regions.empty() ? box.title + box.backend : std::to_string(id);
+      const std::string key =
+          fmt::format("{} {} {} {} {}", box.title, box.backend, box.sources.size(), follows,
+                      box.regions.empty() ? -1 : id);
       kinds.push_back(kinds_.emplace(key, kinds_.size()).first->second);
     }
     return kinds;
@@ -220,10 +228,12 @@ class Drawing {
   // An edge from one repeat to the next is left out, where it would lead back up to the first.
   std::string write_edges() const {
     std::set<std::pair<int, int>> drawn;
-    for (const auto& [from, to] : edges_) {
-      const int source = drawn_for(from), target = drawn_for(to);
-      const bool leads_back = target != to && boxes_[target].order <= boxes_[source].order;
-      if (source != target && !leads_back) drawn.emplace(source, target);
+    for (int to = 0; to < std::ssize(boxes_); ++to) {
+      for (const int from : boxes_[to].sources) {
+        const int source = drawn_for(from), target = drawn_for(to);
+        const bool leads_back = target != to && boxes_[target].order <= boxes_[source].order;
+        if (source != target && !leads_back) drawn.emplace(source, target);
+      }
     }
     std::string text;
     for (const auto& [from, to] : drawn) text += fmt::format("{} -> {}\n", from, to);
@@ -237,7 +247,6 @@ class Drawing {
   std::unordered_map<const Node*, int> step_boxes_;
   std::unordered_map<int, int> nodes_left_;  // Of a step's box, that have not been reached yet.
   std::unordered_map<ValueId, int> makers_;
-  std::set<std::pair<int, int>> edges_;
   std::map<std::string, int> kinds_;
   int cluster_count_ = 0;
   int drawn_count_ = 0;

@@ -253,6 +253,6 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
 def load_from_memory(
     contents: bytes | str, folder: Path | None = None, **options: Unpack[Options]
 ) -> Model:
-    """As `load`, from a file's contents. Weights in other files are concrete for under `folder`."""
+    """As `load`, from a file's contents. Weights in other files are looked for under `folder`."""
     encoded = contents.encode() if isinstance(contents, str) else bytes(contents)
     return _loaded(public.load_from_memory(encoded, options, folder))

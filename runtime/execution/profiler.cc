@@ -1,6 +1,7 @@
 #include "runtime/execution/profiler.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "runtime/execution/executor.h"
@@ -27,9 +28,22 @@ std::string concrete_type(const compiler::Type& type, const Frame& frame) {
   return std::string(name(tensor->dtype())) + str(shape);
 }
 
+std::vector<int> count_uses(const compiler::Program& program) {
+  std::vector<int> counts(program.values.size());
+  const auto count_in = [&](const compiler::Block& block) {
+    for (const compiler::Node& node : block.nodes)
+      for_each_use(node, [&](compiler::ValueId id) { ++counts[id]; });
+    for (const compiler::ValueId id : block.results) ++counts[id];
+  };
+  count_in(program.main);
+  for (const compiler::Function& function : program.functions) count_in(function.body);
+  return counts;
+}
+
 }  // namespace
 
-Profiler::Profiler(Executor& executor) : executor_(executor) {
+Profiler::Profiler(Executor& executor)
+    : executor_(executor), use_counts_(count_uses(executor.plan.lowered.program)) {
   executor_.profiler = this;
   for (Launch& launch : executor_.launches) {
     launch.set_step_listener([this](std::string_view kind, std::span<const int32_t> positions,
@@ -110,19 +124,21 @@ StepProfile& Profiler::add_call(const std::string& kind, const Nodes& nodes, dou
 
 void Profiler::describe_values(StepProfile& step, const Frame& frame) const {
   const compiler::Program& program = executor_.plan.lowered.program;
-  std::unordered_set<compiler::ValueId> made, read;
+  std::unordered_set<compiler::ValueId> made;
+  std::unordered_map<compiler::ValueId, int> reads;
   for (const compiler::Node* node : step.nodes)
     made.insert(node->results.begin(), node->results.end());
   for (const compiler::Node* node : step.nodes) {
     for (const compiler::ValueId id : node->operands) {
-      const bool is_new = read.insert(id).second;
-      if (is_new && !made.contains(id))
+      const bool is_first_read = ++reads[id] == 1;
+      if (is_first_read && !made.contains(id))
         step.inputs.push_back(concrete_type(program.type(id), frame));
     }
   }
   for (const compiler::Node* node : step.nodes) {
     for (const compiler::ValueId id : node->results) {
-      if (!read.contains(id)) step.outputs.push_back(concrete_type(program.type(id), frame));
+      const bool stays_inside = reads[id] > 0 && reads[id] == use_counts_[id];
+      if (!stays_inside) step.outputs.push_back(concrete_type(program.type(id), frame));
     }
   }
 }

@@ -32,6 +32,7 @@ class Profiler {
   void describe_values(StepProfile& step, const Frame& frame) const;
 
   Executor& executor_;
+  const std::vector<int> use_counts_;  // For each value of the lowered program.
   const std::chrono::steady_clock::time_point begun_ = std::chrono::steady_clock::now();
   RunProfile profile_;
   std::map<std::tuple<const Step*, std::string, Nodes>, size_t> positions_;  // In `profile_.steps`.

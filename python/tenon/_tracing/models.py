@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 from tenon._errors import make_error
-from tenon._models import Model, Options
+from tenon._models import Model, Options, _loaded
 from tenon._native import private
 from tenon._tracing.jit import pipeline_for
 from tenon._tracing.tracer import Tracer
@@ -41,4 +41,4 @@ def trace(
             f"output_{i}" for i in range(len(leaves))
         ]
 
-    return Model(private.record_model(pipeline_for(dict(options)), record))
+    return _loaded(private.record_model(pipeline_for(dict(options)), record))
