@@ -59,7 +59,7 @@ NamedRefs first_weights() {
 template <class Weights>
 Array scores(const Weights& weights, const Array& rows) {
   const Array pixels = rows[{Slice(), Slice{0, kPixels}}] / 16;
-  const Array hidden = relu(matmul(pixels, weights.at("hidden")) + weights.at("hidden_bias"));
+  const Array hidden = silu(matmul(pixels, weights.at("hidden")) + weights.at("hidden_bias"));
   return matmul(hidden, weights.at("scores")) + weights.at("scores_bias");
 }
 
