@@ -32,7 +32,7 @@ std::string escaped(std::string_view text) {
 
 struct Box {
   std::string title;
-  std::string name;
+  std::vector<std::string> names;  // The first few.
   std::vector<std::string> types;
   std::string backend;
   bool is_port = false;
@@ -86,7 +86,7 @@ class Drawing {
 
   int add_port(std::string_view role, const std::string& name, ValueId id) {
     const std::string type = program_.type(id).str();
-    return add_box({.title = fmt::format("{} {}", role, type), .name = name, .is_port = true});
+    return add_box({.title = fmt::format("{} {}", role, type), .names = {name}, .is_port = true});
   }
 
   // A node goes to the first step that covers it. A region that hides its steps is drawn node by
@@ -123,12 +123,14 @@ class Drawing {
 
   void describe_node(const Node& node, Box& box) const {
     constexpr size_t kLongestTitle = 48;
+    constexpr size_t kMostNames = 3;
     if (box.title.size() < kLongestTitle) {
       box.title.append(box.title.empty() ? "" : ", ").append(node.op->name());
     } else if (!box.title.ends_with("...")) {
       box.title += ", ...";
     }
-    if (box.name.empty()) box.name = node.label;
+    const bool is_new = !node.label.empty() && !std::ranges::count(box.names, node.label);
+    if (is_new && box.names.size() < kMostNames) box.names.push_back(node.label);
     if (backends_.contains(&node)) box.backend = backends_.at(&node);
     if (box.seconds >= 0) return;
     for (const ValueId id : node.results) box.types.push_back(program_.type(id).str());
@@ -207,7 +209,7 @@ class Drawing {
       label += " on " + escaped(box.backend);
       style = fmt::format("style=filled fillcolor={}", colours_[box.backend]);
     }
-    if (!box.name.empty()) label += "\\n" + escaped(box.name);
+    for (const std::string& name : box.names) label += "\\n" + escaped(name);
     for (const std::string& type : box.types) label += "\\n" + escaped(type);
     if (box.seconds >= 0) label += fmt::format("\\n{:.3g} ms", 1000 * box.seconds);
     std::string text = fmt::format("{} [label=\"{}\" {}]\n", id, label, style);
