@@ -33,3 +33,32 @@ tenon_pytest(
         "//python",
     ],
 )
+
+# .ci/run exports this one decoder, and runs these two.
+tenon_pytest(
+    name = "decoder_test",
+    timeout = "long",
+    srcs = ["exported_test.py"],
+    args = ["-kdistilgpt2"],
+    data = [
+        "comparison.py",
+        "//python",
+    ],
+    tags = [
+        "manual",
+        "no-sandbox",
+    ],
+)
+
+tenon_pytest(
+    name = "fallbacks_test",
+    timeout = "long",
+    data = [
+        "fallbacks.txt",
+        "//python",
+    ],
+    tags = [
+        "download",
+        "manual",
+    ],
+)

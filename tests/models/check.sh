@@ -8,7 +8,7 @@ export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
 
 tests/models/export.sh
 tools/bazel test --config=full --test_env=TENON_MODELS --nocache_test_results --local_test_jobs=1 \
-  //tests/models:published_test //tests/models:exported_test "$@"
+  //tests/models:published_test //tests/models:exported_test //tests/models:fallbacks_test "$@"
 tools/bazel build //python
 PYTHONPATH=.:bazel-bin/python/site "$tenon_cache/exporter/bin/python" -B -m pytest -q -p no:cacheprovider \
   tests/models/gradients_test.py
