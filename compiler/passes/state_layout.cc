@@ -112,10 +112,10 @@ class PairedState {
     const auto any_given = [&](const Dim& other) { return is_given(other); };
     if (const std::optional<Dim> match = evidence_.match_in_main(size, any_given)) return match;
     // An initializer, or the length of a cache that a branch fills, need not fit the other branch.
-    if (input_.fallback) return std::nullopt;
-    if (axis == 0 || !is_cache()) return evidence_.match_anywhere(size, any_given);
-    const std::optional<Dim> match = evidence_.match_anywhere(size, any_given);
-    return match && match->constant() ? match : std::nullopt;
+    if (input_.fallback || (axis > 0 && is_cache())) return std::nullopt;
+    // An empty axis meets many a check, such as a reshape's, so that shows nothing.
+    const auto not_empty = [&](const Dim& other) { return other != 0 && is_given(other); };
+    return evidence_.match_anywhere(size, not_empty);
   }
 
   bool varies(size_t axis, bool is_read) {

@@ -81,7 +81,15 @@ def test_an_axis_that_is_extended_starts_empty(body):
 DELAY = "y = MatMul(h, w) next = Tanh(x)"
 
 
-@pytest.mark.parametrize("body", [DELAY, "y = Neg(h) next = Slice(h, one, end, zero)"])
+UNTOLD = {
+    "replaced": DELAY,
+    "shrinking": "y = Neg(h) next = Slice(h, one, end, zero)",
+    "checked by what any empty tensor meets": """s = Shape(x) n = Slice(s, zero, one)
+        shape = Concat<axis = 0>(n, flat) y = Reshape(h, shape) next = Tanh(x)""",
+}
+
+
+@pytest.mark.parametrize("body", UNTOLD.values(), ids=UNTOLD)
 def test_a_starting_size_that_nothing_shows_is_asked_for(body):
     with pytest.raises(tenon.ModelError, match=r'(?s)axis 0 of "h" starts.*"next\[SIZE, \?\]"'):
         tenon.load_from_memory(model(body), state={"h": "next"})
