@@ -15,6 +15,9 @@ namespace {
 // Nested divisions merge only up to this divisor, far from overflow.
 constexpr int64_t kMaxMergedDivisor = int64_t{1} << 30;
 
+// A coefficient just below a greater divisor than this would overflow at everyday sizes.
+constexpr int64_t kMaxPlainDivisor = int64_t{1} << 32;
+
 uint64_t magnitude(int64_t value) { return value < 0 ? -static_cast<uint64_t>(value) : value; }
 
 std::optional<Term> divide_term(const Term& a, const Term& b) {
@@ -73,6 +76,19 @@ Split split(const Dim& a, int64_t divisor) {
   return {sum_of(std::move(quotient)), sum_of(std::move(remainder))};
 }
 
+// The same with the remainder's coefficients as near to zero as they can be.
+Split split_evenly(const Dim& a, int64_t divisor) {
+  std::vector<Term> quotient = terms_of(a);
+  std::vector<Term> remainder = quotient;
+  for (size_t i = 0; i < quotient.size(); ++i) {
+    const int64_t rest = checked_mod(remainder[i].coefficient, divisor);
+    const bool rounds_up = rest > divisor / 2;
+    quotient[i].coefficient = checked_floor_div(quotient[i].coefficient, divisor) + rounds_up;
+    remainder[i].coefficient = rounds_up ? rest - divisor : rest;
+  }
+  return {sum_of(std::move(quotient)), sum_of(std::move(remainder))};
+}
+
 // (x / k + rest) / divisor is (x + k*rest) / (k*divisor), so a stack of strides stays flat.
 std::optional<Dim> merge_nested_division(const Dim& a, int64_t divisor) {
   if (summary_of(a).has_signed_symbol) return std::nullopt;
@@ -87,7 +103,13 @@ std::optional<Dim> merge_nested_division(const Dim& a, int64_t divisor) {
   return std::nullopt;
 }
 
+Dim divide_by_huge(const Dim& a, int64_t divisor) {
+  const auto [quotient, remainder] = split_evenly(a, divisor);
+  return quotient + make_atom(AtomKind::floor_div, {remainder, divisor});
+}
+
 Dim divide_by_positive(const Dim& a, int64_t divisor) {
+  if (divisor > kMaxPlainDivisor) return divide_by_huge(a, divisor);
   const auto [quotient, remainder] = split(a, divisor);
   if (remainder.constant()) return quotient;
   int64_t shared = divisor;
@@ -125,7 +147,10 @@ Dim mod(const Dim& a, const Dim& b) {
   if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
   if (divisor && *divisor < 0) return -mod(-a, -b);
   if (!divisor && divide_exactly(a, b)) return 0;
-  const Dim reduced = divisor ? split(a, *divisor).remainder : a;
+  Dim reduced = a;
+  if (divisor)
+    reduced = (*divisor > kMaxPlainDivisor ? split_evenly : split)(a, *divisor).remainder;
+  if (divisor && reduced.constant()) return checked_mod(*reduced.constant(), *divisor);
   return is_proper_remainder(reduced, b) ? reduced : make_atom(AtomKind::mod, {reduced, b});
 }
 

@@ -217,6 +217,20 @@ TEST_F(RandomExpressions, WhatIsProvedIsTrue) {
   EXPECT_GT(proofs, 1000);
 }
 
+TEST(Dim, DividesByTheGreatestIntegerWithoutOverflow) {
+  const Dim length = Dim::symbol("length");
+  const DimEvaluator evaluator(
+      {"length"}, {floor_div(-length, INT64_MAX), floor_div(length + (INT64_MAX - 1), INT64_MAX),
+                   floor_div(length, -INT64_MAX), mod(-length, INT64_MAX)});
+  std::vector<int64_t> storage(evaluator.storage_size());
+  const auto at = [&](int64_t value) {
+    const std::span<const int64_t> results = evaluator.evaluate({&value, 1}, storage);
+    return std::vector(results.begin(), results.end());
+  };
+  EXPECT_EQ(at(0), (std::vector<int64_t>{0, 0, 0, 0}));
+  EXPECT_EQ(at(3), (std::vector<int64_t>{-1, 1, -1, INT64_MAX - 3}));
+}
+
 TEST(Dim, KnowsItsSizeAndWhetherADivisorMayBeZero) {
   const Dim rows = Dim::symbol("rows"), columns = Dim::symbol("columns");
   EXPECT_EQ(Dim(7).part_count(), 1);

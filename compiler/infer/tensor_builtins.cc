@@ -44,7 +44,9 @@ Term counted(const Invocation& call) {
   const Dim stop = to_size(call.given(1) ? call[1] : call[0]);
   const int64_t step = call.given(2) ? to_integer(call[2]) : 1;
   if (step == 0) fail("the step of a range cannot be zero");
-  Value positions = iota(call.builder, max(-floor_div(start - stop, step), 0));
+  // The least integer cannot be negated, and the next gives the same count.
+  const Dim count = max(-floor_div(start - stop, std::max(step, -INT64_MAX)), 0);
+  Value positions = iota(call.builder, count);
   if (step != 1) positions = positions * size(call.builder, step);
   return term_of(start == 0 ? positions : positions + size(call.builder, start));
 }

@@ -180,3 +180,17 @@ def test_sizes_that_pass_through_int32_stay_known_and_may_not_wrap():
     assert run(model, x=np.zeros((2, 3, 4, 5), "f")).shape == (2, 3, 20)
     with pytest.raises(tenon.Error, match="int32 arithmetic"):
         run(model, x=np.zeros((0, 3, 70_000, 70_000), "f"))
+
+
+@pytest.mark.parametrize("step", EXTREMES)
+def test_the_extreme_integers_may_be_the_step_of_a_range(step):
+    ends = "0, n" if step > 0 else "n, 0"
+    written = tenon.load_from_memory(f"tenon 1\nfn main(x: f32[n]) {{ range({ends}, {step}) }}")
+    nodes = [
+        node("Size", ["x"], ["n"]),
+        node("Range", ["zero", "n", "step"] if step > 0 else ["n", "zero", "step"], ["y"]),
+    ]
+    imported = load(nodes, {"x": (1, ["n"])}, zero=0, step=step)
+    for model, n in itertools.product((written, imported), (0, 3)):
+        expected = range(0, n, step) if step > 0 else range(n, 0, step)
+        assert run(model, x=np.zeros(n, "f")).tolist() == list(expected)
