@@ -35,6 +35,7 @@ tenon_library(
     ],
     deps = [
         ":api",
+        "//compiler/numpy",
         "//compiler/passes",
         "//compiler/transforms",
         "//formats:atomic_file",

@@ -17,6 +17,7 @@ tenon_library(
     deps = [
         "//abstract",
         "//compiler/ir",
+        "//compiler/numpy",
         "//compiler/ops",
         "//compiler/transforms",
         "@fmt",

@@ -6,6 +6,9 @@
 #include "compiler/infer/conversions.h"
 #include "compiler/infer/interpreter.h"
 #include "compiler/ir/signature.h"
+#include "compiler/numpy/axes.h"
+#include "compiler/numpy/reductions.h"
+#include "compiler/numpy/ufuncs.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/rules.h"
 #include "tenon/abstract/queries.h"
@@ -36,18 +39,20 @@ bool is_one_of(std::string_view word, std::string_view words) {
   return std::ranges::find(all, word) != all.end();
 }
 
-Values promoted_operands(Builder& builder, const Operation& op, const Terms& operands) {
-  const size_t first = &op == &kSelect ? 1 : 0;
-  abstract::Promoted type = promoted_type(std::span(operands).subspan(first));
+Values promoted_operands(Builder& builder, const Operation& op, std::span<const Term> operands) {
+  if (&op == &kSelect) {
+    const Value condition = to_tensor(builder, operands[0], abstract::boolean);
+    Values values =
+        to_tensors(builder, operands.subspan(1), promoted_type(operands.subspan(1)).dtype);
+    values.insert(values.begin(), condition);
+    return values;
+  }
+  const numpy::Ufunc* ufunc = numpy::ufunc_extending(op);
+  abstract::Promoted type = promoted_type(operands, ufunc ? ufunc->domain : numpy::Domain::kAny);
   if (type.is_weak && is_one_of(op.name(), "sqrt exp expm1 log log1p sin cos tanh erf atan2")) {
     type.dtype = abstract::float32;
   }
-  Values values;
-  for (const Term& operand : operands) {
-    values.push_back(values.size() < first ? to_tensor(builder, operand)
-                                           : to_tensor(builder, operand, type.dtype));
-  }
-  return values;
+  return to_tensors(builder, operands, type.dtype);
 }
 
 // A literal takes the dtype of the first tensor, unless it is one of the `positions` at the end.
@@ -65,6 +70,21 @@ Values plain_operands(Builder& builder, const Terms& operands, size_t positions 
   return values;
 }
 
+// What the operation takes as it is stays so. What only NumPy takes is converted as NumPy does.
+Values operands_for(Builder& builder, const Operation& op, const Terms& terms, size_t positions) {
+  if (op.form == Form::kElementwise) return promoted_operands(builder, op, terms);
+  Values values = plain_operands(builder, terms, positions);
+  const auto differs = [&](Value x) { return x.dtype() != values[0].dtype(); };
+  if ((&op == &kMatmul || &op == &kConcat) && std::ranges::any_of(values, differs)) {
+    return promoted_operands(builder, op, terms);
+  }
+  if (&op == &kSoftmax || &op == &kLogSoftmax) values[0] = numpy::as_real(values[0]);
+  if ((&op == &kCumsum || &op == &kCumprod) && values[0].dtype() == abstract::boolean) {
+    values[0] = numpy::as_summand(values[0]);
+  }
+  return values;
+}
+
 std::optional<Term> default_attribute(const Operation& op, std::string_view name,
                                       const Values& operands) {
   const auto every_axis = [&] { return as_dims(range(operands[0].rank())); };
@@ -73,6 +93,7 @@ std::optional<Term> default_attribute(const Operation& op, std::string_view name
   if (name == "epsilon") return real_term(1e-5);
   if (name == "growing" || &op == &kRefGet) return sizes_term({});
   if (is_one_of(name, "descending causal stack")) return integer_term(0);
+  if (name == "largest") return integer_term(1);
   if (&op == &kScatter) return Term{abstract::Text{"replace"}};
   if (&op != &kTranspose) return std::nullopt;
   const Shape axes = every_axis();
@@ -83,10 +104,7 @@ std::optional<Term> default_attribute(const Operation& op, std::string_view name
 void resolve_negatives(const Operation& op, const Values& operands, Attribute& attribute) {
   if (operands.empty() || std::holds_alternative<std::string>(attribute.value)) return;
   Shape* const many = std::get_if<Shape>(&attribute.value);
-  if (&op == &kReshape && std::ranges::count(*many, Dim(-1)) == 1) {
-    const Dim others = -element_count(*many);
-    *std::ranges::find(*many, Dim(-1)) = floor_div(element_count(operands[0].shape()), others);
-  }
+  if (&op == &kReshape) *many = numpy::with_rest_filled(operands[0], *many);
   if (!is_one_of(attribute.name, "axis axes permutation")) return;
   const Type& first = operands[0].type();
   if (first.is<abstract::List>()) return;
@@ -174,8 +192,8 @@ Term call_operation(Interpreter& interpreter, const Operation& op, const Terms& 
     terms.insert(terms.end(), each.begin(), each.end());
   }
   Builder& builder = interpreter.builder();
-  const Values operands = op.form == Form::kElementwise ? promoted_operands(builder, op, terms)
-                                                        : plain_operands(builder, terms, positions);
+  const Values operands = operands_for(builder, op, terms, positions);
+  if (const numpy::Ufunc* ufunc = numpy::ufunc_extending(op)) return term_of((*ufunc)(operands));
 
   Attributes attributes;
   size_t position = operand_count;

@@ -113,14 +113,16 @@ Tensor number_type(const Type& known) {
   return Tensor(promoted.dtype, shape).with_weak(promoted.is_weak);
 }
 
-Promoted promoted_type(std::span<const Term> numbers) {
-  std::optional<Promoted> all;
+Promoted promoted_type(std::span<const Term> numbers, numpy::Domain domain) {
+  if (numbers.empty()) return {abstract::float32, true};
+  std::vector<numpy::OperandType> types;
   for (const Term& number : numbers) {
     const Tensor type = number_type(number.known);
-    const Promoted each{type.dtype(), type.is_weak()};
-    all = all ? promote(*all, each) : each;
+    const std::optional<Dim> literal = literal_size(number);
+    types.push_back({.type = {type.dtype(), type.is_weak()},
+                     .integer = literal ? literal->constant() : std::nullopt});
   }
-  return all.value_or(Promoted{abstract::float32, true});
+  return numpy::promoted(types, domain, numpy::Literals::kText);
 }
 
 Value to_tensor(Builder& builder, const Term& term) {
@@ -131,6 +133,12 @@ Value to_tensor(Builder& builder, const Term& term, DType dtype) {
   if (term.is<Tensor>()) return convert(term.leaves[0], dtype);
   if (!is_literal(term.known)) fail_expected("a tensor", term);
   return literal_tensor(builder, term, dtype);
+}
+
+Values to_tensors(Builder& builder, std::span<const Term> terms, DType dtype) {
+  Values values;
+  for (const Term& term : terms) values.push_back(to_tensor(builder, term, dtype));
+  return values;
 }
 
 Value to_tensor_like(Builder& builder, const Term& term, DType dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/infer/term.h"
+#include "compiler/numpy/promotion.h"
 #include "compiler/ops/indexing.h"
 #include "tenon/abstract/promotion.h"
 
@@ -9,12 +10,14 @@ namespace tenon::compiler {
 
 // The dtype and the shape of a number. That of a literal is weak.
 abstract::Tensor number_type(const Type& known);
-abstract::Promoted promoted_type(std::span<const Term> numbers);
+abstract::Promoted promoted_type(std::span<const Term> numbers,
+                                 numpy::Domain domain = numpy::Domain::kAny);
 
 // A tensor as it is, or a literal in its usual dtype: bool, i64 or f32.
 Value to_tensor(Builder& builder, const Term& term);
 // Any number, converted. An integer literal must fit.
 Value to_tensor(Builder& builder, const Term& term, DType dtype);
+Values to_tensors(Builder& builder, std::span<const Term> terms, DType dtype);
 // A literal takes `dtype` if promotion allows that. A tensor keeps its own.
 Value to_tensor_like(Builder& builder, const Term& term, DType dtype);
 // A tensor, a ref or a run-time list.

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "compiler/infer/conversions.h"
+#include "compiler/numpy/ufuncs.h"
 #include "compiler/ops/lists.h"
-#include "compiler/ops/numpy.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/refs.h"
 #include "tenon/abstract/queries.h"
@@ -13,6 +13,7 @@
 namespace tenon::compiler {
 namespace {
 
+namespace ufuncs = numpy::ufuncs;
 using abstract::Scalar;
 using OfSizes = std::optional<Dim>;
 
@@ -25,36 +26,33 @@ OfSizes power_of_sizes(const Dim& a, const Dim& b) {
 
 struct Infix {
   std::string_view symbol;
-  Value (*tensors)(Value, Value);
+  const numpy::Ufunc& tensors;
   OfSizes (*sizes)(const Dim&, const Dim&) = nullptr;
   double (*reals)(double, double) = nullptr;
 };
 
 constexpr Infix kInfixes[] = {
-    {"+", [](Value a, Value b) { return a + b; },
-     [](const Dim& a, const Dim& b) -> OfSizes { return a + b; },
+    {"+", ufuncs::kAdd, [](const Dim& a, const Dim& b) -> OfSizes { return a + b; },
      [](double a, double b) { return a + b; }},
-    {"-", [](Value a, Value b) { return a - b; },
-     [](const Dim& a, const Dim& b) -> OfSizes { return a - b; },
+    {"-", ufuncs::kSubtract, [](const Dim& a, const Dim& b) -> OfSizes { return a - b; },
      [](double a, double b) { return a - b; }},
-    {"*", [](Value a, Value b) { return a * b; },
-     [](const Dim& a, const Dim& b) -> OfSizes { return a * b; },
+    {"*", ufuncs::kMultiply, [](const Dim& a, const Dim& b) -> OfSizes { return a * b; },
      [](double a, double b) { return a * b; }},
-    {"/", [](Value a, Value b) { return a / b; }, nullptr,
-     [](double a, double b) { return a / b; }},
-    {"//", floor_divide, [](const Dim& a, const Dim& b) -> OfSizes { return floor_div(a, b); }},
-    {"%", modulo, [](const Dim& a, const Dim& b) -> OfSizes { return mod(a, b); }},
-    {"**", pow, power_of_sizes, [](double a, double b) { return std::pow(a, b); }},
-    {"@", matrix_product},
-    {"&", [](Value a, Value b) { return a & b; }},
-    {"|", [](Value a, Value b) { return a | b; }},
-    {"^", [](Value a, Value b) { return a ^ b; }},
-    {"==", equal},
-    {"!=", [](Value a, Value b) { return ~equal(a, b); }},
-    {"<", less},
-    {"<=", less_equal},
-    {">", [](Value a, Value b) { return less(b, a); }},
-    {">=", [](Value a, Value b) { return less_equal(b, a); }},
+    {"/", ufuncs::kDivide, nullptr, [](double a, double b) { return a / b; }},
+    {"//", ufuncs::kFloorDivide,
+     [](const Dim& a, const Dim& b) -> OfSizes { return floor_div(a, b); }},
+    {"%", ufuncs::kRemainder, [](const Dim& a, const Dim& b) -> OfSizes { return mod(a, b); }},
+    {"**", ufuncs::kPower, power_of_sizes, [](double a, double b) { return std::pow(a, b); }},
+    {"@", ufuncs::kMatmul},
+    {"&", ufuncs::kAnd},
+    {"|", ufuncs::kOr},
+    {"^", ufuncs::kXor},
+    {"==", ufuncs::kEqual},
+    {"!=", ufuncs::kNotEqual},
+    {"<", ufuncs::kLess},
+    {"<=", ufuncs::kLessEqual},
+    {">", ufuncs::kGreater},
+    {">=", ufuncs::kGreaterEqual},
 };
 
 bool is_constant_number(const Term& term) {
@@ -118,10 +116,9 @@ Term apply_infix(Builder& builder, std::string_view symbol, const Term& a, const
   if (is_constant_number(a) && is_constant_number(b) && infix.reals) {
     return real_term(infix.reals(to_real(a), to_real(b)));
   }
-  abstract::Promoted type = promoted_type(Terms{a, b});
-  if (symbol == "/" && !is_floating(type.dtype)) type.dtype = abstract::float32;
-  const Value first = to_tensor(builder, a, type.dtype);
-  const Value result = infix.tensors(first, to_tensor(builder, b, type.dtype));
+  const Terms operands{a, b};
+  const abstract::Promoted type = promoted_type(operands, infix.tensors.domain);
+  const Value result = infix.tensors(to_tensors(builder, operands, type.dtype));
   return type.is_weak ? weak_term(result) : term_of(result);
 }
 

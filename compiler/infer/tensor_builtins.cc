@@ -4,8 +4,9 @@
 #include "compiler/infer/builtins.h"
 #include "compiler/infer/conversions.h"
 #include "compiler/infer/interpreter.h"
+#include "compiler/numpy/einsum.h"
+#include "compiler/numpy/reductions.h"
 #include "compiler/ops/lists.h"
-#include "compiler/ops/numpy.h"
 #include "compiler/ops/refs.h"
 #include "compiler/ops/rules.h"
 #include "tenon/abstract/queries.h"
@@ -51,15 +52,17 @@ Term counted(const Invocation& call) {
   return term_of(start == 0 ? positions : positions + size(call.builder, start));
 }
 
-// Unlike the operations, these drop the reduced axes unless asked to keep them.
-template <Value (*reduce)(Value, const Integers&)>
+template <numpy::Reduction reduction, Value (*prepared)(Value)>
 Term reduced(const Invocation& call) {
-  Value x = to_tensor(call.builder, call[0]);
-  if (reduce == reduce_mean && !is_floating(x.dtype())) x = convert(x, abstract::float32);
-  if (!is_floating(x.dtype())) x = convert(x, sum_dtype(x.dtype()));
-  const Integers axes = call.given(1) ? to_integers(call[1]) : range(x.rank());
-  const bool keeps = call.given(2) && to_integer(call[2]);
-  return term_of(keeps ? reduce(x, axes) : squeeze(reduce(x, axes), axes));
+  const Value x = prepared(to_tensor(call.builder, call[0]));
+  const auto axes = call.given(1) ? std::optional(to_integers(call[1])) : std::nullopt;
+  return term_of(numpy::reduced(reduction, x, axes, call.given(2) && to_integer(call[2])));
+}
+
+Term summed_product(const Invocation& call) {
+  const Terms operands = parts_of(call[1]);
+  return term_of(numpy::einsum(to_text(call[0]),
+                               to_tensors(call.builder, operands, promoted_type(operands).dtype)));
 }
 
 // The arguments combined as sizes, if they all are.
@@ -191,8 +194,9 @@ constexpr Builtin kTensorBuiltins[] = {
      [](const Invocation& call) {
        return call_operation(call.interpreter, kSelect, {call[0], call[1], call[2]});
      }},
-    {"sum", "x axis? keepdims?", reduced<reduce_sum>},
-    {"mean", "x axis? keepdims?", reduced<reduce_mean>},
+    {"sum", "x axis? keepdims?", reduced<reduce_sum, numpy::as_summand>},
+    {"mean", "x axis? keepdims?", reduced<reduce_mean, numpy::as_real>},
+    {"einsum", "equation operands*", summed_product},
     {"max", "values*", extreme<kMax, abstract::max>},
     {"min", "values*", extreme<kMin, abstract::min>},
     {"broadcast", "x* shape?", broadcast_either},

@@ -154,6 +154,8 @@ Values Builder::apply_all(const Operation& op, const Values& operands, const Att
       const std::optional<Value> value =
           shortcut(call, types[0], state_->scopes.size() == 1, may_be_large, presumed);
       if (value) return {*value};
+    } else if (op.decompose) {
+      if (std::optional<Values> folded = fold_composite(call, types)) return *std::move(folded);
     }
     results = emit(std::move(node), types);
     if (!presumed.empty()) state_->values[results[0].id].presumed = std::move(presumed);

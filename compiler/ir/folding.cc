@@ -133,9 +133,22 @@ std::optional<Value> fold_constant(const Application& call, const abstract::Tens
   for (const Dim& dim : result.shape()) shape.push_back(dim.constant().value_or(-1));
   if (!worth_folding(call, element_count(result.shape()).constant().value_or(0), may_be_large))
     return std::nullopt;
-  if (call.op.decompose) return call.op.decompose(call);
+  if (call.op.decompose) return call.op.decompose(call).at(0);
   return call.builder.constant(
       environment.evaluate(call.op.name(), operands, call.attributes, result.dtype(), shape));
+}
+
+std::optional<Values> fold_composite(const Application& call, const Types& results) {
+  const auto is_constant = [](Value operand) { return operand.constant() != nullptr; };
+  if (!call.builder.environment().evaluate || !has_constant_attributes(call)) return std::nullopt;
+  if (!std::ranges::all_of(call.operands, is_constant)) return std::nullopt;
+  int64_t elements = 0;
+  for (const Type& result : results) {
+    const Dim count = element_count(result.as<abstract::Tensor>().shape());
+    elements = std::max(elements, count.constant().value_or(0));
+  }
+  if (!worth_folding(call, elements, /*may_be_large=*/false)) return std::nullopt;
+  return call.op.decompose(call);
 }
 
 std::pair<int64_t, int64_t> range_of(DType dtype) {

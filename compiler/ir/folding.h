@@ -9,6 +9,9 @@ namespace tenon::compiler {
 std::optional<Value> fold_constant(const Application& call, const abstract::Tensor& result,
                                    bool may_be_large);
 
+// The same for a composite of several results.
+std::optional<Values> fold_composite(const Application& call, const Types& results);
+
 // The elements of a small integer result, as expressions over those of the operands.
 std::optional<KnownElements> fold_elements(const Application& call, const abstract::Tensor& result);
 

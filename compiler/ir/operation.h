@@ -1,6 +1,7 @@
 // All that the compiler knows of one operation. The definitions are in compiler/ops.
 #pragma once
 
+#include <concepts>
 #include <span>
 
 #include "compiler/ir/builder.h"
@@ -31,6 +32,25 @@ enum class Form {
   kHost,         // Run by the runtime, and never offered to a backend.
 };
 
+// A function that builds a composite from simpler operations, and gives one result or several.
+class Decomposition {
+ public:
+  constexpr Decomposition() = default;
+  template <std::convertible_to<Value (*)(const Application&)> Build>
+  constexpr Decomposition(Build build) : one_(build) {}
+  template <std::convertible_to<Values (*)(const Application&)> Build>
+  constexpr Decomposition(Build build) : many_(build) {}
+
+  explicit operator bool() const { return one_ || many_; }
+  Values operator()(const Application& call) const {
+    return one_ ? Values{one_(call)} : many_(call);
+  }
+
+ private:
+  Value (*one_)(const Application&) = nullptr;
+  Values (*many_)(const Application&) = nullptr;
+};
+
 struct Operation {
   plugins::Word word;
   Form form = Form::kGeneral;
@@ -43,8 +63,9 @@ struct Operation {
   std::optional<Value> (*simplify)(const Application&, const Type& result) = nullptr;
   // One element of an integer or bool result, from symbolic elements of the operands.
   std::optional<Dim> (*symbolic)(const Application&, const Shape& elements) = nullptr;
-  // A composite in terms of simpler operations.
-  Value (*decompose)(const Application&) = nullptr;
+  // Set for a composite. One of several results has none of the other rules below, nor `simplify`:
+  // it is folded, differentiated and batched through this.
+  Decomposition decompose = {};
   // The tangent of the result. A composite without one is differentiated through `decompose`.
   Value (*derivative)(const Derivation&) = nullptr;
   // For a primitive whose tangent has no formula that holds at every order: the same function in

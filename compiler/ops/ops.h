@@ -137,6 +137,8 @@ Value layer_norm(Value x, Value scale, Value bias, double epsilon);
 Value rms_norm(Value x, Value scale, double epsilon);
 Value attention(Value query, Value key, Value value, Value mask /* or Value{} */, double scale,
                 bool causal);
+// The elements, and their positions.
+Values top_k(Value x, const Dim& k, int64_t axis, bool largest);
 Value matmul_integer(Value a, Value b, Value a_zero, Value b_zero);
 Value matmul_quantized(Value x, Value weights, Value scales, Value zeros, int64_t bits);
 

@@ -20,6 +20,7 @@ std::span<const Operation* const> operations() {
       &kRmsNorm, &kCond, &kWhile, &kScan, &kCall, &kListEmpty, &kListLength, &kListGet,
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
       &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
+      &kTopK,
       &kNameSize};
   // clang-format on
   return kAll;

@@ -14,6 +14,8 @@ extern const Operation kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kExp, kE
 // reductions.cc
 extern const Operation kReduceSum, kReduceProd, kReduceMax, kReduceMin, kArgmax, kArgmin, kCumsum,
     kCumprod, kArgsort;
+// top_k.cc
+extern const Operation kTopK;
 // layout.cc
 extern const Operation kCopy, kReshape, kTranspose, kBroadcast, kSlice, kConcat, kPad;
 // gather.cc

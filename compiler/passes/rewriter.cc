@@ -133,7 +133,7 @@ Values Rewriter::copy(const Node& node) {
   return builder_.apply_all(*node.op, operands, attributes(node));
 }
 
-Value Rewriter::decompose(const Node& node) {
+Values Rewriter::decompose(const Node& node) {
   return node.op->decompose({builder_, *node.op, values(node.operands), attributes(node)});
 }
 

@@ -44,7 +44,7 @@ class Rewriter {
   Values replay(const Block& block);
   Values copy(const Node& node);
   // A composite's decomposition.
-  Value decompose(const Node& node);
+  Values decompose(const Node& node);
 
  private:
   int function(int index);

@@ -66,8 +66,9 @@ Builder::Body decomposition(const Application& call, const std::vector<size_t>& 
   return [&call, &positions](const Values& parameters) {
     Values operands = call.operands;
     for (size_t i = 0; i < positions.size(); ++i) operands[positions[i]] = parameters[i];
-    const auto form = call.op.decompose ? call.op.decompose : call.op.differentiable_form;
-    return Values{form({call.builder, call.op, operands, call.attributes})};
+    const Application changed{call.builder, call.op, operands, call.attributes};
+    return call.op.decompose ? call.op.decompose(changed)
+                             : Values{call.op.differentiable_form(changed)};
   };
 }
 

@@ -46,14 +46,17 @@ class Forward {
       moving.push_back(operands[i]);
       motions.push_back(tangents[i]);
     }
-    Value tangent;
+    Values found(results.size());
     if (!positions.empty()) {
-      tangent = node.op->derivative
-                    ? node.op->derivative({{call}, results[0], tangents})
-                    : jvp(builder_, decomposition(call, positions), moving, motions).tangents[0];
+      found = node.op->derivative
+                  ? Values{node.op->derivative({{call}, results[0], tangents})}
+                  : jvp(builder_, decomposition(call, positions), moving, motions).tangents;
     }
-    const bool fits = !tangent || tangent.shape() == results[0].shape();
-    tangents_[node.results[0]] = fits ? tangent : broadcast(tangent, results[0].shape());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!is_active_(node.results[i])) continue;
+      const bool fits = !found[i] || found[i].shape() == results[i].shape();
+      tangents_[node.results[i]] = fits ? found[i] : broadcast(found[i], results[i].shape());
+    }
     return results;
   }
 

@@ -146,7 +146,7 @@ class Reverse {
       } else {
         require_differentiable(node, is_active_);
         node.is(kCustomDerivative) ? back_by_custom_rule(node)
-                                   : back_through_operation(node, given[0]);
+                                   : back_through_operation(node, given);
       }
     }
     builder_.set_label(outer_label);
@@ -161,12 +161,12 @@ class Reverse {
     return found;
   }
 
-  void back_through_operation(const Node& node, Value cotangent) {
+  void back_through_operation(const Node& node, const Values& cotangents) {
     const Values operands = rewriter_.values(node.operands);
     const Attributes attributes = rewriter_.attributes(node);
     const Application call{builder_, *node.op, operands, attributes};
     if ((node.is(kGather) || node.is(kSlice)) && sinks_.contains(node.operands[0])) {
-      return add_to_part(sinks_[node.operands[0]], call, widened(cotangent));
+      return add_to_part(sinks_[node.operands[0]], call, widened(cotangents[0]));
     }
     std::vector<size_t> positions;
     Values moving;
@@ -177,9 +177,10 @@ class Reverse {
     }
     const Values parts =
         node.op->derivative
-            ? transpose_region(
-                  builder_, linearise(call, rewriter_.value(node.results[0]), positions), cotangent)
-            : vjp(builder_, decomposition(call, positions), moving).pullback({cotangent});
+            ? transpose_region(builder_,
+                               linearise(call, rewriter_.value(node.results[0]), positions),
+                               cotangents[0])
+            : vjp(builder_, decomposition(call, positions), moving).pullback(cotangents);
     for (size_t i = 0; i < positions.size(); ++i) add(node.operands[positions[i]], parts[i]);
   }
 

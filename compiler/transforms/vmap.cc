@@ -120,8 +120,8 @@ class Batcher {
     if (!is_batched_.any(node.results))
       return is_batched_.any(node.operands) ? std::optional(in_a_loop(node)) : std::nullopt;
     if (node.is(kCustomDerivative)) return with_custom_derivative(node);
-    const Value result = by_rule(node);
-    return result ? Values{result} : in_a_loop(node);
+    const Values results = by_rule(node);
+    return results.empty() ? in_a_loop(node) : results;
   }
 
   Value across_axis(const Node& node) {
@@ -131,7 +131,8 @@ class Batcher {
                                          : x * size(builder_, size_, x.dtype());
   }
 
-  Value by_rule(const Node& node) {
+  // Empty if the operation has no rule for these operands.
+  Values by_rule(const Node& node) {
     const Operation& op = *node.op;
     if (!op.batch && !op.decompose && op.form != Form::kElementwise) return {};
     const Values operands = rewriter_.values(node.operands);
@@ -143,20 +144,23 @@ class Batcher {
       axes.push_back(is_batched_(id) ? std::optional(0) : std::nullopt);
     }
     const Batching call{{{builder_, op, operands, attributes}}, batched, size_};
-    Value result = op.batch                        ? op.batch(call)
-                   : op.form == Form::kElementwise ? by_broadcasting(call)
-                                                   : Value();
-    if (!result && op.decompose) {
+    const Value own = op.batch                        ? op.batch(call)
+                      : op.form == Form::kElementwise ? by_broadcasting(call)
+                                                      : Value();
+    Values results;
+    if (own) {
+      results = {own};
+    } else if (op.decompose) {
       const auto decomposed = [&](const Values& each) {
-        return Values{op.decompose({builder_, op, each, attributes})};
+        return op.decompose({builder_, op, each, attributes});
       };
-      result = vmap(builder_, decomposed, operands, axes)[0];
+      results = vmap(builder_, decomposed, operands, axes);
     }
-    if (!result) return {};
-    return with_shape(
-        result,
-        prepended(size_,
-                  rewriter_.type(rewriter_.info(node.results[0]).type).as<Tensor>().shape()));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Type instance = rewriter_.type(rewriter_.info(node.results[i]).type);
+      results[i] = with_shape(results[i], prepended(size_, instance.as<Tensor>().shape()));
+    }
+    return results;
   }
 
   Values replay_branch(const Node& node, int side) {

@@ -8,13 +8,11 @@ tenon_library(
             "operators/*.h",
         ],
         exclude = [
-            "einsum.h",
             "import.h",
             "tensor_file.h",
         ],
     ),
     hdrs = [
-        "einsum.h",
         "import.h",
         "tensor_file.h",
     ],
@@ -26,6 +24,7 @@ tenon_library(
     deps = [
         "//abstract",
         "//compiler/ir",
+        "//compiler/numpy",
         "//compiler/ops",
         "//ffi",
         "//formats:confined_path",

@@ -69,6 +69,13 @@ Values draw_along_axis(Draft& d, const Operation& op) {
   return {d.builder.apply(op, {x}, attributes)};
 }
 
+Values draw_top_k(Draft& d, const Operation&) {
+  const Value x = d.input(d.any_shape(1), d.one_in(2) ? Fill::kTies : often_spiked(d));
+  const int64_t axis = any_axis(d, x);
+  const Dim k = min(d.size(d.between(0, d.planned(x.dim(axis)))), x.dim(axis));
+  return top_k(x, k, axis, d.one_in(2));
+}
+
 Values draw_normalisation(Draft& d, const Operation& op) {
   const Value x = d.input(d.any_shape(1), d.number % 6 == 5 ? Fill::kOffset : often_spiked(d));
   Values operands{x, d.weights({x.dim(-1)})};
@@ -288,6 +295,7 @@ Drawer drawer_of(const Operation& op) {
       {{&kReduceSum, &kReduceProd, &kReduceMax, &kReduceMin}, draw_reduction},
       {{&kArgmax, &kArgmin, &kArgsort, &kCumsum, &kCumprod, &kSoftmax, &kLogSoftmax},
        draw_along_axis},
+      {{&kTopK}, draw_top_k},
       {{&kLayerNorm, &kRmsNorm}, draw_normalisation},
       {{&kCopy, &kNonzero}, draw_plain},
       {{&kReshape}, draw_reshape},

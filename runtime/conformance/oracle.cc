@@ -106,6 +106,11 @@ void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
     step.operands.push_back(known.contains(id) ? known.at(id)
                                                : Estimate{program.values[id].constant.value()});
   }
+  if (node.op->decompose) {
+    std::vector<Estimate> parts = decompose(step);
+    for (size_t i = 0; i < parts.size(); ++i) known[node.results[i]] = std::move(parts[i]);
+    return;
+  }
   if (node.is(kStore) && node.operands.size() > 2) {
     step.op = &kScatter;
   } else if (node.is(kStore) && step.combines("replace")) {
@@ -119,7 +124,6 @@ void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
 }
 
 Estimate Oracle::estimate(Step step) const {
-  if (step.op->decompose) return decompose(step);
   std::vector<Constant> operands;
   for (const Estimate& operand : step.operands) operands.push_back(operand.value);
   Estimate result{
@@ -136,7 +140,7 @@ Estimate Oracle::estimate(Step step) const {
   return result;
 }
 
-Estimate Oracle::decompose(const Step& step) const {
+std::vector<Estimate> Oracle::decompose(const Step& step) const {
   Builder builder(environment_);
   Values operands;
   Estimates known;
@@ -145,14 +149,19 @@ Estimate Oracle::decompose(const Step& step) const {
         builder.input({}, abstract::Tensor(operand.value.dtype, as_dims(operand.value.shape))));
     known[operands.back().id] = operand;
   }
-  const Value result = step.op->decompose({builder, *step.op, operands, step.attributes});
-  if (result.constant()) return {*result.constant()};
-  const Program program = builder.finish({{}}, {result});
+  const Values results = step.op->decompose({builder, *step.op, operands, step.attributes});
+  for (const Value& result : results) {
+    if (result.constant()) known[result.id] = {*result.constant()};
+  }
+  const Program program = builder.finish(std::vector<Output>(results.size()), results);
   for (const Node& node : program.main.nodes) run(program, node, {}, known);
-  Estimate estimate = known.at(result.id);
-  // Another formula for the same function, such as a sigmoid by tanh, loses other tiny results.
-  for (double& slack : estimate.slack) slack += epsilon_of(step.dtype);
-  return estimate;
+  std::vector<Estimate> estimates;
+  for (const ValueId result : program.main.results) {
+    Estimate& estimate = estimates.emplace_back(known.at(result));
+    // Another formula for the same function, such as a sigmoid by tanh, loses other tiny results.
+    for (double& slack : estimate.slack) slack += epsilon_of(estimate.value.dtype);
+  }
+  return estimates;
 }
 
 // The step on these elements in place of its float operands.

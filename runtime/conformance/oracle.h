@@ -37,7 +37,7 @@ class Oracle {
 
   Spacing spacing_of(DType dtype) const;
   Estimate estimate(Step step) const;
-  Estimate decompose(const Step& step) const;
+  std::vector<Estimate> decompose(const Step& step) const;
   Reals in_double(const Step& step, const std::vector<Reals>& operands) const;
   Reals elementwise_slack(const Step& step, const Constant& result) const;
   Reals accumulated_slack(const Step& step, const Constant& result) const;

@@ -91,7 +91,7 @@ class Trial {
     };
     if (std::ranges::none_of(nodes_, declined)) return false;
     program_ = rewrite(program_, subject_.environment, [&](Rewriter& rewriter, const Node& node) {
-      return declined(&node) ? std::optional(Values{rewriter.decompose(node)}) : std::nullopt;
+      return declined(&node) ? std::optional(rewriter.decompose(node)) : std::nullopt;
     });
     return true;
   }

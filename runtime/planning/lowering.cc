@@ -61,7 +61,7 @@ Program lower_once(const Program& program, const Environment& environment,
                    const NodeSet& decomposed) {
   return rewrite(program, environment,
                  [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
-                   if (decomposed.contains(&node)) return Values{rewriter.decompose(node)};
+                   if (decomposed.contains(&node)) return rewriter.decompose(node);
                    if (is_partial_write(node)) return lower_partial_write(rewriter, node);
                    if (node.op->custom && writes_in_place(node))
                      return lower_custom_write(rewriter, node);
@@ -89,7 +89,8 @@ Program decomposition_of(const Program& program, const Node& node, const Environ
     operands.push_back(builder.input({}, map_sizes(program.type(id), rename)));
   Attributes attributes = node.attributes;
   Attributes::for_each_dim(attributes, [&](Dim& dim) { dim = rename(dim); });
-  return builder.finish({{}}, {node.op->decompose({builder, *node.op, operands, attributes})});
+  const Values results = node.op->decompose({builder, *node.op, operands, attributes});
+  return builder.finish(std::vector<Output>(results.size()), results);
 }
 
 bool runs_decomposed(const Program& program, const Node& node, const Environment& environment,

@@ -1,12 +1,11 @@
 // The functions that work along axes, or rearrange them.
-#include <algorithm>
-#include <numeric>
+#include "compiler/numpy/axes.h"
 
+#include "compiler/numpy/einsum.h"
+#include "compiler/numpy/reductions.h"
 #include "compiler/ops/directives.h"
-#include "compiler/ops/numpy.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/rules.h"
-#include "formats/onnx/einsum.h"
 #include "sdk/tracing/promotion.h"
 #include "tenon/sdk/functions.h"
 
@@ -14,6 +13,7 @@ namespace tenon {
 namespace {
 
 namespace ops = compiler;
+namespace numpy = compiler::numpy;
 using internal::Trace;
 using internal::traced;
 using Operand = compiler::Value;
@@ -23,12 +23,6 @@ Array changed(const Array& x, Change change) {
   return traced([&](Trace& trace) { return trace.array(change(trace.value(x))); });
 }
 
-Axes every_axis(int64_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 compiler::Values in_one_dtype(Trace& trace, const Arrays& arrays) {
   const abstract::DType dtype = internal::strong(internal::promoted(arrays));
   compiler::Values values;
@@ -36,19 +30,13 @@ compiler::Values in_one_dtype(Trace& trace, const Arrays& arrays) {
   return values;
 }
 
-Array as_real(const Array& x) { return abstract::is_floating(x.dtype()) ? x : astype(x, float32); }
+Array as_real(const Array& x) { return changed(x, numpy::as_real); }
+Array as_summand(const Array& x) { return changed(x, numpy::as_summand); }
 
-Array widened(const Array& x) {
-  if (abstract::is_floating(x.dtype())) return x;
-  return astype(x, ops::sum_dtype(x.dtype()));
-}
-
-Array reduced(Operand (*reduce)(Operand, const Axes&), const Array& x,
-              const std::optional<Axes>& given, bool keepdims) {
-  return changed(x, [&](Operand value) {
-    const Axes axes = given.value_or(every_axis(value.rank()));
-    return keepdims ? reduce(value, axes) : squeeze(reduce(value, axes), axes);
-  });
+Array reduced(numpy::Reduction reduction, const Array& x, const std::optional<Axes>& axes,
+              bool keepdims) {
+  return changed(x,
+                 [&](Operand value) { return numpy::reduced(reduction, value, axes, keepdims); });
 }
 
 Array along(Operand (*op)(Operand, int64_t), const Array& x, int64_t axis) {
@@ -67,10 +55,10 @@ Array arange(const Dim& stop) {
 }
 
 Array sum(const Array& x, const std::optional<Axes>& axes, bool keepdims) {
-  return reduced(ops::reduce_sum, widened(x), axes, keepdims);
+  return reduced(ops::reduce_sum, as_summand(x), axes, keepdims);
 }
 Array prod(const Array& x, const std::optional<Axes>& axes, bool keepdims) {
-  return reduced(ops::reduce_prod, widened(x), axes, keepdims);
+  return reduced(ops::reduce_prod, as_summand(x), axes, keepdims);
 }
 Array mean(const Array& x, const std::optional<Axes>& axes, bool keepdims) {
   return reduced(ops::reduce_mean, as_real(x), axes, keepdims);
@@ -84,8 +72,8 @@ Array min(const Array& x, const std::optional<Axes>& axes, bool keepdims) {
 
 Array argmax(const Array& x, int64_t axis) { return squeeze(along(ops::argmax, x, axis), {axis}); }
 Array argmin(const Array& x, int64_t axis) { return squeeze(along(ops::argmin, x, axis), {axis}); }
-Array cumsum(const Array& x, int64_t axis) { return along(ops::cumsum, widened(x), axis); }
-Array cumprod(const Array& x, int64_t axis) { return along(ops::cumprod, widened(x), axis); }
+Array cumsum(const Array& x, int64_t axis) { return along(ops::cumsum, as_summand(x), axis); }
+Array cumprod(const Array& x, int64_t axis) { return along(ops::cumprod, as_summand(x), axis); }
 Array softmax(const Array& x, int64_t axis) { return along(ops::softmax, as_real(x), axis); }
 Array log_softmax(const Array& x, int64_t axis) {
   return along(ops::log_softmax, as_real(x), axis);
@@ -106,20 +94,12 @@ Array layer_norm(const Array& x, const Array& scale, const Array& bias, double e
 }
 
 Array reshape(const Array& x, const Shape& shape) {
-  return changed(x, [&](Operand value) {
-    Shape sizes = shape;
-    if (const auto rest = std::ranges::find(sizes, Dim(-1)); rest != sizes.end()) {
-      if (std::ranges::count(sizes, Dim(-1)) > 1)
-        compiler::fail("reshape: only one size may be -1");
-      *rest = 1;
-      *rest = floor_div(element_count(value.shape()), element_count(sizes));
-    }
-    return ops::reshape(value, sizes);
-  });
+  return changed(
+      x, [&](Operand value) { return ops::reshape(value, numpy::with_rest_filled(value, shape)); });
 }
 
 Array transpose(const Array& x, const std::optional<Axes>& axes) {
-  const Axes forwards = every_axis(x.rank());
+  const Axes forwards = ops::range(x.rank());
   const Axes order = axes.value_or(Axes(forwards.rbegin(), forwards.rend()));
   return changed(x, [&](Operand value) { return ops::transpose(value, order); });
 }
@@ -143,12 +123,7 @@ Array concatenate(const Arrays& arrays, int64_t axis) {
 
 Array einsum(const std::string& equation, const Arrays& operands) {
   return traced([&](Trace& trace) {
-    compiler::Values values = in_one_dtype(trace, operands);
-    if (values.size() <= 2) return trace.array(formats::onnx::einsum(equation, values));
-    // What passes from one product to the next must not be rounded to a narrow float.
-    const abstract::DType dtype = values[0].dtype();
-    for (Operand& value : values) value = ops::widened(value);
-    return trace.array(convert(formats::onnx::einsum(equation, values), dtype));
+    return trace.array(numpy::einsum(equation, in_one_dtype(trace, operands)));
   });
 }
 
@@ -167,16 +142,7 @@ Array pad(const Array& x, const Shape& before, const Shape& after, const Array& 
 
 Array take_along_axis(const Array& x, const Array& indices, int64_t axis) {
   return changed(x, [&](Operand value) {
-    const Operand chosen = Trace::current().value(indices);
-    if (chosen.rank() != value.rank()) compiler::fail("take_along_axis: the ranks must be equal");
-    compiler::Values positions;
-    for (int i = 0; i < value.rank(); ++i) {
-      Shape shape(value.rank(), 1);
-      shape[i] = value.dim(i);
-      positions.push_back(ops::reshape(iota(*value.builder, value.dim(i)), shape));
-    }
-    positions[ops::normalise_axis(axis, value.rank())] = chosen;
-    return gather(value, positions, 0);
+    return numpy::take_along_axis(value, Trace::current().value(indices), axis);
   });
 }
 

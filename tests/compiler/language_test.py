@@ -60,7 +60,7 @@ def test_a_program_means_what_it_says_and_survives_printing(body, expected, tmp_
     [
         ("x + ", r"expected a value"),
         ("y", r"3:1.*y"),
-        ("true + true", "bool"),
+        ("true - true", "bool"),
         ("ref(x)", "escape"),
         ("r = ref(x)\n r = r[...] + 1\n x", "r is a ref"),
         ("y = x\n - 1\n y", "4:2.*not used"),

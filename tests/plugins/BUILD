@@ -9,6 +9,13 @@ tenon_plugin(
     deps = ["//plugins:kit"],
 )
 
+tenon_plugin(
+    name = "selection",
+    srcs = ["selection.cc"],
+    copts = ["-O0"],
+    deps = ["//plugins:kit"],
+)
+
 tenon_binary(
     name = "exit_order",
     srcs = ["exit_order.cc"],
@@ -25,6 +32,15 @@ tenon_pytest(
         "//examples/backends:custom",
         "//examples/backends:negate",
         "//tests/backends:opaque",
+        "//tests/cli:command",
+    ],
+)
+
+tenon_pytest(
+    name = "several_results_test",
+    data = [
+        ":selection",
+        "//python",
         "//tests/cli:command",
     ],
 )

@@ -72,7 +72,7 @@ Value power(Value base, Value exponent) {
 Value modulo(const Node& node) {
   const Value a = node[0], b = node[1];
   if (node.integer("fmod", 0)) return rem(a, b);
-  const Value remainder = compiler::modulo(a, b);
+  const Value remainder = numpy::modulo(a, b);
   if (!is_floating(a.dtype())) return remainder;
   // Adding to +0, or subtracting from it, gives +0 for either zero.
   const Value zero = scalar_like(a, 0);

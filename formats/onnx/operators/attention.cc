@@ -28,7 +28,7 @@ Value padded_mask(Value mask, const Dim& keys) {
 
 // Exporters write the lowest float for a hidden key, and ONNX Runtime takes it so. To the standard
 // it is a number like any other, which leaves a row of them attending to every key.
-void apply_mask(Attention& heads, Value mask) {
+void apply_mask(AttentionBuilder& heads, Value mask) {
   if (mask.dtype() == abstract::boolean) return heads.hide_unless(mask);
   const Value hides = less_equal(mask, scalar_like(mask, lowest_finite(mask.dtype())));
   heads.add_bias(select(hides, scalar_like(mask, -INFINITY), mask));
@@ -42,7 +42,7 @@ int64_t window_size(const Node& node, std::string_view name) {
 
 // The queries follow the past if there is one, and else are the last of the keys that are not
 // padding, if those are given, and else are the first.
-void restrict_by_position(const Node& node, Attention& heads) {
+void restrict_by_position(const Node& node, AttentionBuilder& heads) {
   Builder& builder = node.builder;
   const Dim past = node.has(4) ? node[4].dim(2) : 0;
   Value first = size(builder, past);
@@ -66,7 +66,7 @@ void restrict_by_position(const Node& node, Attention& heads) {
   heads.hide_unless(less_equal(ahead, size(builder, 0)));
 }
 
-Value reported_scores(const Node& node, const Attention& heads) {
+Value reported_scores(const Node& node, const AttentionBuilder& heads) {
   switch (const int64_t stage = node.integer("qk_matmul_output_mode", 0)) {
     case 0:
       return heads.scaled_scores();
@@ -88,7 +88,7 @@ Values standard_attention(const Node& node) {
     key = concat({node[4], key}, 2);
     value = concat({node[5], value}, 2);
   }
-  Attention heads(node, input_heads(node, 0, "q_num_heads"), key, value);
+  AttentionBuilder heads(input_heads(node, 0, "q_num_heads"), key, value, attention_settings(node));
   if (node.has(3)) apply_mask(heads, padded_mask(node[3], key.dim(2)));
   restrict_by_position(node, heads);
   const Value y = heads.result();
@@ -97,7 +97,7 @@ Values standard_attention(const Node& node) {
 }
 
 Value flex_attention(const Node& node) {
-  const Attention heads(node, node[0], node[1], node[2]);
+  const AttentionBuilder heads(node[0], node[1], node[2], attention_settings(node));
   if (!node.has_attribute("score_mod") && !node.has_attribute("prob_mod")) return heads.result();
   const auto modified = [&](std::string_view graph, Value x) {
     if (!node.has_attribute(graph)) return x;

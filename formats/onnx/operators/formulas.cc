@@ -26,17 +26,6 @@ Value at_precision(const Node& node, std::string_view attribute, Value x) {
   return asked == abstract::float64 ? convert(x, asked) : widened(x);
 }
 
-Value with_shape(Value x, const Shape& shape, std::string_view what) {
-  if (x.shape() == shape) return x;
-  const std::string fault =
-      fmt::format("{} must have the shape {}, but is {}", what, str(shape), x.tensor().str());
-  if (x.rank() != std::ssize(shape)) fail("{}", fault);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    x.builder->require(x.dim(axis), Relation::kEqual, shape[axis], fault);
-  }
-  return reshape(x, shape);
-}
-
 // Each side is one smooth formula up to and at zero, so its derivatives hold there. Those of abs
 // and max would not.
 Value softplus(Value x) {
@@ -70,23 +59,10 @@ Value cast(Value x, DType dtype, bool saturate) {
   return convert(clamp(wide, -*limit, *limit), dtype);
 }
 
-Shape axes_of(Value x, int64_t first, int64_t last) {
-  if (first < 0 || first > last || last > x.rank()) {
-    fail("{} does not have the axes from {} up to {}", x.tensor().str(), first, last);
-  }
-  return {x.shape().begin() + first, x.shape().begin() + last};
-}
-
 Value as_matrix(Value x, int64_t axis) {
   if (axis != x.rank()) axis = normalise_axis(axis, x.rank());
   return reshape(x,
                  {element_count(axes_of(x, 0, axis)), element_count(axes_of(x, axis, x.rank()))});
-}
-
-Value positions(Builder& builder, const Dim& length, int64_t axis, int64_t rank) {
-  Shape shape(rank, 1);
-  shape[normalise_axis(axis, rank)] = length;
-  return reshape(iota(builder, length), shape);
 }
 
 Integers entries(const Node& node, std::string_view name, size_t count, int64_t fallback) {
@@ -98,35 +74,11 @@ Integers entries(const Node& node, std::string_view name, size_t count, int64_t 
   return values;
 }
 
-Shape joined(std::initializer_list<Shape> parts) {
-  Shape all;
-  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
-Shape with_size(Shape shape, int64_t axis, const Dim& size) {
-  shape[normalise_axis(axis, std::ssize(shape))] = size;
-  return shape;
-}
-
 Value pick(Value x, int64_t axis, const Dim& position) {
   const Dim& length = x.dim(axis);
   x.builder->require(max(position + 1, -position), Relation::kLessEqual, length,
                      fmt::format("the index {} is out of range", position.str()));
   return squeeze(slice_axis(x, axis, position + length * is_negative(position), 1), {axis});
-}
-
-Values element_indices(Value indices, int64_t axis) {
-  Values all;
-  for (int i = 0; i < indices.rank(); ++i)
-    all.push_back(positions(*indices.builder, indices.dim(i), i, indices.rank()));
-  all[normalise_axis(axis, indices.rank())] = indices;
-  return all;
-}
-
-Value gather_elements(Value x, Value indices, int64_t axis) {
-  require_rank(indices, x.rank(), "the indices");
-  return gather(x, element_indices(indices, axis), 0);
 }
 
 }  // namespace tenon::formats::onnx

@@ -1,6 +1,6 @@
 // Products of matrices, and determinants.
+#include "compiler/numpy/einsum.h"
 #include "compiler/ops/control.h"
-#include "formats/onnx/einsum.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 

@@ -30,7 +30,7 @@ Value microsoft_rotary_embedding(const Node& node) {
 
 // Which keys count. A vector holds each sequence's end, and then perhaps each one's start. One of
 // 3 * batch + 2 entries goes on with running totals instead, which add nothing to the ends.
-Value unpadded_keys(Value mask, const Dim& batch, const Attention& heads) {
+Value unpadded_keys(Value mask, const Dim& batch, const AttentionBuilder& heads) {
   const Dim& keys = heads.key_count();
   const auto shown = [&](const Shape& shape) {
     return less(scalar_like(mask, 0), with_shape(mask, shape, "the mask"));
@@ -55,7 +55,7 @@ Value unpadded_keys(Value mask, const Dim& batch, const Attention& heads) {
 
 // Query i sees the keys up to past + i. If there are more new keys than queries, ONNX Runtime
 // shows the last query all of them.
-void make_unidirectional(Attention& heads, Builder& builder, const Dim& past) {
+void make_unidirectional(AttentionBuilder& heads, Builder& builder, const Dim& past) {
   if (proves_equal(past + heads.query_count(), heads.key_count())) return heads.make_causal();
   const Value row = positions(builder, heads.query_count(), 0, 2);
   const Value is_last = equal(row, size(builder, heads.query_count() - 1));
@@ -64,7 +64,7 @@ void make_unidirectional(Attention& heads, Builder& builder, const Dim& past) {
 }
 
 // It has an entry for each query and key, but the batch and the heads may share them.
-void add_attention_bias(Attention& heads, Value bias) {
+void add_attention_bias(AttentionBuilder& heads, Value bias) {
   require_rank(bias, 4, "attention_bias");
   const Shape shape{bias.dim(0), bias.dim(1), heads.query_count(), heads.key_count()};
   heads.add_bias(with_shape(bias, shape, "attention_bias"));
@@ -76,8 +76,8 @@ struct PaddedInputs {
   Dim past;
 };
 
-Attention padded_attention(const Node& node, const Values& qkv, const PaddedInputs& inputs) {
-  Attention heads(node, qkv[0], qkv[1], qkv[2]);
+AttentionBuilder padded_attention(const Node& node, const Values& qkv, const PaddedInputs& inputs) {
+  AttentionBuilder heads(qkv[0], qkv[1], qkv[2], attention_settings(node));
   if (inputs.bias) add_attention_bias(heads, inputs.bias);
   if (node.integer("unidirectional", 0)) make_unidirectional(heads, node.builder, inputs.past);
   if (inputs.mask) {
@@ -140,7 +140,7 @@ Values multi_head_attention(const Node& node) {
   }
   const PaddedInputs inputs{
       .mask = node.get(4), .bias = node.get(5), .past = node.has(6) ? node[6].dim(2) : 0};
-  const Attention heads = padded_attention(node, qkv, inputs);
+  const AttentionBuilder heads = padded_attention(node, qkv, inputs);
   return {merge_heads(heads.result()), qkv[1], qkv[2],
           node.wants(3) ? convert(heads.masked_scores(), qkv[0].dtype()) : Value{}};
 }
@@ -212,7 +212,8 @@ Values group_query_attention(const Node& node) {
   const Value rows = finite_unless(unsqueeze(less(places, ends), {1, 3}), qkv[2]);
   const Value values = written_cache(node.get(4), rows, places, total);
 
-  Attention heads(node, qkv[0], slice_axis(keys, 2, 0, total), slice_axis(values, 2, 0, total));
+  AttentionBuilder heads(qkv[0], slice_axis(keys, 2, 0, total), slice_axis(values, 2, 0, total),
+                         attention_settings(node));
   if (node.integer("causal", 1)) {
     heads.limit_keys(maximum(squeeze(ends, {1}), size(builder, length)));
     heads.make_causal();

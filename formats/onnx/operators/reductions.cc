@@ -8,8 +8,6 @@
 namespace tenon::formats::onnx {
 namespace {
 
-using Reduction = Value (*)(Value, const Integers&);
-
 template <Reduction reduction>
 Value reduce(const Node& node) {
   const Value x = node[0];
@@ -19,7 +17,7 @@ Value reduce(const Node& node) {
   return node.integer("keepdims", 1) ? result : squeeze(result, axes);
 }
 
-Value as_real(Value x) {
+Value as_wide_real(Value x) {
   return is_floating(x.dtype()) ? widened(x) : convert(x, abstract::float64);
 }
 
@@ -28,12 +26,12 @@ Value sum_of_squares(Value x, const Integers& axes) {
   return reduce_sum(widened(x) * widened(x), axes);
 }
 Value l2_norm(Value x, const Integers& axes) {
-  return root_of(sum_of_squares(as_real(x), axes), 2);
+  return root_of(sum_of_squares(as_wide_real(x), axes), 2);
 }
-Value log_sum(Value x, const Integers& axes) { return log(reduce_sum(as_real(x), axes)); }
+Value log_sum(Value x, const Integers& axes) { return log(reduce_sum(as_wide_real(x), axes)); }
 
 Value log_sum_exp(Value x, const Integers& axes) {
-  x = as_real(x);
+  x = as_wide_real(x);
   const Value shift = finite_shift(reduce_max(x, axes));
   return log(reduce_sum(exp(x - shift), axes)) + shift;
 }
@@ -82,13 +80,11 @@ Value cumulative(const Node& node) {
   return reverse ? flip(x, axis) : x;
 }
 
-Values top_k(const Node& node) {
+Values top_k_node(const Node& node) {
   const Value x = node[0];
   const int64_t axis = node.integer("axis", -1);
   const Dim k = node.opset < 10 ? node.integer("k") : only(node.sizes(1), "k");
-  node.builder.require(k, Relation::kLessEqual, x.dim(axis), "k is more than the axis holds");
-  const Value indices = slice_axis(argsort(x, axis, node.integer("largest", 1)), axis, 0, k);
-  return {gather_elements(x, indices, axis), indices};
+  return top_k(x, k, axis, node.integer("largest", 1));
 }
 
 Value taken(Value x, Value order) { return gather(x, {order}, 0); }
@@ -148,7 +144,7 @@ constexpr Operator kReductions[] = {
     {"ReduceProd", reduce<reduce_prod>},
     {"ReduceSum", reduce<reduce_sum>},
     {"ReduceSumSquare", reduce<sum_of_squares>},
-    {"TopK", top_k},
+    {"TopK", top_k_node},
     {"Unique", unique},
 };
 

@@ -141,6 +141,9 @@ inline constexpr Word kComposites[] = {
    "[0, t], and stands for t: the keys and values from there on have no effect. A row's weights are "
    "zeros in place of NaN if guard is \"nan\", or if it is \"empty\" and each score is -infinity; "
    "\"none\" leaves them."},
+  {"top_k", "x", "k:size axis:int largest:int",
+   "Two results: the first k elements of an axis in argsort's order, which descends if largest, and "
+   "their i64 positions."},
 };
 // clang-format on
 

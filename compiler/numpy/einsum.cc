@@ -1,10 +1,11 @@
-#include "formats/onnx/einsum.h"
+#include "compiler/numpy/einsum.h"
 
 #include <algorithm>
 
-#include "formats/onnx/operators/formulas.h"
+#include "compiler/numpy/axes.h"
+#include "compiler/ops/rules.h"
 
-namespace tenon::formats::onnx {
+namespace tenon::compiler::numpy {
 namespace {
 
 // A character for each axis. An ellipsis becomes the codes ... 3, 2, 1, which no letter has.
@@ -165,4 +166,4 @@ Value einsum(std::string equation, const Values& operands) {
   return convert(summed_except(total, result).arranged(result), dtype);
 }
 
-}  // namespace tenon::formats::onnx
+}  // namespace tenon::compiler::numpy

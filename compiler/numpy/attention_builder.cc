@@ -1,14 +1,17 @@
-#include "formats/onnx/operators/heads.h"
+#include "compiler/numpy/attention_builder.h"
 
 #include <cmath>
 #include <limits>
 
+#include "compiler/numpy/arithmetic.h"
+#include "compiler/numpy/axes.h"
 #include "compiler/ops/attention.h"
+#include "compiler/ops/rules.h"
 
-namespace tenon::formats::onnx {
+namespace tenon::compiler::numpy {
 namespace {
 
-// ONNX Runtime's default. A penalty this large is meant to hide.
+// A penalty this large is meant to hide.
 constexpr double kHidingPenalty = -10000;
 
 // Each key or value head once for each query head that uses it.
@@ -46,28 +49,6 @@ Value merge_heads(Value x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-Value rotate_pairs(Value x, Value cosines, Value sines, bool interleaved) {
-  require_rank(x, 4, "the input");
-  require_rank(cosines, 3, "the cosines of the positions");
-  x.builder->require(cosines.dim(0), Relation::kBroadcasts, x.dim(0),
-                     "the positions do not fit the batch");
-  cosines =
-      with_shape(cosines, with_size(cosines.shape(), 1, x.dim(2)), "the cosines of the positions");
-  sines = with_shape(sines, cosines.shape(), "the sines of the positions");
-  const Dim& pairs = cosines.dim(2);
-  const Dim step = interleaved ? 2 : 1;
-  const Value c = unsqueeze(widened(cosines), {1}), s = unsqueeze(widened(sines), {1});
-  const Value a = slice_axis(widened(x), 3, 0, pairs, step);
-  const Value b = slice_axis(widened(x), 3, interleaved ? 1 : pairs, pairs, step);
-  Values parts{a * c - b * s, a * s + b * c};
-  if (interleaved) {
-    const Value woven = concat({unsqueeze(parts[0], {4}), unsqueeze(parts[1], {4})}, 4);
-    parts = {reshape(woven, {x.dim(0), x.dim(1), x.dim(2), 2 * pairs})};
-  }
-  parts.push_back(slice_axis(widened(x), 3, 2 * pairs, x.dim(3) - 2 * pairs));
-  return convert(concat(parts, 3), x.dtype());
-}
-
 double lowest_finite(DType dtype) {
   if (dtype == abstract::float16) return -65504;
   if (dtype == abstract::bfloat16) return -0x1.fep127;
@@ -79,12 +60,11 @@ Value finite_unless(Value counts, Value x) {
   return select(counts | is_finite(x), x, scalar_like(x, 0));
 }
 
-Attention::Attention(const Node& node, Value query, Value key, Value value)
-    : dtype_(query.dtype()), scale_(node.real("scale", 0)), softcap_(node.real("softcap", 0)) {
+AttentionBuilder::AttentionBuilder(Value query, Value key, Value value, const Settings& settings)
+    : dtype_(query.dtype()), scale_(settings.scale), softcap_(settings.softcap) {
   for (const Value& each : {query, key, value}) require_rank(each, 4, "a query, key or value");
   common_dtype(Values{query, key}, Takes::kFloats);
-  const bool is_double = node.dtype("softmax_precision", dtype_) == abstract::float64;
-  const DType dtype = is_double ? abstract::float64 : dtype_;
+  const DType dtype = settings.in_float64 ? abstract::float64 : dtype_;
   query_ = convert(query, dtype);
   key_ = convert(
       with_shape(key, {query.dim(0), key.dim(1), key.dim(2), query.dim(3)}, "the key, by heads,"),
@@ -95,13 +75,13 @@ Attention::Attention(const Node& node, Value query, Value key, Value value)
   if (const std::optional<int64_t> width = query.dim(3).constant()) {
     scale_ = 1 / std::sqrt(*width);
   } else {
-    query_ = query_ / sqrt(size(node.builder, query.dim(3), dtype));
+    query_ = query_ / sqrt(size(*query.builder, query.dim(3), dtype));
     scale_ = 1;
   }
 }
 
 // Finite terms give a finite sum, so that two masks of the lowest float do not make -infinity.
-void Attention::add_to_bias(Value term) {
+void AttentionBuilder::add_to_bias(Value term) {
   const DType dtype = query_.dtype();
   if (!bias_ && term.dtype() == dtype) {
     bias_ = term;
@@ -114,19 +94,19 @@ void Attention::add_to_bias(Value term) {
   bias_ = convert(select(is_finite(before) & is_finite(added), bounded, sum), dtype);
 }
 
-void Attention::add_bias(Value term) {
+void AttentionBuilder::add_bias(Value term) {
   if (!is_floating(term.dtype())) term = convert(term, query_.dtype());
   add_to_bias(term);
   hide_unless(~equal(term, scalar_like(term, -INFINITY)));
 }
 
-void Attention::hide_unless(Value allowed) {
+void AttentionBuilder::hide_unless(Value allowed) {
   require_broadcasts(*allowed.builder, allowed.shape(), with_size(query_.shape(), 3, key_count()));
   visible_ = intersection(visible_, allowed);
   unmasked_ = intersection(unmasked_, allowed);
 }
 
-void Attention::penalise_unless(Value allowed, double penalty) {
+void AttentionBuilder::penalise_unless(Value allowed, double penalty) {
   if (penalty == -INFINITY) return hide_unless(allowed);
   const Value fill = scalar_like(query_, std::max(penalty, lowest_finite(query_.dtype())));
   add_to_bias(select(allowed, scalar_like(fill, 0), fill));
@@ -136,7 +116,7 @@ void Attention::penalise_unless(Value allowed, double penalty) {
   unmasked_ = unmasked_ & allowed;
 }
 
-Value Attention::causal_and_limited_keys() const {
+Value AttentionBuilder::causal_and_limited_keys() const {
   if (!causal_ && !lengths_) return {};
   Builder& builder = *query_.builder;
   Value end = lengths_ ? unsqueeze(lengths_, {1, 2, 3}) : size(builder, key_count());
@@ -145,7 +125,7 @@ Value Attention::causal_and_limited_keys() const {
   return less(iota(builder, key_count()), end);
 }
 
-Value Attention::guarded_values() const {
+Value AttentionBuilder::guarded_values() const {
   if (!unmasked_) return value_;
   Value seen = any_along(with_four_axes(unmasked_), 2);
   if (seen.dim(1) != 1) {  // A value is seen if any head of its group sees it.
@@ -157,7 +137,7 @@ Value Attention::guarded_values() const {
   return finite_unless(transpose(seen, {0, 1, 3, 2}), value_);
 }
 
-Value Attention::result() const {
+Value AttentionBuilder::result() const {
   if (softcap_ > 0 || sinks_) return mix(probabilities());
   AttentionOptions options{.scale = scale_, .causal = causal_, .bias = bias_, .lengths = lengths_};
   if (visible_) options.hide(visible_, scalar_like(query_, -INFINITY));
@@ -165,23 +145,23 @@ Value Attention::result() const {
   return convert(attention(query_, key_, guarded_values(), options), dtype_);
 }
 
-Value Attention::scaled_scores() const {
+Value AttentionBuilder::scaled_scores() const {
   const Value keys = repeated_heads(widened(key_), query_.dim(1));
   return matmul(widened(query_), transpose(keys, {0, 1, 3, 2})) * scale_;
 }
 
-Value Attention::capped_scores() const {
+Value AttentionBuilder::capped_scores() const {
   return softcap_ > 0 ? tanh(scaled_scores() / softcap_) * softcap_ : scaled_scores();
 }
 
-Value Attention::masked_scores() const {
+Value AttentionBuilder::masked_scores() const {
   Value scores = capped_scores();
   if (bias_) scores = scores + broadcast(widened(bias_), scores.shape());
   const Value shown = intersection(visible_, causal_and_limited_keys());
   return shown ? select(shown, scores, scalar_like(scores, -INFINITY)) : scores;
 }
 
-Value Attention::probabilities() const {
+Value AttentionBuilder::probabilities() const {
   Value scores = masked_scores();
   if (sinks_) {
     const Value column = unsqueeze(convert(sinks_, scores.dtype()), {1, 2});
@@ -193,7 +173,7 @@ Value Attention::probabilities() const {
   return slice_axis(weights, 3, 0, key_count());
 }
 
-Value Attention::mix(Value probabilities) const {
+Value AttentionBuilder::mix(Value probabilities) const {
   Value values = widened(guarded_values());
   if (lengths_) {
     const Value key = positions(*values.builder, key_count(), 0, 2);
@@ -203,4 +183,4 @@ Value Attention::mix(Value probabilities) const {
   return convert(matmul(convert(probabilities, values.dtype()), values), dtype_);
 }
 
-}  // namespace tenon::formats::onnx
+}  // namespace tenon::compiler::numpy

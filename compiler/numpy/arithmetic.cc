@@ -1,8 +1,8 @@
-#include "compiler/ops/numpy.h"
+#include "compiler/numpy/arithmetic.h"
 
 #include "compiler/ops/ops.h"
 
-namespace tenon::compiler {
+namespace tenon::compiler::numpy {
 namespace {
 
 // Whether rem's result, which has the sign of a, must move by b to have the sign of b.
@@ -28,10 +28,18 @@ Value modulo(Value a, Value b) {
   return select(needs_correction(remainder, b), remainder + b, remainder);
 }
 
+Value clamp(Value x, double low, double high) {
+  return minimum(maximum(x, scalar_like(x, low)), scalar_like(x, high));
+}
+
 Value matrix_product(Value a, Value b) {
+  if (a.dtype() == abstract::boolean && b.dtype() == abstract::boolean) {
+    const Value left = convert(a, abstract::float32);
+    return convert(matrix_product(left, convert(b, abstract::float32)), abstract::boolean);
+  }
   if (b.rank() == 1 && a.rank() > 0) return squeeze(matrix_product(a, unsqueeze(b, {1})), {-1});
   if (a.rank() == 1 && b.rank() > 0) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
   return matmul(a, b);
 }
 
-}  // namespace tenon::compiler
+}  // namespace tenon::compiler::numpy
