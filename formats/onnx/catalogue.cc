@@ -8,7 +8,6 @@
 namespace tenon::formats::onnx {
 namespace {
 
-constexpr int64_t kNewestOpset = 29;
 constexpr size_t kMostWarnings = 20;
 constexpr int64_t kMostNodes = 4'000'000;
 

@@ -27,6 +27,8 @@ struct GraphProto;
 struct NodeProto;
 class Scope;
 
+inline constexpr int64_t kNewestOpset = 29;
+
 using Reals = std::vector<double>;
 
 // One application of an operator.

@@ -9,10 +9,13 @@ from tests.onnx.cases import assert_similar
 from tests.onnx.formula_cases import FORMULA_CASES, Draws
 from tests.onnx.nodes import f32, floats, load, one_node, ours, positive, theirs
 from tests.onnx.peer_cases import PEER_CASES
+from tests.onnx.tool_cases import TOOL_CASES
+
+CASES = PEER_CASES + TOOL_CASES
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(("op", "inputs", "options"), PEER_CASES, ids=[c[0] for c in PEER_CASES])
+@pytest.mark.parametrize(("op", "inputs", "options"), CASES, ids=[case[0] for case in CASES])
 def test_matches_onnx_runtime(op, inputs, options):
     model, feed = one_node(op, inputs, **options)
     expected = theirs(model, feed)

@@ -33,8 +33,10 @@ def one_node(op, inputs, outputs=1, opset=22, free=(), fed=1, **attributes):
     """A model and its feed. The first `fed` inputs are the model's, and the others constants.
 
     The `free` axes of the first input are symbols. With "all", every size of every input is one.
+    An attribute that has the name of a parameter is given with `attribute_` before it.
     """
     domain, _, op = op.rpartition(".")
+    attributes = {name.removeprefix("attribute_"): value for name, value in attributes.items()}
     names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
     values = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
     feed = {name: values.pop(name) for name in names[:fed] if name}

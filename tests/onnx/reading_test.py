@@ -112,6 +112,20 @@ def test_a_loops_counter_and_condition_have_the_rank_that_its_body_declares(shap
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
+@pytest.mark.parametrize("goes_on", ["Identity(c)", "Less(i, one)"])
+def test_a_carried_value_may_take_its_rank_in_the_first_turn(goes_on):
+    model = parser.parse_model(f"""<ir_version: 9, opset_import: ["": 18]>
+        g (int64 n, float[3, 2] x) => (sum, sums) <bool yes = {{1}}, float zero = {{0}}, int64 one = {{1}}> {{
+            sum, sums = Loop(n, yes, zero) <body = b (int64 i, bool c, v) => (more, w, seen) {{
+                row = Gather(x, i)  w = Add(v, row)  seen = Neg(w)  more = {goes_on} }}> }}""")
+    x = floats(3, 2)
+    for count in (1, 2, 3):
+        sums = x[: count if goes_on == "Identity(c)" else min(count, 2)].cumsum(0)
+        np.testing.assert_equal(ours(model, {"n": np.array(count), "x": x}), [sums[-1], -sums])
+    with pytest.raises(tenon.Error, match="must take a turn"):
+        ours(model, {"n": np.array(0), "x": x})
+
+
 def test_an_opset_that_is_newer_than_the_onnx_packages_is_refused():
     newest = onnx.defs.onnx_opset_version()
     assert load(one_node("Relu", [floats(2)], opset=newest)[0]).outputs

@@ -20,6 +20,7 @@ from tests.onnx.cases import known_failures, run, standard_cases
 from tests.onnx.formula_cases import FORMULA_CASES
 from tests.onnx.nodes import f32, floats, i32, levels, load, one_node, ours
 from tests.onnx.peer_cases import PEER_CASES
+from tests.onnx.tool_cases import TOOL_CASES
 
 NOT_TAKEN = {
     "ImageDecoder",
@@ -41,7 +42,9 @@ WITHOUT_EFFECT = {
     "SequenceEmpty.dtype": "a sequence takes the dtype of what is put into it",
     "TopK.sorted": "any order will do when it is 0",
     "com.microsoft.Attention.rotary_embedding_dim": "it goes with do_rotary, which is refused",
-    "com.microsoft.MatMulNBits.accuracy_level": "the least accuracy, which float32 exceeds",
+    "com.microsoft.LinearAttention.chunk_size": "a hint for kernels",
+    "com.microsoft.QLinearSoftmax.x_zero_point": "a shift does not change a softmax",
+    "accuracy_level": "the least accuracy, which float32 exceeds",
 }
 
 X, HEADS = floats(1, 2, 16), floats(1, 1, 2, 16)
@@ -49,6 +52,14 @@ GROUPED = [X, X, X, HEADS, HEADS, i32([3]), i32(4)], {"num_heads": 1, "kv_num_he
 PROJECTING = [X, floats(16, 48), floats(48)], {"num_heads": 2}
 ROTARY = [X, [0], floats(4, 8), floats(4, 8)], {}
 N_BITS = [X, levels(np.uint8, 2, 1, 8), floats(2, 1)], {"K": 16, "N": 2, "block_size": 16}
+BYTES = levels(np.uint8, 1, 16, 8)
+EXPERTS = [X, floats(2, 1), floats(1, 16, 16), None, floats(1, 16, 16)], {}
+Q_EXPERTS = [X, floats(2, 1), BYTES, floats(1, 16), None, BYTES, floats(1, 16)], {}
+Q_PROJECTING = (
+    [levels(np.uint8, 1, 2, 4), levels(np.uint8, 4, 6), floats(6), f32(1), f32(1)],
+    {"num_heads": 2},
+)
+CODES = [X, levels(np.uint8, 8), floats(1)], {"K": 16, "N": 1, "block_size": 16, "quant_type": 1}
 NGRAMS = {
     "max_gram_length": 1,
     "min_gram_length": 1,
@@ -65,10 +76,23 @@ REFUSED = {
     "Scan": (([None, X], {"opset": 8}), {"sequence_lens": [2]}),
     "Tile": (([X, f32(2)], {"opset": 1}), {"axis": f32(0)}),
     "com.microsoft.Attention": (PROJECTING, {"do_rotary": 1, "past_present_share_buffer": 1, "past_sequence_length": i32(0)}),
+    "com.microsoft.CausalConvWithState": (([X, floats(2, 1, 3)], {}), {"ndim": 2, "state_update_capacity": 1, "state_window": 1, "state_length": 1, "state_channels_last": 1, "input_channel_offset": 1, "input_channels": 1}),
     "com.microsoft.EmbedLayerNormalization": (([i32([[0]])], {}), {"mask_index_type": 2}),
-    "com.microsoft.GroupQueryAttention": (GROUPED, {"sliding_window_cache": 1, "qk_output": 1, "kv_cache_bit_width": 8, "k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "k_scale": f32(1), "v_scale": f32(1), "query_seqlens": i32([2])}),
+    "com.microsoft.GatedAdd": (([X, X, X], {}), {"gate_weight": X}),
+    "com.microsoft.GroupQueryAttention": (GROUPED, {"qk_output": 1, "kv_cache_bit_width": 8, "k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "k_scale": f32(1), "v_scale": f32(1), "query_seqlens": i32([2])}),
+    "com.microsoft.LinearAttention": (([X, X, X], {}), {"state_window": 1}),
+    "com.microsoft.MRotaryEmbedding": (ROTARY, {"is_packed_batching": 1}),
+    "com.microsoft.MatMulBnb4": (CODES, {"training_mode": 1, "transB": 0}),
     "com.microsoft.MatMulNBits": (N_BITS, {"weight_prepacked": 1, "g_idx": i32([0] * 16)}),
+    "com.microsoft.MoE": (EXPERTS, {"use_sparse_mixer": 1, "swiglu_limit_after_activation": 1, "fc3_experts_weights": X, "fc3_experts_bias": X}),
     "com.microsoft.MultiHeadAttention": (([X, X, X], {"num_heads": 2}), {"past_sequence_length": i32(0), "cache_indirection": i32([[[0]]])}),
+    "com.microsoft.QAttention": (Q_PROJECTING, {"do_rotary": 1, "past_present_share_buffer": 1}),
+    "com.microsoft.QMoE": (Q_EXPERTS, {
+        "use_sparse_mixer": 1, "swiglu_limit_after_activation": 1, "weights_prepacked": 1, "quant_type": "fp4",
+        **{f"fc{i}_expert_weight_bits": 8 for i in (1, 2, 3)},
+        **{f"fc3_{name}": X for name in ("experts_weights", "experts_bias", "scales", "zero_points")},
+        **{f"fc{i}_{name}_scale": X for i in (1, 2) for name in ("global", "act", "act_block")},
+    }),
     "com.microsoft.RotaryEmbedding": (ROTARY, {"is_packed_batching": 1, "scale": 2.0}),
 }  # fmt: skip
 
@@ -79,7 +103,9 @@ def qualified(domain, name):
 
 def bare_model(op, opset, attributes=(), inputs=0):
     """It only has to reach the check of its operator's name, attributes and number of inputs."""
-    model, _ = one_node(op, [X] * inputs, opset=opset, **dict.fromkeys(attributes, 1))
+    model, _ = one_node(
+        op, [X] * inputs, opset=opset, **{f"attribute_{name}": 1 for name in attributes}
+    )
     model.graph.input.append(helper.make_tensor_value_info("of_any_rank", 1, None))
     return model
 
@@ -118,7 +144,7 @@ def confirmed_cases():
         for name, case in standard_cases().items()
         if name not in failures
     ]
-    for op, inputs, options, *_ in (*PEER_CASES, *FORMULA_CASES):
+    for op, inputs, options, *_ in (*PEER_CASES, *TOOL_CASES, *FORMULA_CASES):
         model, feed = one_node(op, inputs, **options)
         cases.append((model, list(feed.values())))
     by_operator = defaultdict(list)

@@ -75,17 +75,30 @@ Values if_node(const Node& node) {
 // Thrown on finding that a loop needs more than a fixed number of equally shaped iterations.
 struct IsNotCounted {};
 
+// Thrown on finding that a turn gives a carried value another rank.
+struct ChangesRank {};
+
 class Loop {
  public:
-  explicit Loop(const Node& node) : node_(node), builder_(node.builder) {
+  explicit Loop(const Node& node) : node_(node), builder_(node.builder), condition_(node.get(1)) {
     for (size_t i = 2; i < node.inputs().size(); ++i) {
       initial_.push_back(node[i]);
       is_optional_.push_back(node.scope().argument(node, i).is_optional);
     }
   }
 
-  // As a scan where it can be one, which needs no lists and can be differentiated.
   Values lower() {
+    try {
+      return remaining_turns();
+    } catch (const ChangesRank&) {
+      take_first_turn();
+      return remaining_turns();
+    }
+  }
+
+ private:
+  // As a scan where they can be one, which needs no lists and can be differentiated.
+  Values remaining_turns() {
     try {
       if (node_.has(0)) return returning(counted());
     } catch (const IsNotCounted&) {  // NOLINT(bugprone-empty-catch)
@@ -93,9 +106,24 @@ class Loop {
     return returning(conditional());
   }
 
- private:
+  // A sum that starts as a scalar takes its rank in the first turn, so that turn stands alone.
+  void take_first_turn() {
+    const Value first = size(builder_, 0);
+    builder_.require(
+        as_sizes(convert(goes_on(starts(), first), abstract::uint8))[0], Relation::kEqual, 1,
+        "the loop must take a turn, since a carried value gets its rank from the first");
+    turns_taken_ = 1;
+    const Values results = step(first, initial_);
+    condition_ = results[0];
+    first_slices_ = part_of(results, 1 + initial_.size(), results.size());
+    initial_ = part_of(results, 1, 1 + initial_.size());
+  }
+
   Value truth() const { return scalar(builder_, 1, abstract::boolean); }
-  Value starts() const { return node_.has(1) ? as_predicate(node_[1]) : truth(); }
+  Value starts() const { return condition_ ? as_predicate(condition_) : truth(); }
+  Value goes_on(Value condition, Value iteration) const {
+    return node_.has(0) ? condition & less(iteration, limit()) : condition;
+  }
   Value limit() const { return reshape(node_[0], {}); }
 
   // The counter and the condition are scalars, unless the body declares them as vectors.
@@ -120,6 +148,10 @@ class Loop {
       const bool wraps = i <= carried.size() && is_optional_[i - 1] && !results_[i].is_optional;
       values.push_back(wraps ? list_of({results_[i].value}) : results_[i].value);
     }
+    for (size_t i = 0; i < carried.size() && turns_taken_ == 0; ++i) {
+      const bool are_tensors = carried[i].type().is<Tensor>() && values[1 + i].type().is<Tensor>();
+      if (are_tensors && carried[i].rank() != values[1 + i].rank()) throw ChangesRank();
+    }
     return values;
   }
 
@@ -136,7 +168,8 @@ class Loop {
   }
 
   Values counted() {
-    const Dim length = max(as_sizes(select(starts(), limit(), scalar_like(limit(), 0)))[0], 0);
+    const Dim length =
+        max(as_sizes(select(starts(), limit(), scalar_like(limit(), 0)))[0] - turns_taken_, 0);
     const size_t count = initial_.size();
     const AttributeProto* graph = node_.find_attribute("body");
     const bool is_numbered = graph && std::ranges::any_of(graph->graphs, uses_first_input);
@@ -153,9 +186,12 @@ class Loop {
     };
     try {
       Values initial = initial_;
-      if (is_numbered) initial.push_back(size(builder_, 0));
+      if (is_numbered) initial.push_back(size(builder_, turns_taken_));
       Values results = scan(builder_, length, initial, {}, false, body);
       if (is_numbered) results.erase(results.begin() + count);
+      for (size_t i = 0; i < first_slices_.size(); ++i) {
+        results[count + i] = concat({unsqueeze(first_slices_[i], {0}), results[count + i]}, 0);
+      }
       return results;
     } catch (const Error&) {
       if (is_built) throw IsNotCounted();  // The shape of a slice is known only inside the body.
@@ -165,12 +201,10 @@ class Loop {
 
   Values conditional() {
     const size_t count = initial_.size(), outputs = std::max(node_.output_count(), count);
-    const auto goes_on = [&](Value condition, Value iteration) {
-      return node_.has(0) ? condition & less(iteration, limit()) : condition;
-    };
     // It carries the iteration, the loop's own values, and a list of slices for each other output.
-    Values initial{size(builder_, 0)};
+    Values initial{size(builder_, turns_taken_)};
     append(initial, initial_);
+    for (const Value& slice : first_slices_) initial.push_back(list_of({slice}));
     initial.resize(1 + outputs, list_empty(builder_, Type()));
     const auto body = [&](const Values& given) {
       const Values results = step(given[0], part_of(given, 1, 1 + count));
@@ -199,7 +233,11 @@ class Loop {
 
   const Node& node_;
   Builder& builder_;
+  // Where the turns that are still to be built start from.
+  Value condition_;
   Values initial_;
+  int64_t turns_taken_ = 0;
+  Values first_slices_;
   std::vector<bool> is_optional_;
   Bindings results_;  // Of the body, when it was last built.
 };

@@ -114,12 +114,37 @@ Values causal_convolution(const Node& node) {
   return {convert(y, x.dtype()), slice_axis(all, 2, x.dim(2), carried)};
 }
 
+// The standard's operator, but for channels that may come last. Its other layouts are for CUDA.
+Values microsoft_causal_convolution(const Node& node) {
+  for (const std::string_view name : {"state_update_capacity", "state_window", "state_length",
+                                      "input_channel_offset", "input_channels"}) {
+    node.refuse_option(name);
+  }
+  if (node.integer("ndim", 1) != 1) fail("an ndim other than 1 is not supported");
+  if (node.integer("state_channels_last", -1) != -1)
+    fail("the attribute state_channels_last is not supported");
+  if (!node.integer("channels_last", 0)) return causal_convolution(node);
+
+  const auto channels_first = [](Value x) {
+    return move_axis(reshape(x, {x.dim(0), x.dim(1), element_count(axes_of(x, 2, x.rank()))}), 1,
+                     2);
+  };
+  const Values inputs{channels_first(node[0]), node[1], node.get(2),
+                      node.has(3) ? channels_first(node[3]) : Value{}};
+  Values results = causal_convolution(Node(node.proto(), node.scope(), inputs, node.opset));
+  for (Value& result : results) {
+    result = reshape(move_axis(result, 2, 1), with_size(node[0].shape(), 1, result.dim(2)));
+  }
+  return results;
+}
+
 constexpr Operator kConvolutions[] = {
     {"CausalConvWithState", causal_convolution},
     {"Col2Im", columns_to_image},
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
     {"DeformConv", deformable_convolution},
+    {"com.microsoft.CausalConvWithState", microsoft_causal_convolution},
 };
 
 }  // namespace

@@ -12,13 +12,16 @@ const Operator* find_operator(std::string_view name) {
         arithmetic_operators(),
         attention_operators(),
         block_format_operators(),
+        block_weight_operators(),
         box_operators(),
         cast_operators(),
         control_operators(),
         convolution_operators(),
+        expert_operators(),
         gather_operators(),
         generator_operators(),
         grid_operators(),
+        group_query_operators(),
         layout_operators(),
         linear_algebra_operators(),
         linear_attention_operators(),
@@ -33,6 +36,7 @@ const Operator* find_operator(std::string_view name) {
         recurrent_operators(),
         reduction_operators(),
         region_operators(),
+        requantised_operators(),
         resize_operators(),
         sequence_operators(),
         signal_operators(),
@@ -48,6 +52,12 @@ const Operator* find_operator(std::string_view name) {
   }();
   const auto found = operators.find(name);
   return found == operators.end() ? nullptr : found->second;
+}
+
+Value apply_standard(std::string_view name, const Node& node, Values inputs) {
+  const Operator& standard = *find_operator(name);
+  const Node changed(node.proto(), node.scope(), std::move(inputs), kNewestOpset);
+  return standard.one ? standard.one(changed) : standard.many(changed).at(0);
 }
 
 }  // namespace tenon::formats::onnx

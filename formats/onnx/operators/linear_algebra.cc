@@ -34,49 +34,6 @@ Value gemm(const Node& node) {
   return convert(y, node[0].dtype());
 }
 
-// Where each of some rows goes when they are sorted by group into tiles of `height` rows, so that
-// no tile holds two groups.
-Value slots_in_tiles(Value groups, const Dim& group_count, const Dim& height) {
-  Builder& builder = *groups.builder;
-  const Value rows = size(builder, height), places = iota(builder, groups.dim(0));
-  const Value none = full(builder, {group_count}, 0, abstract::int64);
-  const Value counts = scatter(none, size(builder, 1), {groups}, 0, "add");
-  const Value padding = (counts + rows - 1) / rows * rows - counts;
-  const Value ranks = scatter(places, places, {argsort(groups, 0, false)}, 0, "replace");
-  return ranks + gather(cumsum(padding, 0) - padding, {groups}, 0);
-}
-
-// One product for each tile. There are at most twice as many tiles as groups, and no more than
-// selections, so the work is at most twice what is needed, and no shape depends on the data.
-Value grouped_matmul(const Node& node) {
-  Builder& builder = node.builder;
-  const Value x = node[0], weights = node[1];
-  require_rank(x, 2, "the input");
-  require_rank(weights, 3, "the weights");
-  const Value selected = with_shape(node[2], {x.dim(0), node[2].dim(-1)}, "group_indices");
-  const bool transposed = node.integer("transB", 0);
-  const Dim count = element_count(selected.shape()), width = weights.dim(transposed ? 1 : 2);
-  const Dim height = max(floor_div(count - 1, max(weights.dim(0), 1)) + 1, 1);
-  const Dim tiles = min(count, 2 * weights.dim(0));
-
-  const Value groups = reshape(as_index(selected), {count});
-  const Value slots = slots_in_tiles(groups, weights.dim(0), height);
-  const Value places = reshape(slots, selected.shape());
-  const Value blank = full(builder, {tiles * height, x.dim(1)}, 0, x.dtype());
-  const Value rows = scatter(blank, unsqueeze(x, {1}), {places}, 0, "replace");
-  const Value tile_groups = scatter(full(builder, {tiles}, 0, abstract::int64), groups,
-                                    {slots / size(builder, height)}, 0, "replace");
-  const auto multiply = [&](const Values& tile) -> Values {
-    const Value matrix = gather(weights, {tile[1]}, 0);
-    return {matmul(tile[0], transposed ? transpose(matrix, {1, 0}) : matrix)};
-  };
-  const Values inputs{reshape(rows, {tiles, height, x.dim(1)}), tile_groups};
-  const Value products = scan(builder, tiles, {}, inputs, false, multiply)[0];
-  const Value y = gather(reshape(products, {tiles * height, width}), {places}, 0);
-  if (!node.has(3)) return y;
-  return y + gather(with_shape(node[3], {weights.dim(0), width}, "the bias"), {selected}, 0);
-}
-
 // Matrices [count, n, n], each with its row `best` and the row `k` exchanged.
 Value with_rows_swapped(Value matrices, Value k, Value best) {
   Builder& builder = *k.builder;
@@ -139,7 +96,6 @@ constexpr Operator kLinearAlgebra[] = {
     {"Det", widely<determinant>},
     {"Einsum", einsum_node},
     {"Gemm", gemm},
-    {"GroupedMatMul", grouped_matmul},
     {"MatMul", +[](const Node& node) { return matrix_product(node[0], node[1]); }},
 };
 

@@ -25,6 +25,18 @@ HeadCounts head_counts(const Node& node) {
   return {.query = query, .key = key, .value = value > 0 ? value : key};
 }
 
+// In ONNX Runtime, kv_num_heads counts the states, and the width of the keys tells their heads.
+HeadCounts microsoft_head_counts(const Node& node) {
+  const int64_t query = node.integer("q_num_heads"), value = node.integer("kv_num_heads");
+  if (query < 1 || value < 1 || std::max(query, value) % std::min(query, value) != 0) {
+    fail("q_num_heads and kv_num_heads must be positive, and one a multiple of the other");
+  }
+  const Dim key_heads = floor_div(node[1].dim(-1) * query, max(node[0].dim(-1), 1));
+  const int64_t key = key_heads.constant().value_or(value);
+  if (key < 1 || value % key != 0) fail("kv_num_heads must be a multiple of the heads of the key");
+  return {.query = query, .key = key, .value = value};
+}
+
 // [tokens, batch, heads, size], from an input that is [batch, tokens, heads * size].
 Value heads_by_token(const Node& node, size_t input, const Dim& heads) {
   const Dim batch = node[0].dim(0), length = node[0].dim(1), packed = node[input].dim(-1);
@@ -40,9 +52,8 @@ Value rows_by_state(Value x, int64_t heads, int64_t states) {
   return reshape(x, {x.dim(0), x.dim(1), states, std::max<int64_t>(heads / states, 1), x.dim(-1)});
 }
 
-Values linear_attention(const Node& node) {
+Values attend_linearly(const Node& node, const HeadCounts& heads) {
   Builder& builder = node.builder;
-  const HeadCounts heads = head_counts(node);
   const std::string_view rule =
       node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   const bool gated = rule.starts_with("gated"), delta = rule.ends_with("delta");
@@ -92,7 +103,29 @@ Values linear_attention(const Node& node) {
           node.wants(2) ? convert(move_axis(results[2], 0, 1), state_dtype) : Value{}};
 }
 
-constexpr Operator kLinearAttentions[] = {{"LinearAttention", linear_attention}};
+Values linear_attention(const Node& node) { return attend_linearly(node, head_counts(node)); }
+
+Values microsoft_linear_attention(const Node& node) {
+  node.refuse_option("state_window");
+  return attend_linearly(node, microsoft_head_counts(node));
+}
+
+// The decay and the beta of a gated delta rule, from their projections.
+Values linear_attention_gates(const Node& node) {
+  const Value projected = widened(node[0]);
+  const auto per_head = [&](size_t input, std::string_view what) {
+    return convert(with_shape(node[input], {projected.dim(-1)}, what), projected.dtype());
+  };
+  const Value rate = softplus(projected + per_head(1, "dt_bias"));
+  const Value decay = convert(per_head(2, "decay_scale") * rate, node[0].dtype());
+  return {decay, node.wants(1) ? sigmoid(with_shape(node[3], projected.shape(), "b")) : Value{}};
+}
+
+constexpr Operator kLinearAttentions[] = {
+    {"LinearAttention", linear_attention},
+    {"com.microsoft.LinearAttention", microsoft_linear_attention},
+    {"com.microsoft.LinearAttentionGate", linear_attention_gates},
+};
 
 }  // namespace
 

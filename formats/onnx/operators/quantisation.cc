@@ -1,13 +1,10 @@
 // Conversions to and from narrow types, and products of them.
-#include <algorithm>
-
 #include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/levels.h"
 #include "formats/onnx/operators/sliding.h"
 
 namespace tenon::formats::onnx {
 namespace {
-
-Value as_float32(Value x) { return convert(x, abstract::float32); }
 
 // ---- Conversions ----
 
@@ -31,11 +28,6 @@ Value spread_input(const Node& node, size_t input) {
   return spread_over(node[input], node[0], node.integer("axis", 1), node.integer("block_size", 0));
 }
 
-// The nearest level, offset by the zero point. Converting a float to an integer saturates.
-Value to_levels(Value x, Value zero, DType dtype) {
-  return convert(zero ? round(x) + convert(zero, x.dtype()) : round(x), dtype);
-}
-
 Value quantise_linear(const Node& node) {
   const DType dtype = node.has(2) ? node[2].dtype() : node.dtype("output_dtype", abstract::uint8);
   if (node.dtype("output_dtype", dtype) != dtype)
@@ -56,37 +48,9 @@ Value dequantise_linear(const Node& node) {
   return convert(x * as_float32(spread_input(node, 1)), node.dtype("output_dtype", own));
 }
 
-// The levels, the scale and the zero point that span x and zero.
-Values quantised_to_range(Value x) {
-  const Value zero = scalar_like(x, 0);
-  const Value low = minimum(reshape(reduce_min(x, range(x.rank())), {}), zero);
-  const Value high = maximum(reshape(reduce_max(x, range(x.rank())), {}), zero);
-  const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / 255);
-  const Value origin = to_levels(-low / scale, {}, abstract::uint8);
-  return {to_levels(x / scale, origin, abstract::uint8), scale, origin};
-}
-
 Values dynamic_quantise_linear(const Node& node) { return quantised_to_range(node[0]); }
 
 // ---- Products of 8-bit integers ----
-
-// A vector that goes with the left operand has an entry for each row.
-Value per_row(Value parameter) {
-  if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
-  return parameter.rank() == 1 ? unsqueeze(parameter, {1}) : parameter;
-}
-
-Value or_zero(Value zero, Value levels) { return zero ? zero : scalar_like(levels, 0); }
-
-Value integer_product(Value a, Value b, Value a_zero, Value b_zero) {
-  Integers added;
-  if (a.rank() == 1) added.push_back(-2);
-  if (b.rank() == 1) added.push_back(-1);
-  return squeeze(
-      matmul_integer(a.rank() == 1 ? unsqueeze(a, {0}) : a, b.rank() == 1 ? unsqueeze(b, {1}) : b,
-                     per_row(or_zero(a_zero, a)), or_zero(b_zero, b)),
-      added);
-}
 
 Value integer_matmul(const Node& node) {
   return integer_product(node[0], node[1], node.get(2), node.get(3));
@@ -98,13 +62,6 @@ Value requantised_matmul(const Node& node) {
   return to_levels(as_float32(sums) * scale, node[7], node[7].dtype());
 }
 
-Value scaled_sums(Value sums, Value a_scale, Value b_scale, Value bias) {
-  const Value scale = as_float32(a_scale) * as_float32(b_scale);
-  Value y = as_float32(sums) * scale;
-  if (bias) y = y + as_float32(with_shape(bias, {y.dim(-1)}, "the bias"));
-  return convert(y, b_scale.dtype());
-}
-
 // Here a vector goes with the columns on either side, since ONNX Runtime's optimiser writes the two
 // scales in any order.
 Value integer_matmul_to_float(const Node& node) {
@@ -113,8 +70,9 @@ Value integer_matmul_to_float(const Node& node) {
 }
 
 Value dynamic_quantise_matmul(const Node& node) {
-  const Values a = quantised_to_range(node[0]);
-  return scaled_sums(integer_product(a[0], node[1], a[2], node.get(3)), a[1], node[2], node.get(4));
+  const Value y =
+      dynamic_product(node[0], {.levels = node[1], .scale = node[2], .zero = node.get(3)});
+  return node.has(4) ? y + with_shape(node[4], {y.dim(-1)}, "the bias") : y;
 }
 
 // A product with the unfolded input, for which backends have integer kernels.
@@ -149,97 +107,6 @@ Value requantised_convolution(const Node& node) {
   return to_levels(as_float32(sums) * scale, node[7], node[7].dtype());
 }
 
-// ---- Weights in blocks, packed several to a byte ----
-
-int64_t packed_bits(const Node& node) {
-  const int64_t bits = node.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, not {}", bits);
-  return bits;
-}
-
-// Each byte of the last axis as its fields, the lowest first. No step makes more elements than it
-// takes, so each is folded even for a large constant.
-Value unpacked_fields(Value bytes, int64_t bits) {
-  require_least_rank(bytes, 1, "packed values");
-  Values fields;
-  for (int64_t shift = 0; shift < 8; shift += bits) {
-    const Value moved = shift_right(unsqueeze(bytes, {-1}), scalar_like(bytes, shift));
-    fields.push_back(moved & scalar_like(bytes, (1 << bits) - 1));
-  }
-  Shape shape = bytes.shape();
-  shape.back() *= std::ssize(fields);
-  return reshape(concat(fields, -1), shape);
-}
-
-// The zero points of symmetric weights, as a constant that a backend can pack.
-Value middle_levels(Value scales, int64_t bits) {
-  Builder& builder = *scales.builder;
-  if (!scales.constant()) return full(builder, scales.shape(), 1 << (bits - 1), scales.dtype());
-  const std::vector<float> levels(scales.constant()->size(), 1 << (bits - 1));
-  const auto constant =
-      compiler::Constant::copy_of(abstract::float32, scales.constant()->shape, levels.data());
-  return convert(builder.constant(constant), scales.dtype());
-}
-
-Value block_matmul(const Node& node) {
-  if (node.has(4)) fail("g_idx is not supported; quantise the model without reordering");
-  if (node.integer("weight_prepacked", 0))
-    fail("weight_prepacked is not supported; save the weights in the portable layout");
-  const Value x = node[0];
-  const int64_t bits = packed_bits(node), block = node.integer("block_size");
-  if (block < 8 || block % 8 != 0) fail("block_size must be a multiple of 8, not {}", block);
-  const Dim n = node.integer("N"), k = node.integer("K"), blocks = floor_div(k + block - 1, block);
-  node.builder.require(x.dim(-1), Relation::kEqual, k, "the input's last axis must be K");
-  Value zeros = node.has(3) ? node[3] : middle_levels(node[2], bits);
-  if (zeros.dtype() == abstract::uint8) {
-    const Value rows = reshape(zeros, {n, floor_div(blocks * bits + 7, 8)});
-    zeros = convert(slice_axis(unpacked_fields(rows, bits), 1, 0, blocks), x.dtype());
-  }
-  Value y = matmul_quantized(x.rank() == 1 ? unsqueeze(x, {0}) : x,
-                             reshape(node[1], {n, blocks, block / 8 * bits}),
-                             reshape(node[2], {n, blocks}), reshape(zeros, {n, blocks}), bits);
-  if (x.rank() == 1) y = squeeze(y, {0});
-  return node.has(5) ? y + with_shape(node[5], {n}, "the bias") : y;
-}
-
-// Gathers first, so that only the rows that are asked for are dequantised.
-Value block_gather(const Node& node) {
-  const int rank = node[0].rank();
-  const int64_t along = normalise_axis(node.integer("gather_axis", 0), rank);
-  int64_t axis = normalise_axis(node.integer("quantize_axis", 1), rank);
-  if (axis == along) fail("gathering along the quantised axis is not supported");
-  const int64_t declared_block = node.integer("block_size", 128);
-  if (declared_block < 0) fail("block_size must not be negative");
-  // A block size of 0 makes the whole axis one block.
-  const int64_t block = declared_block ? declared_block : node.known_size(node[0].dim(axis));
-  if (axis > along) axis += node[1].rank() - 1;
-
-  // Unlike Gather, an index that is out of range gives zeros.
-  const Value given = as_index(node[1]), length = size(node.builder, node[0].dim(along));
-  const Value exists = less(given, length) & less_equal(-length, given);
-  const Value indices = select(exists, given, scalar_like(given, 0));
-
-  const bool packed = node[0].dtype() == abstract::uint8;
-  const auto rows = [&](size_t input) {
-    const bool is_shared = node[input].dim(along) == 1;
-    const Value picked = gather(node[input], {is_shared ? indices * 0 : indices}, along);
-    return as_float32(packed && input != 2 ? unpacked_fields(picked, packed_bits(node)) : picked);
-  };
-  const Value levels = rows(0);
-  const Value blocks =
-      iota(node.builder, levels.dim(axis)) / size(node.builder, std::max<int64_t>(block, 1));
-  const auto spread = [&](size_t input) {
-    if (element_count(node[input].shape()) == 1 && !packed)
-      return as_float32(reshape(node[input], {}));
-    return gather(rows(input), {blocks}, axis);
-  };
-  const double middle = packed ? 1 << (packed_bits(node) - 1) : 0;
-  const Value zeros = node.has(3) ? spread(3) : scalar_like(levels, middle);
-  const Value y = (levels - zeros) * spread(2);
-  const Value kept = reshape(exists, joined({exists.shape(), Shape(rank - along - 1, 1)}));
-  return convert(select(kept, y, scalar_like(y, 0)), node[2].dtype());
-}
-
 constexpr Operator kQuantisation[] = {
     {"ConvInteger", integer_convolution},
     {"DequantizeLinear", dequantise_linear},
@@ -250,9 +117,7 @@ constexpr Operator kQuantisation[] = {
     {"QuantizeLinear", quantise_linear},
     {"com.microsoft.DequantizeLinear", dequantise_linear},
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantise_matmul},
-    {"com.microsoft.GatherBlockQuantized", block_gather},
     {"com.microsoft.MatMulIntegerToFloat", integer_matmul_to_float},
-    {"com.microsoft.MatMulNBits", block_matmul},
     {"com.microsoft.QuantizeLinear", quantise_linear},
 };
 

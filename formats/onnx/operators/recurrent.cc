@@ -1,41 +1,16 @@
 // RNN, GRU and LSTM. The inputs of all steps are projected at once, and a scan does the rest.
-#include <algorithm>
-#include <cctype>
-
 #include "compiler/ops/control.h"
 #include "formats/onnx/operators/families.h"
-#include "formats/onnx/operators/formulas.h"
+#include "formats/onnx/operators/levels.h"
+#include "formats/onnx/operators/named_activations.h"
 
 namespace tenon::formats::onnx {
 namespace {
 
-struct GateFunction {
-  std::string_view name;
-  Value (*formula)(Value x, double alpha, double beta);
-  std::optional<double> alpha, beta;  // The defaults of the parameters that it takes.
-};
-
-constexpr GateFunction kGateFunctions[] = {
-    {"affine", [](Value x, double a, double b) { return a * x + b; }, 1, 0},
-    {"elu", [](Value x, double a, double) { return exponential_linear(x, a); }, 1},
-    {"hardsigmoid", [](Value x, double a, double b) { return clamp(a * x + b, 0, 1); }, 0.2, 0.5},
-    {"leakyrelu", [](Value x, double a, double) { return if_negative(x, a * x); }, 0.01},
-    {"relu", [](Value x, double, double) { return relu(x); }},
-    {"scaledtanh", [](Value x, double a, double b) { return a * tanh(b * x); }, 1, 1},
-    {"sigmoid", [](Value x, double, double) { return sigmoid(x); }},
-    {"softplus", [](Value x, double, double) { return softplus(x); }},
-    {"softsign", [](Value x, double, double) { return x / (1 + abs(x)); }},
-    {"tanh", [](Value x, double, double) { return tanh(x); }},
-    {"thresholdedrelu",
-     [](Value x, double a, double) {
-       return select(less(scalar_like(x, a), x), x, scalar_like(x, 0));
-     },
-     1},
-};
-
 // The functions of every direction. Each takes the next alpha and beta only if it has a use for it.
-std::vector<GateFunction> gate_functions(const Node& node, const std::vector<std::string>& defaults,
-                                         int64_t directions) {
+std::vector<NamedActivation> gate_functions(const Node& node,
+                                            const std::vector<std::string>& defaults,
+                                            int64_t directions) {
   std::vector<std::string> names = node.texts("activations");
   const bool given = !names.empty();
   for (int64_t i = 0; i < directions && !given; ++i) {
@@ -47,19 +22,19 @@ std::vector<GateFunction> gate_functions(const Node& node, const std::vector<std
   const Reals alphas = node.reals("activation_alpha", {}),
               betas = node.reals("activation_beta", {});
   auto alpha = alphas.begin(), beta = betas.begin();
-  std::vector<GateFunction> functions;
+  std::vector<NamedActivation> functions;
   for (const std::string& name : names) {
-    const auto* found = std::ranges::find_if(kGateFunctions, [&](const GateFunction& function) {
-      return std::ranges::equal(function.name, name, {}, {},
-                                [](unsigned char letter) { return std::tolower(letter); });
-    });
-    if (found == std::end(kGateFunctions)) fail("\"{}\" is not an activation", name);
-    GateFunction& function = functions.emplace_back(*found);
+    NamedActivation& function = functions.emplace_back(activation_named(name));
     if (function.alpha && alpha != alphas.end()) function.alpha = *alpha++;
     if (function.beta && beta != betas.end()) function.beta = *beta++;
   }
   return functions;
 }
+
+// Then W and R hold 8-bit levels, and are transposed.
+bool is_quantised(const Node& node) { return node.op_type() == "DynamicQuantizeLSTM"; }
+
+Dim hidden_size(const Node& node) { return node[2].dim(is_quantised(node) ? 1 : 2); }
 
 // One direction of a layer.
 struct Cell {
@@ -68,13 +43,18 @@ struct Cell {
   Value gates(Value all, int64_t first, int64_t count = 1, int64_t axis = -1) const {
     return slice_axis(all, axis, first * width, count * width);
   }
+  // x times the weights of some gates, from W (input 1) or R (input 2).
+  Value product(Value x, size_t input, int64_t first, int64_t count) const {
+    if (!is_quantised(node))
+      return matmul(x, transpose(gates(own(input), first, count, 0), {1, 0}));
+    // Only an LSTM is quantised, and it takes all of its gates at once.
+    const size_t scale = input == 1 ? 8 : 10;
+    return dynamic_product(x, {.levels = own(input), .scale = own(scale), .zero = own(scale + 1)});
+  }
   Value recurrence(Value state, int64_t first, int64_t count) const {
-    return matmul(state, transpose(gates(own(2), first, count, 0), {1, 0}));
+    return product(state, 2, first, count);
   }
-  Value apply(size_t function, Value x) const {
-    const GateFunction& chosen = functions[function];
-    return chosen.formula(x, chosen.alpha.value_or(0), chosen.beta.value_or(0));
-  }
+  Value apply(size_t function, Value x) const { return functions[function](x); }
   Value activate(size_t function, Value x) const {
     const bool clips = node.has_attribute("clip");
     return apply(function, clips ? clamp(x, -node.real("clip"), node.real("clip")) : x);
@@ -83,7 +63,7 @@ struct Cell {
   const Node& node;
   int64_t direction;
   Dim width;
-  std::span<const GateFunction> functions;
+  std::span<const NamedActivation> functions;
 };
 
 struct Layer {
@@ -127,7 +107,7 @@ Values lstm_step(const Cell& cell, Value input, const Values& states) {
 }
 
 Value projected_input(const Cell& cell, const Layer& layer, Value x) {
-  const Value product = matmul(x, transpose(cell.own(1), {1, 0}));
+  const Value product = cell.product(x, 1, 0, layer.gates);
   if (!cell.node.has(3)) return product;
   // With linear_before_reset, a GRU's last bias belongs inside the step.
   const int64_t added = layer.gates - (cell.node.integer("linear_before_reset", 0) ? 1 : 0);
@@ -142,13 +122,16 @@ Value lengths_of(const Node& node, const Dim& batch) {
 }
 
 void require_weights_fit(const Node& node, const Layer& layer, int64_t directions) {
-  const Dim width = node[2].dim(2), rows = layer.gates * width;
+  const Dim width = hidden_size(node), rows = layer.gates * width;
   if (node.has_attribute("hidden_size")) {
     node.builder.require(node.integer("hidden_size"), Relation::kEqual, width,
                          "hidden_size does not fit R");
   }
-  with_shape(node[1], {directions, rows, node[0].dim(2)}, "W");
-  with_shape(node[2], {directions, rows, width}, "R");
+  const auto matrices = [&](const Dim& columns) {
+    return is_quantised(node) ? Shape{directions, columns, rows} : Shape{directions, rows, columns};
+  };
+  with_shape(node[1], matrices(node[0].dim(2)), "W");
+  with_shape(node[2], matrices(width), "R");
   if (node.has(3)) with_shape(node[3], {directions, 2 * rows}, "B");
   if (node.has(7)) with_shape(node[7], {directions, 3 * width}, "P");
 }
@@ -184,8 +167,8 @@ Values recurrent_layer(const Node& node, const Layer& layer) {
   const bool batch_first = node.integer("layout", 0);
   const auto swapped = [&](Value x) { return batch_first ? transpose(x, {1, 0, 2}) : x; };
   const Value x = swapped(widened(node[0]));
-  const Dim width = node[2].dim(2);
-  const std::vector<GateFunction> functions = gate_functions(node, layer.functions, directions);
+  const Dim width = hidden_size(node);
+  const std::vector<NamedActivation> functions = gate_functions(node, layer.functions, directions);
 
   std::vector<Values> parts(layer.states + 1);
   for (int64_t direction = 0; direction < directions; ++direction) {
@@ -223,7 +206,12 @@ Values lstm(const Node& node) {
   return recurrent_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
-constexpr Operator kRecurrent[] = {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}};
+constexpr Operator kRecurrent[] = {
+    {"GRU", gru},
+    {"LSTM", lstm},
+    {"RNN", rnn},
+    {"com.microsoft.DynamicQuantizeLSTM", lstm},
+};
 
 }  // namespace
 
