@@ -1,4 +1,4 @@
-"""Nodes of the kinds that ONNX Runtime's quantisers, optimiser and model builder write. It judges."""
+"""Nodes that ONNX Runtime's quantisers, optimiser and model builder write."""
 
 import itertools
 
