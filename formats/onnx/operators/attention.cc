@@ -1,4 +1,6 @@
 // The standard's attention operators.
+#include <cmath>
+
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/heads.h"
 
