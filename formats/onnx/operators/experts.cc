@@ -86,7 +86,8 @@ Value quantised_expert_layer(const Node& node, size_t layer, Value rows, Value e
   const int64_t bits = expert_weight_bits(node);
   const auto own = [&](size_t input) { return gather(node[input], {expert}, 0); };
   const Value weights = own(2 + 3 * layer), given_scales = own(3 + 3 * layer);
-  const Dim width = weights.dim(0), depth = rows.dim(1);
+  const Dim& width = weights.dim(0);
+  const Dim& depth = rows.dim(1);
   const int64_t block = node.integer("block_size", 0);
   const bool has_blocks = given_scales.rank() == 2;
   const Dim blocks = !has_blocks ? 1 : block > 0 ? floor_div(depth, block) : given_scales.dim(1);

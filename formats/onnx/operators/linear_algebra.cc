@@ -71,7 +71,8 @@ Value determinant(Value x, const Node& node) {
   require_least_rank(x, 2, "the input");
   builder.require(x.dim(-2), Relation::kEqual, x.dim(-1), "the matrices must be square");
   const Shape batch = axes_of(x, 0, x.rank() - 2);
-  const Dim count = element_count(batch), given = x.dim(-1), n = max(given, 2);
+  const Dim& given = x.dim(-1);
+  const Dim count = element_count(batch), n = max(given, 2);
   Value matrices = reshape(x, {count, given, given});
   if (n != given) {  // A smaller matrix goes into the corner of an identity.
     const Value row = positions(builder, n, 0, 2);

@@ -58,7 +58,7 @@ Value fused_gemm(const Node& node) {
 Value gated_rms_norm(Value x, const Node& node) {
   const Value scale = convert(node[1], x.dtype()),
               gate = widened(with_shape(node[2], x.shape(), "the gate"));
-  const Dim width = scale.dim(0);
+  const Dim& width = scale.dim(0);
   const Value groups =
       reshape(x, joined({with_size(x.shape(), -1, floor_div(x.dim(-1), width)), {width}}));
   const Value normal = reshape(rms_norm(groups, scale, node.real("epsilon", 1e-5F)), x.shape());
