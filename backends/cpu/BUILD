@@ -20,10 +20,7 @@ INSTRUCTION_SETS = {
 # Plans regions and runs their loops over threads, in baseline instructions only.
 tenon_library(
     name = "planner",
-    srcs = glob([
-        "ops/*.cc",
-        "plan/*.cc",
-    ]) + [
+    srcs = [
         "machine.cc",
         "team.cc",
     ],
@@ -33,6 +30,10 @@ tenon_library(
         "plan/*.h",
     ]) + ["kernels/kernels.h"],
     copts = ["-fvisibility=hidden"],
+    joined_srcs = glob([
+        "ops/*.cc",
+        "plan/*.cc",
+    ]),
     visibility = ["//backends/cpu/tests:__pkg__"],
     deps = [
         "//backends/planning",

@@ -18,6 +18,26 @@ using Readers = std::map<Reader, Reuse>;
 
 bool is_pointwise(Role role) { return role != Role::kOpaque && role != Role::kProduct; }
 
+// For each node, the last product from which a line of pointwise work leads to it alone; or -1.
+std::vector<int> find_heads(const std::vector<Fusible>& nodes) {
+  std::map<int, int> uses, head_of;  // By value.
+  for (const Fusible& node : nodes) {
+    for (const Fusible::Operand& operand : node.operands) ++uses[operand.value];
+  }
+  std::vector<int> heads;
+  for (const Fusible& node : nodes) {
+    int head = node.role == Role::kProduct ? static_cast<int>(heads.size()) : -1;
+    for (const Fusible::Operand& operand : node.operands) {
+      if (operand.keeps_position && head_of.contains(operand.value)) {
+        head = std::max(head, head_of[operand.value]);
+      }
+    }
+    heads.push_back(head);
+    if (uses[node.result] == 1 && !node.is_output) head_of[node.result] = head;
+  }
+  return heads;
+}
+
 // Works from the last node back, so that each knows all that read it.
 class Fuser {
  public:
@@ -27,14 +47,8 @@ class Fuser {
         fusion_{.root = std::vector<int>(nodes.size()),
                 .is_stored = std::vector<bool>(nodes.size()),
                 .product = std::vector<int>(nodes.size(), -1)},
-        steps_(nodes.size()) {
-    for (const Fusible& node : nodes) {
-      const bool continues = std::ranges::any_of(node.operands, [&](const auto& operand) {
-        return operand.keeps_position && after_products_.contains(operand.value);
-      });
-      if (node.role == Role::kProduct || continues) after_products_.insert(node.result);
-    }
-  }
+        steps_(nodes.size()),
+        heads_(find_heads(nodes)) {}
 
   Fusion run() && {
     for (int index = static_cast<int>(nodes_.size()); index-- > 0;) place(index);
@@ -79,8 +93,8 @@ class Fuser {
     if (!fits(index, first.root)) return false;
     const bool is_in_place = first.way == 0 && is_pointwise(nodes_[first.root].role);
     // A step has one product. Another is better off with an epilogue of its own.
-    if (fusion_.product[first.root] >= 0 && after_products_.contains(node.result)) return false;
-    if (node.role == Role::kProduct) return is_in_place;
+    if (heads_[index] >= 0 && heads_[index] < heads_[first.root]) return false;
+    if (node.role == Role::kProduct) return is_in_place && fusion_.product[first.root] < 0;
     if (!rules_.inlines_anywhere) return is_in_place;
     return reuse <= (node.role == Role::kCostly ? Reuse::kOnce : Reuse::kBroadcast);
   }
@@ -114,7 +128,7 @@ class Fuser {
   Fusion fusion_;
   std::map<int, Readers> readers_;  // By value.
   std::vector<StepSoFar> steps_;    // By root.
-  std::set<int> after_products_;    // Values that pointwise work makes of a product's.
+  const std::vector<int> heads_;
   int last_way_ = 0;
 };
 

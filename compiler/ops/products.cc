@@ -1,4 +1,5 @@
 // Matrix products.
+#include "compiler/ops/quantisation.h"
 #include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
@@ -54,6 +55,21 @@ Value decompose_matmul_quantized(const Application& call) {
   return matmul(x, transpose(slice_axis(rows, 1, 0, x.dim(-1)), {1, 0}));
 }
 
+Types infer_matmul_narrow(const Application& call) {
+  const bool is_half =
+      call[1].dtype() == abstract::float16 || call[1].dtype() == abstract::bfloat16;
+  if (call[0].dtype() != abstract::float32 || !is_half) fail("takes f32, and then f16 or bf16");
+  return {Tensor(abstract::float32, product_shape(call))};
+}
+
+// The conversion of a constant is folded, but not that of its transpose.
+Value decompose_matmul_narrow(const Application& call) {
+  const Node* const maker = call[1].producer();
+  if (!maker || !maker->is(kTranspose)) return matmul(call[0], widened(call[1]));
+  return matmul(call[0],
+                call.builder.apply(kTranspose, {widened(call[1].operand(0))}, maker->attributes));
+}
+
 Value swap_last_axes(Value x) { return move_axis(x, -1, -2); }
 
 Value transpose_matmul(const Transposition& t) {
@@ -96,10 +112,26 @@ constinit const Operation kMatmulInteger{
         },
 };
 
+constinit const Operation kMatmulNarrow{
+    .word = word("matmul_narrow"),
+    .infer = infer_matmul_narrow,
+    .decompose = decompose_matmul_narrow,
+};
+
 constinit const Operation kMatmulQuantized{
     .word = word("matmul_quantized"),
     .infer = infer_matmul_quantized,
     .decompose = decompose_matmul_quantized,
+    .batch = over_leading_axes,
+};
+
+constinit const Operation kMatmulQuantizedInt8{
+    .word = word("matmul_quantized_int8"),
+    .infer = infer_matmul_quantized,
+    .decompose =
+        [](const Application& call) {
+          return call.builder.apply(kMatmulQuantized, call.operands, call.attributes);
+        },
     .batch = over_leading_axes,
 };
 
@@ -111,6 +143,10 @@ Value matmul_integer(Value a, Value b, Value a_zero, Value b_zero) {
 
 Value matmul_quantized(Value x, Value weights, Value scales, Value zeros, int64_t bits) {
   return x.builder->apply(kMatmulQuantized, {x, weights, scales, zeros}, {{"bits", Dim(bits)}});
+}
+
+Value matmul_quantized_int8(Value x, Value weights, Value scales, Value zeros, int64_t bits) {
+  return x.builder->apply(kMatmulQuantizedInt8, {x, weights, scales, zeros}, {{"bits", Dim(bits)}});
 }
 
 }  // namespace tenon::compiler

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ops/directives.h"
+#include "compiler/ops/quantisation.h"
 
 namespace tenon::compiler {
 
@@ -21,6 +22,7 @@ std::span<const Operation* const> operations() {
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
       &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
       &kTopK,
+      &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
       &kNameSize};
   // clang-format on
   return kAll;

@@ -25,11 +25,12 @@ extern const Operation kIota, kBind;
 // compiler/ir/builtin.cc
 extern const Operation kSizes, kRequire, kNameSize;
 // products.cc
-extern const Operation kMatmul, kMatmulInteger, kMatmulQuantized;
+extern const Operation kMatmul, kMatmulInteger, kMatmulNarrow, kMatmulQuantized,
+    kMatmulQuantizedInt8;
 // attention.cc
 extern const Operation kAttention, kMaskedAttention;
 // windows.cc
-extern const Operation kConv, kConvTranspose, kPool;
+extern const Operation kConv, kConvInteger, kConvTranspose, kPool;
 // activations.cc
 extern const Operation kRelu, kSigmoid, kSilu, kGelu, kGeluTanh, kSoftmax, kLogSoftmax, kLayerNorm,
     kRmsNorm;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/quantisation.h"
 #include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
@@ -43,14 +44,38 @@ int64_t check_filters(const Application& call) {
   return groups;
 }
 
-Types infer_conv(const Application& call) {
+Shape convolved_shape(const Application& call) {
   const Value weights = call[1];
   const int64_t groups = check_filters(call);
   require_equal(call, call[0].dim(1), weights.dim(1) * groups,
                 "the input and the weights differ in channels");
   Shape shape = slid_shape(call, {weights.shape().begin() + 2, weights.shape().end()});
   shape[1] = weights.dim(0);
+  return shape;
+}
+
+Types infer_conv(const Application& call) {
+  const Shape shape = convolved_shape(call);
   return {Tensor(common_dtype(call.operands, Takes::kNumbers), shape)};
+}
+
+Types infer_conv_integer(const Application& call) {
+  const Shape shape = convolved_shape(call);
+  for (const int side : {0, 1}) {
+    const DType dtype = common_dtype(Values{call[side], call[side + 2]}, Takes::kIntegers);
+    if (dtype.bits != 8) fail("takes i8 or u8, not {}", name(dtype));
+  }
+  require_rank(call[2], 0, "the input's zero point");
+  require_broadcasts(call.builder, call[3].shape(), {shape[1]});
+  return {Tensor(abstract::int32, shape)};
+}
+
+Value decompose_conv_integer(const Application& call) {
+  const auto wide = [&](int i) { return convert(call[i], abstract::int32); };
+  Shape by_feature(call[1].rank(), 1);
+  by_feature[0] = element_count(call[3].shape());
+  const Value x = wide(0) - wide(2);
+  return call.builder.apply(kConv, {x, wide(1) - reshape(wide(3), by_feature)}, call.attributes);
 }
 
 Types infer_conv_transpose(const Application& call) {
@@ -200,6 +225,12 @@ constinit const Operation kConv{
     .batch = batch_conv,
 };
 
+constinit const Operation kConvInteger{
+    .word = word("conv_integer"),
+    .infer = infer_conv_integer,
+    .decompose = decompose_conv_integer,
+};
+
 constinit const Operation kConvTranspose{
     .word = word("conv_transpose"),
     .infer = infer_conv_transpose,
@@ -224,6 +255,12 @@ constinit const Operation kPool{
 
 Value conv(Value x, Value weights, const Window& window, int64_t groups) {
   return x.builder->apply(kConv, {x, weights}, attributes_of(window, {"groups", Dim(groups)}));
+}
+
+Value conv_integer(Value x, Value weights, Value x_zero, Value weights_zero, const Window& window,
+                   int64_t groups) {
+  return x.builder->apply(kConvInteger, {x, weights, x_zero, weights_zero},
+                          attributes_of(window, {"groups", Dim(groups)}));
 }
 
 Value conv_transpose(Value x, Value weights, const Window& window, int64_t groups) {

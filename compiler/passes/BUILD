@@ -3,8 +3,10 @@ load("//tools/build:rules.bzl", "tenon_library")
 tenon_library(
     name = "passes",
     srcs = [
+        "block_weights.h",
         "causality.h",
         "patterns.h",
+        "quantised.h",
         "size_evidence.h",
         "state_layout.h",
         "unrolling.h",

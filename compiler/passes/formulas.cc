@@ -117,6 +117,11 @@ std::optional<int64_t> reduced_axis(Value x, const Operation& op, Value source) 
 // y, if x is the mean of y along its last axis. `shape` is that in which x is used.
 Value averaged(Value x, const Shape& shape) {
   x = without_reshapes(x);
+  // The mean of a narrow float is taken in float32.
+  if (is_a(x, kConvert) && x.dtype().bits == 16 && x.operand(0).dtype() == abstract::float32) {
+    const Value wide = averaged(x.operand(0), shape);
+    return is_a(wide, kConvert) && wide.operand(0).dtype() == x.dtype() ? wide.operand(0) : Value();
+  }
   const std::optional<Multiple> multiple = as_multiple(x);
   if (!multiple && !is_a(x, kDiv)) return {};
   const Value sum = without_reshapes(multiple ? multiple->of : x.operand(0));

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/ops/directives.h"
+#include "compiler/ops/quantisation.h"
 #include "compiler/passes/patterns.h"
+#include "compiler/passes/quantised.h"
 #include "compiler/passes/rewriter.h"
 #include "compiler/passes/unrolling.h"
 
@@ -46,6 +48,7 @@ std::optional<Values> without_directive(Rewriter& rewriter, const Node& node) {
   if (node.is(kStopGradient)) return rewriter.values(node.operands);
   if (node.is(kCustomDerivative))
     return rewriter.replay(node.regions[0], rewriter.values(node.operands));
+  if (node.is(kQuantise) || node.is(kDequantise)) return rewriter.decompose(node);
   if (node.is(kAxisSum) || node.is(kAxisIndex)) return Values{on_plugin_axis(rewriter, node)};
   return std::nullopt;
 }
@@ -59,10 +62,7 @@ Value improved(Value x, const Uses& uses) {
   return x;
 }
 
-}  // namespace
-
-Program optimise(const Program& program, const Environment& environment) {
-  if (!environment.optimise) return rewrite(program, environment, without_directive);
+Program with_patterns(const Program& program, const Environment& environment) {
   const std::vector<int> counts = count_uses(program);
   Uses uses;
   return rewrite(program, environment, [&](Rewriter& rewriter, const Node& node) {
@@ -76,6 +76,14 @@ Program optimise(const Program& program, const Environment& environment) {
     }
     return results;
   });
+}
+
+}  // namespace
+
+Program optimise(const Program& program, const Environment& environment) {
+  if (!environment.optimise) return rewrite(program, environment, without_directive);
+  if (!has_quantised_values(program)) return with_patterns(program, environment);
+  return with_patterns(keep_quantised(program, environment), environment);
 }
 
 }  // namespace tenon::compiler

@@ -240,7 +240,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
         The shape at which the state starts may follow the output, as in "next[batch, 16]".
       backend: "name" or "name:device". It is asked first, and must be there.
       threads: The default is one for each core.
-      precision: "f32", "bf16" or "int8": how the weights of products are stored.
+      precision: "f32", "bf16" or "int8": how far products may round their operands.
       seed: For random operators that have none of their own.
       trainable: Names or patterns of the initializers that `Model.parameters` gives.
       memory_budget, timeout: The bytes that a session, and the seconds that a run, may take.

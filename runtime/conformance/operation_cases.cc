@@ -3,6 +3,7 @@
 
 #include "compiler/ops/attention.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/quantisation.h"
 #include "compiler/ops/table.h"
 #include "runtime/conformance/draft.h"
 
@@ -202,8 +203,14 @@ Sliding draw_sliding(Draft& d, double power) {
   return drawn;
 }
 
-// The weights stay finite, since a kernel may either skip the padding or multiply by it.
-Value draw_filter(Draft& d, Fill fill, bool transposed) {
+struct Filter {
+  Value x;
+  Shape weights;
+  Window window;
+  int64_t groups;
+};
+
+Filter draw_filter(Draft& d, Fill fill, bool transposed) {
   Sliding sliding = draw_sliding(d, 0.5);
   Shape channels = d.shape(2, 1, 0.55);
   if (!d.one_in(5)) channels = {d.planned(channels[0]), d.planned(channels[1])};
@@ -214,13 +221,24 @@ Value draw_filter(Draft& d, Fill fill, bool transposed) {
   }
   const Value x =
       d.input(joined({d.size(d.between(1, 2)), channels[0] * groups}, sliding.lengths), fill);
-  const Shape extent = as_dims(sliding.extent);
-  if (!transposed)
-    return conv(x, d.weights(joined({channels[1] * groups, channels[0]}, extent)), sliding.window,
-                groups);
-  if (d.one_in(3)) sliding.window.high[0] -= 1;
-  return conv_transpose(x, d.weights(joined({channels[0] * groups, channels[1]}, extent)),
-                        sliding.window, groups);
+  if (transposed && d.one_in(3)) sliding.window.high[0] -= 1;
+  const Shape sides{channels[!transposed] * groups, channels[transposed]};
+  return {x, joined(sides, as_dims(sliding.extent)), sliding.window, groups};
+}
+
+Values draw_conv_transpose(Draft& d, const Operation&) {
+  const Filter filter = draw_filter(d, Fill::kTame, /*transposed=*/true);
+  return {conv_transpose(filter.x, d.weights(filter.weights), filter.window, filter.groups)};
+}
+
+Values draw_conv_integer(Draft& d, const Operation&) {
+  const Filter filter = draw_filter(d, Fill::kTame, /*transposed=*/false);
+  const Value weights = d.weights(filter.weights, Fill::kTame, d.pick({int8, int8, uint8}));
+  const Value x_zero = d.weights({});
+  const Shape zeros = d.one_in(2) ? Shape{weights.dim(0)} : Shape();
+  const Value zero =
+      d.one_in(2) ? scalar_like(weights, 0) : d.weights(zeros, Fill::kTame, weights.dtype());
+  return {conv_integer(filter.x, weights, x_zero, zero, filter.window, filter.groups)};
 }
 
 Values draw_pool(Draft& d, const Operation&) {
@@ -257,7 +275,7 @@ Values draw_attention(Draft& d, const Operation& op) {
   return {attention(query, key, value, options)};
 }
 
-Values draw_matmul_quantized(Draft& d, const Operation&) {
+Values draw_matmul_quantized(Draft& d, const Operation& op) {
   const Shape sizes = d.shape(3, 1, 0.9);
   const int64_t bits = d.pick({4, 4, 8, 2}), block = d.pick({16, 32, 32, 128}),
                 columns = d.planned(sizes[2]);
@@ -268,7 +286,7 @@ Values draw_matmul_quantized(Draft& d, const Operation&) {
   const Value scales = d.weights({columns, blocks});
   const Value zeros = d.one_in(2) ? full(d.builder, {columns, blocks}, 1 << (bits - 1), d.dtype)
                                   : d.weights({columns, blocks});
-  return {matmul_quantized(x, weights, scales, zeros, bits)};
+  return {d.builder.apply(op, {x, weights, scales, zeros}, {{"bits", Dim(bits)}})};
 }
 
 std::pair<Shape, Shape> product_shapes(Draft& d) {
@@ -282,6 +300,13 @@ std::pair<Shape, Shape> product_shapes(Draft& d) {
   const Shape left = d.one_in(2) ? batch : d.narrowed(batch);
   return {joined(left, {sizes[0], sizes[1]}),
           joined(d.one_in(2) ? batch : d.narrowed(batch), {sizes[1], sizes[2]})};
+}
+
+Values draw_matmul_narrow(Draft& d, const Operation& op) {
+  const auto [left, right] = product_shapes(d);
+  const Value a = d.input(left);
+  const DType narrow = d.pick({abstract::float16, abstract::bfloat16});
+  return {d.builder.apply(op, {a, d.weights(right, Fill::kTame, narrow)})};
 }
 
 using Drawer = Values (*)(Draft&, const Operation&);
@@ -309,13 +334,14 @@ Drawer drawer_of(const Operation& op) {
       {{&kMatmul},
        [](Draft& d, const Operation&) { return Values{draw_matmul(d, often_spiked(d))}; }},
       {{&kConv}, [](Draft& d, const Operation&) { return Values{draw_conv(d, often_spiked(d))}; }},
-      {{&kConvTranspose},
-       [](Draft& d, const Operation&) { return Values{draw_filter(d, Fill::kTame, true)}; }},
+      {{&kConvTranspose}, draw_conv_transpose},
+      {{&kConvInteger}, draw_conv_integer},
       {{&kPool}, draw_pool},
       {{&kAttention, &kMaskedAttention}, draw_attention},
+      {{&kMatmulNarrow}, draw_matmul_narrow},
       {{&kMatmulInteger},
        [](Draft& d, const Operation&) { return Values{draw_matmul_integer(d)}; }},
-      {{&kMatmulQuantized}, draw_matmul_quantized},
+      {{&kMatmulQuantized, &kMatmulQuantizedInt8}, draw_matmul_quantized},
   };
   for (const auto& row : table) {
     if (std::ranges::count(row.operations, &op)) return row.draw;
@@ -331,7 +357,11 @@ Value draw_matmul(Draft& d, Fill fill) {
   return matmul(a, d.weights(right, fill));
 }
 
-Value draw_conv(Draft& d, Fill fill) { return draw_filter(d, fill, false); }
+// The weights stay finite, since a kernel may either skip the padding or multiply by it.
+Value draw_conv(Draft& d, Fill fill) {
+  const Filter filter = draw_filter(d, fill, /*transposed=*/false);
+  return conv(filter.x, d.weights(filter.weights), filter.window, filter.groups);
+}
 
 Value draw_matmul_integer(Draft& d) {
   const auto [left, right] = product_shapes(d);

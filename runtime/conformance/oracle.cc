@@ -107,7 +107,9 @@ void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
                                                : Estimate{program.values[id].constant.value()});
   }
   if (node.op->decompose) {
-    std::vector<Estimate> parts = decompose(step);
+    std::vector<Estimate> parts = node.is(kMatmulQuantizedInt8)
+                                      ? Oracle(environment_, step.dtype, "int8").decompose(step)
+                                      : decompose(step);
     for (size_t i = 0; i < parts.size(); ++i) known[node.results[i]] = std::move(parts[i]);
     return;
   }

@@ -21,6 +21,7 @@ from tests.models.comparison import sentences
 MODELS = Path(os.environ["TENON_MODELS"])
 THREADS = len(os.sched_getaffinity(0))
 GPT2 = MODELS / "gpt2/model.onnx"
+HEAD_SIZE = 64  # Of GPT-2 and of SmolLM2. Not every file states it.
 GPT2_WEIGHTS = 123.5e6  # Those that a step reads.
 
 
@@ -123,9 +124,7 @@ def peer_decoding_step(peer: Any, prompt: Any, feed: dict[str, Any]) -> Any:
     """The cache stays in ONNX Runtime's own values, so Python copies nothing."""
     wrap = onnxruntime.OrtValue.ortvalue_from_numpy
     ports = [port for port in peer.get_inputs() if port.name.startswith("past_key_values.")]
-    cache = {
-        port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports
-    }
+    cache = {port.name: np.zeros((1, port.shape[1], 0, HEAD_SIZE), np.float32) for port in ports}
     if prompt.size:
         names = [name.replace("past_key_values.", "present.") for name in cache]
         cache = dict(zip(cache, peer.run(names, tokens_for(peer, prompt, 0) | cache), strict=True))

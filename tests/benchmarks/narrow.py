@@ -136,7 +136,7 @@ def float64_product() -> Iterator[Row]:
 
 
 def embedding_cost() -> Iterator[Row]:
-    """The least cosine to float32 over the sentences of the licence, beside each precision's time."""
+    """The least cosine to float32 over the sentences of the licence, beside the time."""
     source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
     tokenizer = tokenizers.Tokenizer.from_file(source).compile()
     feeds = []

@@ -21,5 +21,5 @@ install_genai() {
 
 install_build_tools
 once_for "$here/exporter-packages.txt" install_exporter
-once_for "$here/genai-packages.txt" install_genai
+if [[ $# == 0 || $* == *genai* ]]; then once_for "$here/genai-packages.txt" install_genai; fi
 PYTHONPATH=$here/../.. "$exporter/bin/python" "$here/export.py" "${TENON_MODELS:-$tenon_cache/models}" "$@"

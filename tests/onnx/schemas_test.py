@@ -44,7 +44,7 @@ WITHOUT_EFFECT = {
     "com.microsoft.Attention.rotary_embedding_dim": "it goes with do_rotary, which is refused",
     "com.microsoft.LinearAttention.chunk_size": "a hint for kernels",
     "com.microsoft.QLinearSoftmax.x_zero_point": "a shift does not change a softmax",
-    "accuracy_level": "the least accuracy, which float32 exceeds",
+    "accuracy_level": "only a permission, which narrow_test.py checks",
 }
 
 X, HEADS = floats(1, 2, 16), floats(1, 1, 2, 16)

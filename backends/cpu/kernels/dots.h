@@ -1,6 +1,7 @@
 // The instructions that products are made of. Each `add` adds to every lane of a sum the products
 // of the elements in that lane's word of a and of b. Those that extend an instruction set are in
-// assembly, so that the rest of its library runs without them.
+// assembly, so that the rest of its library runs without them. They take their sum by value: g++
+// keeps a whole tile in memory if assembly names one of its elements.
 #pragma once
 
 #include "backends/cpu/kernels/packet.h"
@@ -22,9 +23,10 @@ TENON_INLINE Words dot_shorts(Shorts a, Shorts b) {
 }
 
 // Or g++ gathers the products first, and runs out of registers.
-TENON_INLINE void add_at_once(Words& sum, Words term) {
+TENON_INLINE Words add_at_once(Words sum, Words term) {
   sum += term;
   asm("" : "+v"(sum));
+  return sum;
 }
 
 struct WholeWords {
@@ -36,8 +38,8 @@ struct WholeWords {
 
 struct FloatDot : WholeWords {
   using Sum = Packet;
-  TENON_INLINE static void add(Packet& sum, Words a, Words b) {
-    sum = pmadd(Packet(a), Packet(b), sum);
+  TENON_INLINE static Packet add(Packet sum, Words a, Words b) {
+    return pmadd(Packet(a), Packet(b), sum);
   }
 };
 
@@ -49,8 +51,8 @@ struct WideningDot {
   TENON_INLINE static Words part(Words b, int which) {
     return Words(which == 0 ? Shorts(b) << 8 >> 8 : Shorts(b) >> 8);
   }
-  TENON_INLINE static void add(Words& sum, Words a, Words b) {
-    add_at_once(sum, dot_shorts(Shorts(a), Shorts(b)));
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
+    return add_at_once(sum, dot_shorts(Shorts(a), Shorts(b)));
   }
 };
 
@@ -58,24 +60,25 @@ struct WideningDot {
 // Unsigned by signed bytes.
 struct VnniDot : WholeWords {
   using Sum = Words;
-  TENON_INLINE static void add(Words& sum, Words a, Words b) {
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
 #if defined(__AVX512F__)
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 #else
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #endif
+    return sum;
   }
 };
 
 // The same without VNNI, where no two products sum to more than 16 bits.
 struct SaturatingDot {
-  TENON_INLINE static void add(Words& sum, Words a, Words b) {
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
 #if defined(__AVX512F__)
     const auto pairs = Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b)));
 #else
     const auto pairs = Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b)));
 #endif
-    add_at_once(sum, dot_shorts(pairs, Shorts{} + 1));
+    return add_at_once(sum, dot_shorts(pairs, Shorts{} + 1));
   }
 };
 #endif
@@ -83,8 +86,9 @@ struct SaturatingDot {
 #if defined(__AVX512F__)
 struct Bfloat16Dot : WholeWords {
   using Sum = Packet;
-  TENON_INLINE static void add(Packet& sum, Words a, Words b) {
+  TENON_INLINE static Packet add(Packet sum, Words a, Words b) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
   }
 };
 #endif

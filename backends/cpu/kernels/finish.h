@@ -6,6 +6,32 @@
 
 namespace tenon::cpu {
 
+// Stores round(x) + zero as u8, for `count` of a row's lanes. NaN and whatever is too low become
+// the lowest integer, which saturates to 0.
+template <int kVectors>
+TENON_INLINE void store_levels(char* to, const Packet (&row)[kVectors], float zero, int64_t count) {
+#if defined(__AVX512F__)
+  const auto level = [&](int v) {
+    return _mm512_cvtps_epi32(at_most(row[v < kVectors ? v : 0], splat(255 - zero)));
+  };
+  const auto pair = [&](int v) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(level(v), level(v + 1)),
+                             _mm512_set1_epi16(static_cast<int16_t>(zero)));
+  };
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  const __m512i bytes = _mm512_packus_epi16(pair(0), pair(kVectors > 2 ? 2 : 0));
+  _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (64 - count), _mm512_permutexvar_epi32(order, bytes));
+#else
+  TENON_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    if (v * kLanes >= count) return;
+    store_lanes(reinterpret_cast<uint8_t*>(to) + v * kLanes,
+                lanewise::to_integer<uint8_t>(lanewise::round(row[v]) + zero),
+                lesser(kLanes, count - v * kLanes));
+  }
+#endif
+}
+
 // `kIsWhole` says that it has all of its rows and columns. Otherwise the rows beyond repeat the
 // last, and the lanes beyond are neither read nor written.
 template <int kVectors, bool kIsWhole>
@@ -28,9 +54,16 @@ class FinishedTile {
         return transform(lanewise::from_integer);
       case Op::kRound:
         return transform(lanewise::round);
+      case Op::kScaleIntegers:
+        return scale_integers(stage);
       case Op::kSaturate:
         return transform(
             [&](Packet x) { return to_floats(lanewise::saturate(x, stage.low, stage.high)); });
+      case Op::kRegrid:
+        return transform([&](Packet x) {
+          const Packet raised = at_least(splat(stage.low), x);
+          return lanewise::round(at_most(raised, splat(stage.high))) * stage.scale;
+        });
       case Op::kGelu:
         return transform(lanewise::gelu);
       case Op::kGeluTanh:
@@ -51,6 +84,8 @@ class FinishedTile {
         return with_row(stage, [](Packet x, Packet bound) { return at_least(x, bound); });
       case Op::kMin:
         return with_row(stage, [](Packet x, Packet bound) { return at_most(x, bound); });
+      case Op::kAddIntegers:
+        return with_row(stage, lanewise::integers::add);
       case Op::kAddMatrix:
         return add_matrix(stage);
       case Op::kMulMatrix:
@@ -59,6 +94,17 @@ class FinishedTile {
   }
 
   TENON_INLINE void write(const Finish& finish) {
+    if (finish.rounds && finish.element == Element::kUint8) {
+      const Lines result = finish.result;
+      const float zero = finish.zero;
+      TENON_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        store_levels(address<uint8_t>(result, i, 0), tile_[i], zero,
+                     kIsWhole ? kVectors * kLanes : columns_);
+      }
+      return;
+    }
+    if (finish.rounds) transform([&](Packet x) { return lanewise::round(x) + finish.zero; });
     switch (finish.element) {
       case Element::kBfloat16:
         return write_as<Bfloat16>(finish.result, lanewise::same);
@@ -109,6 +155,15 @@ class FinishedTile {
     });
   }
 
+  TENON_INLINE void scale_integers(const Stage& stage) {
+    const float *const scale = reinterpret_cast<const float*>(stage.operand.data) + column_,
+                       *const shift = stage.shift + column_;
+    for_each([&](Packet& x, int, int v) {
+      x = pmadd(to_floats(Words(x)), load(scale + v * kLanes, lanes(v)),
+                load(shift + v * kLanes, lanes(v)));
+    });
+  }
+
   template <class T, class Function>
   TENON_INLINE void with_matrix(const Stage& stage, Function function) {
     for_each([&](Packet& x, int i, int v) {
@@ -120,7 +175,8 @@ class FinishedTile {
     if (stage.element == Element::kFloat32) return with_matrix<float>(stage, lanewise::add);
     if (stage.element == Element::kBfloat16) return with_matrix<Bfloat16>(stage, lanewise::add);
     const Packet zero = splat(stage.zero), scale = splat(stage.scale);
-    with_matrix<uint8_t>(stage, [&](Packet x, Packet level) { return x + (level - zero) * scale; });
+    with_matrix<uint8_t>(stage,
+                         [&](Packet x, Packet level) { return pmadd(level - zero, scale, x); });
   }
 
   template <class T, class Function>

@@ -48,7 +48,9 @@ struct Stage {
   enum class Op {
     kToFloat,  // From int32.
     kRound,
-    kSaturate,  // As a conversion to an integer from `low` to `high`, and back.
+    kScaleIntegers,  // kToFloat, kMul by the operand and kAdd of `shift`, which are whole rows.
+    kSaturate,       // As a conversion to an integer from `low` to `high`, and back.
+    kRegrid,  // Rounds, clamps from `low`, which NaN becomes, to `high`, and multiplies by `scale`.
     kGelu,
     kGeluTanh,
     kSilu,
@@ -60,6 +62,7 @@ struct Stage {
     kDiv,
     kMax,  // Its operand is not NaN, nor is that of kMin.
     kMin,
+    kAddIntegers,  // The same in int32.
     // These take a matrix. One of u8 stands for (x - zero) * scale.
     kAddMatrix,
     kMulMatrix,
@@ -68,6 +71,7 @@ struct Stage {
   Op op;
   Element element = Element::kFloat32;
   Lines operand = {};
+  const float* shift = nullptr;
   float low = 0, high = 0;
   float zero = 0, scale = 1;
   bool is_relu = false;  // A kMax with zero.
@@ -79,6 +83,9 @@ struct Finish {
   int count;
   Lines result;
   Element element;  // An integer of one byte saturates.
+  // Whether that is done to the nearest integer plus `zero`, as after a kRound and a kAdd.
+  bool rounds = false;
+  float zero = 0;
 };
 
 // ---- Products ----
@@ -109,6 +116,8 @@ struct ZeroPoints {
   const int32_t* right;  // Null for zeros.
   const int32_t* right_sums;
   int64_t terms;  // In each sum, without the zeros that fill words.
+  // If it is the same for each row: what they add to a whole panel's sums. The rest is then unused.
+  const int32_t* common = nullptr;
 };
 
 // c = a b, for one panel of b.

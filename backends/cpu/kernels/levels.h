@@ -8,33 +8,44 @@
 
 namespace tenon::cpu {
 
-// A block that holds NaN or infinity gets a scale that is not finite, which spoils its sums.
+// `part(at)` is a vector of the block. One that holds NaN or infinity gets a scale that is not
+// finite, which spoils its sums.
+template <class Part>
+TENON_INLINE void quantise_block(int64_t block, Part part, char* to) {
+  // Magnitudes order as their bits do, with NaN above all.
+  Words largest = {};
+  for (int64_t at = 0; at < block; at += kLanes) {
+    const Words bits = Words(part(at)) & 0x7fffffff;
+    largest = largest < bits ? bits : largest;
+  }
+  const auto most = Packet(largest);
+  const float greatest = packets::predux_max(at_least(most, splat(1e-35f)));
+  const float scale = packets::predux_any(Packet(most != most)) ? NAN : greatest * (1.f / 127);
+  const Packet factor = splat(127 / greatest);
+  Packet sums = splat(0);
+  for (int64_t at = 0; at < block; at += kLanes) {
+    const Packet levels = lanewise::round(part(at) * factor);
+    sums += levels;
+    store_integers(reinterpret_cast<int8_t*>(to + sizeof(LevelsHeader)) + at,
+                   __builtin_convertvector(levels, Words), lesser(kLanes, block - at));
+  }
+  const LevelsHeader header{.scale = scale,
+                            .sum = _mm_cvtss_si32(_mm_set_ss(packets::predux(sums)))};
+  std::memcpy(to, &header, sizeof header);
+}
+
 [[gnu::flatten]] inline void quantise(const float* x, int64_t count, int64_t block, char* to) {
-  for (int64_t start = 0; start < count; start += block, to += sizeof(LevelsHeader) + block) {
-    const int64_t given = lesser(block, count - start);
-    const auto part = [&](int64_t at) {
-      return load(x + start + at, lesser(kLanes, given - lesser(given, at)));
-    };
-    // Magnitudes order as their bits do, with NaN above all.
-    Words largest = {};
-    for (int64_t at = 0; at < block; at += kLanes) {
-      const Words bits = Words(part(at)) & 0x7fffffff;
-      largest = largest < bits ? bits : largest;
+  constexpr int64_t kUsualBlock = 32;
+  for (; count > 0; count -= block, x += block, to += sizeof(LevelsHeader) + block) {
+    if (block == kUsualBlock && count >= block) {
+      quantise_block(
+          kUsualBlock, [&](int64_t at) { return load(x + at); }, to);
+      continue;
     }
-    const auto most = Packet(largest);
-    const float scale = packets::predux_any(Packet(most != most))
-                            ? NAN
-                            : std::fmax(packets::predux_max(most) / 127, 1e-37f);
-    Packet sums = splat(0);
-    for (int64_t at = 0; at < block; at += kLanes) {
-      const Packet levels = lanewise::round(part(at) * (1 / scale));
-      const Words integers = lanewise::saturate(levels, -127, 127);
-      sums += to_floats(integers);
-      store_integers(reinterpret_cast<int8_t*>(to + sizeof(LevelsHeader)) + at, integers,
-                     lesser(kLanes, block - at));
-    }
-    const LevelsHeader header{.scale = scale, .sum = static_cast<int32_t>(packets::predux(sums))};
-    std::memcpy(to, &header, sizeof header);
+    const int64_t given = lesser(block, count);
+    quantise_block(
+        block, [&](int64_t at) { return load(x + at, lesser(kLanes, given - lesser(given, at))); },
+        to);
   }
 }
 
@@ -49,9 +60,9 @@ TENON_INLINE void add_levels(Words& sum, Words levels, Words left) {
   if constexpr (std::is_same_v<Dot, SignedLevels>) {
     const auto centred = Bytes(UnsignedWords(levels) ^ 0x80808080);
     const Bytes signed_left = centred < 0 ? -Bytes(left) : Bytes(left);
-    SaturatingDot::add(sum, Words(centred < 0 ? -centred : centred), Words(signed_left));
+    sum = SaturatingDot::add(sum, Words(centred < 0 ? -centred : centred), Words(signed_left));
   } else {
-    Dot::add(sum, levels, left);
+    sum = Dot::add(sum, levels, left);
   }
 }
 

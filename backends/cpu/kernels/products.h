@@ -26,7 +26,7 @@ template <class Dot>
   for (int64_t tap = 0; tap < job.taps; ++tap) {
     const auto* const words = reinterpret_cast<const float*>(left_run(job, row, tap));
     for_each_vector(job.depth * Dot::kParts, [&](int64_t at, int64_t lanes) {
-      Dot::add(sums, Words(load(words + at, lanes)), ones);
+      sums = Dot::add(sums, Words(load(words + at, lanes)), ones);
     });
   }
   uint32_t total = 0;
@@ -36,6 +36,7 @@ template <class Dot>
 
 // What the zero points take from the sums of a row of bytes, given that row's own sum.
 TENON_INLINE Words zero_point_terms(const ZeroPoints& zeros, int64_t row, int at, int32_t row_sum) {
+  if (zeros.common) return load_words(zeros.common + at);
   const auto left = static_cast<uint32_t>(zeros.left[row]);
   UnsignedWords terms = UnsignedWords(load_words(zeros.right_sums + at)) * left;
   if (zeros.right) {
@@ -43,6 +44,48 @@ TENON_INLINE Words zero_point_terms(const ZeroPoints& zeros, int64_t row, int at
              static_cast<uint32_t>(row_sum - left * zeros.terms);
   }
   return Words(-terms);
+}
+
+template <class Dot>
+[[gnu::noinline]] void write_zero_point_terms(const PanelProduct& job, int64_t row, int64_t rows,
+                                              int32_t* to) {
+  for (int64_t i = 0; i < rows; ++i, to += kPanel) {
+    const int32_t row_sum = job.zeros->right ? sum_of_left_row<Dot>(job, row + i) : 0;
+    for (int at = 0; at < job.columns; at += kLanes) {
+      store(reinterpret_cast<float*>(to + at),
+            Packet(zero_point_terms(*job.zeros, row + i, at, row_sum)));
+    }
+  }
+}
+
+// Most layers of a quantised network end so, and the shortest could not afford to leave registers.
+TENON_INLINE bool only_requantises(const Finish& finish) {
+  return finish.count == 1 && finish.stages[0].op == Stage::Op::kScaleIntegers && finish.rounds &&
+         finish.element == Element::kUint8;
+}
+
+template <int kRows, int kVectors>
+TENON_INLINE void requantise_tile(const PanelProduct& job, int64_t row,
+                                  const Words (&sums)[kRows][kVectors]) {
+  const Finish finish = *job.finish;
+  const int64_t columns = job.columns;
+  Packet scales[kVectors], shifts[kVectors];
+  TENON_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const int64_t at = job.column + v * kLanes,
+                  lanes = v + 1 < kVectors ? kLanes : columns - v * kLanes;
+    scales[v] = load(reinterpret_cast<const float*>(finish.stages[0].operand.data) + at, lanes);
+    shifts[v] = load(finish.stages[0].shift + at, lanes);
+  }
+  char* const first = finish.result.data + (job.row + row) * finish.result.row + job.column;
+  TENON_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    Packet steps[kVectors];
+    TENON_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      steps[v] = pmadd(to_floats(sums[i][v]), scales[v], shifts[v]);
+    store_levels(first + i * finish.result.row, steps, finish.zero, columns);
+  }
 }
 
 template <int kRows, int kVectors, class Sum>
@@ -59,7 +102,9 @@ TENON_INLINE void leave_tile(const PanelProduct& job, int64_t row, Sum (&sums)[k
     return at + kLanes < kVectors * kLanes ? kLanes : columns - at;
   };
   float* const c = job.c + row * c_pitch;
-  if constexpr (!std::is_same_v<Sum, Words>) {
+  if constexpr (std::is_same_v<Sum, Words>) {
+    if (only_requantises(*job.finish)) return requantise_tile(job, row, sums);
+  } else {
     const auto add = [&](const float* from, int64_t pitch) {
       for_each_sum(
           [&](Packet& sum, int i, int at) { sum += load(from + i * pitch + at, lanes(at)); });
@@ -98,10 +143,15 @@ template <class Dot, int kRows, int kVectors>
 [[gnu::flatten]] void multiply_tile(const PanelProduct& job, int64_t row, Lookahead ahead) {
   using Sum = typename Dot::Sum;
   constexpr bool kIsInteger = std::is_same_v<Sum, Words>;
-  int32_t row_sums[kRows] = {};
+  alignas(64) int32_t own_terms[kRows * kPanel];
+  const int32_t* terms = own_terms;
+  int64_t terms_pitch = kPanel;
   if constexpr (kIsInteger) {
-    for (int i = 0; job.zeros->right && i < kRows; ++i) {
-      row_sums[i] = sum_of_left_row<Dot>(job, row + i);
+    if (job.zeros->common) {
+      terms = job.zeros->common;
+      terms_pitch = 0;
+    } else {
+      write_zero_point_terms<Dot>(job, row, kRows, own_terms);
     }
   }
   Sum sums[kRows][kVectors];
@@ -109,9 +159,8 @@ template <class Dot, int kRows, int kVectors>
   for (int i = 0; i < kRows; ++i) {
     TENON_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      sums[i][v] =
-          kIsInteger ? Sum(zero_point_terms(*job.zeros, row + i, v * kLanes, row_sums[i])) : Sum{};
-      if (v * sizeof(Packet) % kCacheLine != 0) continue;
+      sums[i][v] = kIsInteger ? Sum(load_words(terms + i * terms_pitch + v * kLanes)) : Sum{};
+      if (kIsInteger || v * sizeof(Packet) % kCacheLine != 0) continue;
       if (!job.finish) __builtin_prefetch(job.c + (row + i) * job.c_pitch + v * kLanes, 1);
       if (job.addend) __builtin_prefetch(job.addend + (row + i) * job.addend_pitch + v * kLanes);
     }
@@ -134,7 +183,7 @@ template <class Dot, int kRows, int kVectors>
         for (int i = 0; i < kRows; ++i) {
           const Words x = splat_word(a[i] + 4 * (k * Dot::kParts + part));
           TENON_UNROLL
-          for (int v = 0; v < kVectors; ++v) Dot::add(sums[i][v], x, weights[v]);
+          for (int v = 0; v < kVectors; ++v) sums[i][v] = Dot::add(sums[i][v], x, weights[v]);
         }
       }
     }
@@ -175,7 +224,7 @@ void multiply(const PanelProduct& job) {
   const int64_t height = job.rows / count, taller = job.rows % count;
   for (int64_t tile = 0, row = 0; tile < count; ++tile) {
     const int64_t rows = height + (tile < taller);
-    if (job.finish) fetch_for_finish(job, row, rows);
+    if (job.finish && !only_requantises(*job.finish)) fetch_for_finish(job, row, rows);
     tiles[rows - 1](job, row, ahead);
     row += rows;
     ahead.at += 2 * ahead.half_step * job.depth * job.taps;

@@ -9,7 +9,6 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t kMaxPanel = 64;
 // Weights of a column that share a scale under the precision int8.
 constexpr int64_t kRoundedBlock = 32;
 
@@ -43,20 +42,26 @@ void round_block(const Block& block, uint32_t* to, int64_t pitch) {
   }
 }
 
+// Moves the upper half of each field up, into a field of its own.
+uint32_t spread(uint32_t fields, int shift, uint32_t mask) {
+  return (fields | fields << shift) & mask;
+}
+
 // Word `index` of a panel's column, from that block's bytes in matmul_quantized. Levels of 2 bits
 // are stored in 4.
 uint32_t word_of_levels(const uint8_t* block, int64_t index, int bits) {
-  uint32_t given = 0, word = 0;
+  uint32_t given = 0;
   if (bits == 2) {
     std::memcpy(&given, block + 2 * index, 2);
   } else {
     std::memcpy(&given, block + 4 * index, 4);
   }
   if (bits == 8) return given;
-  for (int i = 0; i < 8; ++i) {
-    word |= (given >> bits * i & ((1 << bits) - 1)) << (i % 4 * 8 + i / 4 * 4);
-  }
-  return word;
+  if (bits == 2) given = spread(spread(spread(given, 8, 0x00ff00ff), 4, 0x0f0f0f0f), 2, 0x33333333);
+  const auto to_bytes = [](uint32_t four) {
+    return spread(spread(four, 8, 0x00ff00ff), 4, 0x0f0f0f0f);
+  };
+  return to_bytes(given & 0xffff) | to_bytes(given >> 16) << 4;
 }
 
 }  // namespace

@@ -87,6 +87,58 @@ Epilogue epilogue_of(Lowering& lowering, const Node& node) {
   return {lowering, node, with_last(lowering.graph.result(node).rank(), 1)};
 }
 
+// The operand of a convolution, and the shape of the filters that go with it.
+struct Sliding {
+  Window window;
+  Shape filters;
+};
+
+// With very few channels, as in a network's first layer, a tap is too short for a loop of its own.
+// The taps along the last axis then become one, over a copy of the image that holds its padding.
+// The packed weights are the same.
+Sliding with_merged_taps(Plan& plan, const Window& plain, const Weights& weights,
+                         const Shape& filters, const View& padding) {
+  std::vector<Window::Axis> axes = plain.axes();
+  const Window::Axis last = axes.back();
+  const View& image = plain.image();
+  const int axis = image.rank() - 2;
+  const Size channels = aligned(filters[2], weights.depth_multiple());
+  Shape shape = image.shape;
+  shape[axis] = max(last.low + last.input, last.output * last.stride + last.extent);
+  shape.back() = channels;
+  View padded = plan.allocate(weights.format->left, shape);
+  add_conversion(plan, padded, padding);
+  add_conversion(plan, sliced(sliced(padded, axis, last.low, last.input), axis + 1, 0, filters[2]),
+                 image);
+
+  padded = sliced(padded, axis, 0, last.output, last.stride);
+  padded.shape.back() = channels * last.extent;
+  axes.back() = {.input = last.output,
+                 .output = last.output,
+                 .extent = 1,
+                 .low = 0,
+                 .stride = 1,
+                 .dilation = 1};
+  const Window window(padded, axes);
+  return {window, {1, window.taps(), padded.shape.back(), filters[3]}};
+}
+
+// `padding` is what lies round the image, or nothing if taps may not be merged.
+Sliding sliding_over(Lowering& lowering, const Node& node, const Filters& filters,
+                     const Weights& weights, const View& x, const std::optional<View>& padding) {
+  constexpr int64_t kFewChannels = 4;
+  const Shape& shape = filters.view.shape;
+  const bool merges = padding && weights.is_packed && filters.groups == 1 &&
+                      fixed(shape[2]) <= kFewChannels && filters.extent.back() != 1 &&
+                      node.integers("dilations").back() == 1;
+  if (merges) {
+    const Window plain(lowering, node, channels_last(x), filters.extent);
+    return with_merged_taps(lowering.plan, plain, weights, shape, *padding);
+  }
+  return {Window(lowering, node, image_for(lowering, weights, x, filters.groups), filters.extent),
+          shape};
+}
+
 void lower_depthwise(Lowering& lowering, const Node& node, const Filters& filters) {
   Plan& plan = lowering.plan;
   const View taps = filters.by_tap();
@@ -104,8 +156,9 @@ void lower_conv(Lowering& lowering, const Node& node) {
   if (filters.is_depthwise()) return lower_depthwise(lowering, node, filters);
   const Weights weights =
       convolution_weights(lowering, filters.view, lowering.graph.result(node).dtype);
-  const View image = image_for(lowering, weights, lowering.operand(node, 0), filters.groups);
-  add_convolution(lowering.plan, Window(lowering, node, image, filters.extent), filters.view.shape,
+  const Sliding sliding = sliding_over(lowering, node, filters, weights, lowering.operand(node, 0),
+                                       zero(lowering.plan, weights.format->left));
+  add_convolution(lowering.plan, sliding.window, sliding.filters,
                   Product(weights, epilogue_of(lowering, node)));
 }
 
@@ -147,13 +200,13 @@ void lower_conv_integer(Lowering& lowering, const Node& node) {
   const Weights weights = weights_in(lowering, format, filters.view);
   const ByteOperand x =
       byte_operand(lowering, lowering.operand(node, 0), lowering.operand(node, 2), format.left);
-  const Window window(lowering, node, image_for(lowering, weights, x.levels, filters.groups),
-                      filters.extent);
-  ZeroPointViews zeros{.left = broadcast(x.zero, {window.pixels()})};
-  if (const std::optional<View> zero = packed_zero(lowering, lowering.operand(node, 3))) {
-    zeros.right = broadcast(*zero, {lowering.operand(node, 1).shape[0]});
-  }
-  add_convolution(lowering.plan, window, filters.view.shape,
+  // Where the weights have zero points, the bytes that only fill words must be zeros.
+  const std::optional<View> weights_zero = packed_zero(lowering, lowering.operand(node, 3));
+  const Sliding sliding = sliding_over(lowering, node, filters, weights, x.levels,
+                                       weights_zero ? std::nullopt : std::optional(x.zero));
+  ZeroPointViews zeros{.left = broadcast(x.zero, {sliding.window.pixels()})};
+  if (weights_zero) zeros.right = broadcast(*weights_zero, {lowering.operand(node, 1).shape[0]});
+  add_convolution(lowering.plan, sliding.window, sliding.filters,
                   Product(weights, epilogue_of(lowering, node), zeros));
 }
 

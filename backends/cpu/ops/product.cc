@@ -173,6 +173,13 @@ void Product::Call::run_on_bytes(const Panel& panel, const int32_t* left_zeros) 
     }
     zeros.right = right_zeros;
   }
+  int32_t common[Tiling::kStrip] = {};
+  if (!zeros.right && product_.zeros_->has_one_left()) {
+    const auto left = static_cast<uint32_t>(left_zeros[0]);
+    for (int64_t j = 0; j < job.columns; ++j)
+      common[j] = static_cast<int32_t>(-left * zeros.right_sums[j]);
+    zeros.common = common;
+  }
   job.zeros = &zeros;
   epilogue_.request(panel.result_row, panel.result_column, job);
   (frame_.kernels.*format_.multiply)(job);
@@ -220,8 +227,12 @@ void Product::Call::run(const Patch& patch, const Part& part, float* scratch) co
   panel.job.rows = patch.rows;
   panel.job.depth = round_up(part.depth, weights_.depth_multiple()) / format_.per_word;
   int32_t left_zeros[Tiling::kMaxRows];
-  for (int64_t i = 0; format_.is_integer && i < patch.rows; ++i) {
-    left_zeros[i] = zero_at(frame_, product_.zeros_->left, panel.result_row + i);
+  if (format_.is_integer && product_.zeros_->has_one_left()) {
+    std::fill_n(left_zeros, patch.rows, zero_at(frame_, product_.zeros_->left, 0));
+  } else if (format_.is_integer) {
+    for (int64_t i = 0; i < patch.rows; ++i) {
+      left_zeros[i] = zero_at(frame_, product_.zeros_->left, panel.result_row + i);
+    }
   }
   const bool is_streamed =
       format_.panels == Panels::kWidened && patch.rows <= kFewRows && !part.left.windows;

@@ -31,6 +31,8 @@ class Tiling {
 // The zero points of a product of bytes, as int32 vectors: one for the result's rows and one for
 // its columns. The second is left out where the packed weights have none.
 struct ZeroPointViews {
+  bool has_one_left() const { return left.strides[0] == 0; }
+
   View left;
   std::optional<View> right;
 };

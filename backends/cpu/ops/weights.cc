@@ -31,7 +31,7 @@ struct ConstantFilters {
 };
 
 // Rows are packed a few at a time, through memory that stays in the cache.
-constexpr int64_t kRowsAtOnce = 64, kMaxPanel = 64;
+constexpr int64_t kRowsAtOnce = 64;
 
 void pack_panel(const Kernels& kernels, const ProductFormat& format, const ConstantFilters& filters,
                 int64_t group, int64_t column, int64_t columns, int64_t pitch, float* to) {

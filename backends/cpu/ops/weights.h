@@ -6,6 +6,9 @@
 
 namespace tenon::cpu {
 
+// The columns of the widest instruction set's panel.
+inline constexpr int64_t kMaxPanel = 64;
+
 struct Weights {
   const ProductFormat* format;
   // A constant is packed once, and `view` is then only its buffer. Otherwise the last axes of

@@ -20,6 +20,7 @@ class Window {
   Window(Lowering& lowering, const Node& node, View image, std::span<const Size> extent);
 
   const View& image() const { return image_; }
+  const std::vector<Axis>& axes() const { return axes_; }
   Size pixels() const { return pixels_; }  // Of the result, over the whole batch.
   Size taps() const { return taps_; }
   // Whether pixel i of the result sees only pixel i of the image.

@@ -35,6 +35,7 @@ Epilogue::Epilogue(Lowering& lowering, const Node& node, const Axes& order) {
       is_final ? lowering.wanted_dtype(last) : computed_dtype(graph.result(last).dtype);
   const View staged = lowering.allocate_result(last, dtype, order);
   target_ = *as_matrix(staged);
+  stored_zero_ = merge_stages(lowering.plan, stages_, dtype);
   if (staging.rest.empty()) return;
 
   // The chain works in place if it can.
@@ -54,6 +55,7 @@ std::vector<View> Epilogue::uses() const {
   all.push_back(target_);
   for (const PlannedStage& each : stages_) {
     if (each.operand) all.push_back(*each.operand);
+    if (each.shift) all.push_back(*each.shift);
   }
   return all;
 }
@@ -64,11 +66,14 @@ Epilogue::Call::Call(const Epilogue& epilogue, const Frame& frame)
   all_ = {.stages = stages_,
           .count = 0,
           .result = {frame.data(target), frame(target.shape[1]) * target.width(), target.width()},
-          .element = *element_of(target.dtype)};
+          .element = *element_of(target.dtype),
+          .rounds = epilogue.stored_zero_.has_value(),
+          .zero = epilogue.stored_zero_.value_or(0)};
   for (const PlannedStage& planned : epilogue.stages_) {
     Stage& stage = stages_[all_.count++];
     stage = planned.stage;
     if (planned.operand) stage.operand = frame.lines(*planned.operand);
+    if (planned.shift) stage.shift = frame.data<float>(*planned.shift);
   }
 
   const Stage *next = stages_, *const end = stages_ + all_.count;

@@ -12,7 +12,7 @@ namespace tenon::cpu {
 // A Stage whose operand, if it has one, is a view as large as the result's matrix.
 struct PlannedStage {
   Stage stage;
-  std::optional<View> operand = {};
+  std::optional<View> operand = {}, shift = {};
 };
 
 class Epilogue {
@@ -61,6 +61,7 @@ class Epilogue {
  private:
   View target_;
   std::vector<PlannedStage> stages_;
+  std::optional<float> stored_zero_;  // If the store rounds.
   std::vector<View> chain_operands_;
   std::optional<Chain> chain_;
 };

@@ -22,19 +22,13 @@ bool may_be_strided(const Graph& graph, int value) {
   });
 }
 
-// Narrow weights behind a conversion are only seen as float32, and stay as they are stored.
-bool widens_constant(const Graph& graph, const Node& node) {
-  return node.op == "convert" && graph.operand(node, 0).constant &&
-         is_narrow_float(graph.operand(node, 0).dtype) && graph.result(node).dtype == ffi::float32;
-}
-
 Fusion find_fusion(const Graph& graph) {
   using Role = Fusible::Role;
   std::vector<Fusible> nodes;
   for (const Node& node : graph.nodes) {
     Fusible& fusible = nodes.emplace_back();
     const Operation* const operation = find_operation(node.op);
-    const bool is_elementwise = !operation && !widens_constant(graph, node);
+    const bool is_elementwise = !operation;
     if (is_elementwise) fusible.role = Role::kPointwise;
     if (operation && operation->has_epilogue) fusible.role = Role::kProduct;
     if (node.results.size() == 1) {
@@ -180,7 +174,6 @@ void Lowering::lower_group(int root) {
   std::vector<int> chain = groups_[root];
   plan.begin(chain);
   const Node& last = graph.nodes[root];
-  if (widens_constant(graph, last)) return define(last, operand(last, 0));
   const Node& head = graph.nodes[fusion_.product[root] >= 0 ? fusion_.product[root] : root];
   if (const Operation* const operation = find_operation(head.op)) {
     operation->lower(*this, head);

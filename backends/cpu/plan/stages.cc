@@ -71,7 +71,9 @@ class StageFinder {
     // Only the root's result is stored, and a chain could not begin at any other that is.
     if (lowering_.is_stored(node) && !is_root) return false;
     if (node.op == "convert") return take_conversion(node, is_root);
-    if (computed_dtype(graph_.result(*found_.last).dtype) != ffi::float32) return false;
+    const DType dtype = graph_.result(*found_.last).dtype;
+    const bool adds_integers = dtype == ffi::int32 && node.op == "add";
+    if (computed_dtype(dtype) != ffi::float32 && !adds_integers) return false;
     if (node.op == "relu") {
       const View floor = *as_matrix_(zero(lowering_.plan, ffi::float32));
       return advance(node, PlannedStage{{.op = Op::kMax, .is_relu = true}, floor});
@@ -83,7 +85,8 @@ class StageFinder {
     if (!binary || node.operands[0] == node.operands[1]) return false;
     const bool is_first = node.operands[0] == found_.last->results[0];
     if (!is_first && !binary->commutes) return false;
-    const std::optional<PlannedStage> stage = with_operand(binary->stage, node.operands[is_first]);
+    const std::optional<PlannedStage> stage =
+        with_operand(adds_integers ? Op::kAddIntegers : binary->stage, node.operands[is_first]);
     return stage && advance(node, stage);
   }
 

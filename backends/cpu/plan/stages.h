@@ -18,4 +18,8 @@ struct Staging {
 Staging find_stages(Lowering& lowering, const Node& product, std::vector<int> nodes,
                     const AsMatrix& as_matrix);
 
+// Makes single stages of the runs that quantised layers have. If the last ones only round for a
+// store of bytes, takes them off and returns the zero point that they add.
+std::optional<float> merge_stages(Plan& plan, std::vector<PlannedStage>& stages, DType stored);
+
 }  // namespace tenon::cpu

@@ -10,6 +10,7 @@ tenon_test(
 PRODUCTS = [
     "attention",
     "conv",
+    "conv_integer",
     "conv_transpose",
     "fused_attention",
     "fused_conv",

@@ -123,9 +123,9 @@ TEST_F(Plans, Float16IsWidenedOnceAndItsWeightsStayNarrow) {
   EXPECT_EQ(kinds({y}), (Kinds{"convert", product, product}));
 }
 
-TEST_F(Plans, WeightsBehindAConversionStayNarrow) {
-  const int weights = node("convert", {zeros(float16, {64, 64})}, float32);
-  EXPECT_EQ(kinds({node("matmul", {input(float32, {rows, 64}), weights})}),
+TEST_F(Plans, NarrowWeightsOfAFloat32ProductStayNarrow) {
+  const int weights = zeros(float16, {64, 64});
+  EXPECT_EQ(kinds({node("matmul_narrow", {input(float32, {rows, 64}), weights})}),
             Kinds{"matmul f32 by narrow weights"});
 }
 

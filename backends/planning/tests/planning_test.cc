@@ -129,6 +129,14 @@ TEST(Fusion, EachProductKeepsItsOwnBias) {
   EXPECT_EQ(fuse(nodes, kChains).root, (std::vector<int>{1, 1, 4, 4, 4}));
 }
 
+TEST(Fusion, AGateGoesWithItsOwnProduct) {
+  const auto nodes = graph_of({{Role::kProduct, {100, 101}},
+                               {Role::kProduct, {100, 102}},
+                               {Role::kPointwise, {0}},
+                               {Role::kPointwise, {2, 1}}});
+  EXPECT_EQ(fuse(nodes, kChains).root, (std::vector<int>{2, 3, 2, 3}));
+}
+
 TEST(Fusion, AChainStoresWhatALaterStepNeeds) {
   const auto nodes =
       graph_of({{Role::kPointwise, {100}}, {Role::kPointwise, {0}}, {Role::kOpaque, {0, 1}}});

@@ -93,3 +93,12 @@ def test_an_infinite_pixel_reaches_only_its_own_window(extent, stride, dilation)
         want[tap * dilation + stride * np.arange(5)] += (tap + 1) * x
     got = tenon.load_from_memory(text, backend="cpu").session().run({"x": [[x]]})
     np.testing.assert_array_equal(np.ravel(*got.values()), want)
+
+
+@each_backend
+def test_a_norm_that_is_spelled_out_in_float16_does_not_overflow(backend):
+    text = """tenon 1
+    fn main(x: f16[2, 4]) { x * (1.0 / sqrt(mean(x * x, axis=1, keepdims=true) + 1e-5)) }"""
+    x = np.float16([[3000, -4000, 0, 0], [1, 1, 1, 1]])
+    got = tenon.load_from_memory(text, backend=backend).session().run({"x": x})
+    np.testing.assert_allclose(np.asarray(*got.values()), [[1.2, -1.6, 0, 0], [1] * 4], rtol=1e-3)

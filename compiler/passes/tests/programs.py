@@ -30,10 +30,19 @@ filters = reshape(f32(range(0, 36, 1)) / 36.0 - 0.49, shape=[2, 2, 3, 3])
 fn scores(q, k) {{ q @ transpose(k, permutation=[0, 1, 3, 2]) }}
 fn mix(s, v) {{ softmax(s, axis=3) @ v }}
 fn past(extra) {{ range(0, 11, 1) <= range(0, 9, 1)[:, none] + extra }}
-fn twice(x) {{ reshape(broadcast(x[:, :, none], shape=[2, 1, 2, 11, shape(x)[3]]), shape=[2, 2, 11, shape(x)[3]]) }}
+fn twice(x) {{
+  width = shape(x)[3]
+  reshape(broadcast(x[:, :, none], shape=[2, 1, 2, 11, width]), shape=[2, 2, 11, width])
+}}
 fn last_mean(x) {{ mean(x, axis=1, keepdims=true) }}
-fn convolve(x) {{ conv(x, filters, strides=[1, 1], dilations=[1, 1], low=[0, 0], high=[0, 0], groups=1) }}
-fn frame(x, value) {{ pad(x, value, low=[0, 0, 1, 1], high=[0, 0, 1, 1], interior=[0, 0, 0, 0]) }}
+fn convolve(x, by=filters) {{
+  conv(x, by, strides=[1, 1], dilations=[1, 1], low=[0, 0], high=[0, 0], groups=1)
+}}
+fn frame(x, value) {{
+  pad(x, value, low=[0, 0, 1, 1], high=[0, 0, 1, 1], interior=[0, 0, 0, 0])
+}}
+fn real(levels, scale=0.03125, zero=0.0) {{ dequantise(levels, scale, zero, axis=0, block=1) }}
+fn rounded(x, dtype="u8", zero=100.0) {{ real(quantise(x, 0.03125, zero, dtype=dtype), zero=zero) }}
 """
 
 
@@ -87,6 +96,10 @@ FIRING = {
         CENTRED + "c / sqrt(last_mean(c * c) + 1e-5) * gain + shift", "layer_norm"
     ),
     "rms norm": Program("x * (1.0 / sqrt(last_mean(x * x) + 1e-6)) * gain", "rms_norm"),
+    "a quantised layer": Program(
+        "rounded(rounded(x) @ real(i8(weights * 64.0)) + f32([0.3, -0.7]))",
+        "... matmul_integer convert mul add round add convert convert sub mul",
+    ),
     "a small scale of a product": Program("(x @ weights) * f32([0.5, -1.0])", "matmul"),
     "a batch norm": Program(
         "(convolve(image) + f32([[[1.0]], [[2.0]]])) * f32([[[0.5]], [[0.25]]])"
@@ -102,6 +115,20 @@ FIRING = {
         "transpose(transpose(x, permutation=[1, 0]) @ stack[0], permutation=[1, 0])",
         "... transpose matmul",
     ),
+    "a quantised product": Program(
+        "rounded(x) @ real(i8(weights * 64.0), f32([0.5, 0.25]))", "... matmul_integer convert mul"
+    ),
+    "a quantised product of two inputs": Program(
+        'scores(rounded(q, "i8", -3.0), rounded(k))', "... matmul_integer convert mul"
+    ),
+    "a quantised convolution": Program(
+        "convolve(rounded(image), real(i8(filters * 200.0)))", "... conv_integer convert mul"
+    ),
+    "narrow weights": Program("x @ real(i4(weights * 6.0), f32([0.5, 0.25]))", "matmul_quantized"),
+    "a quantised table": Program(
+        "real(i8(weights * 64.0))[i64(x > 0.0)]", "... gather convert mul"
+    ),
+    "rounding twice": Program("rounded(rounded(x))", "div round add convert convert sub mul"),
     "attention": fused("mix(scores(q, k) / 2.0, v)", "attention"),
     "attention with scaled operands": fused("mix(scores(q * 0.1, k * 0.1), v)", "attention"),
     "attention with a scale that grows": fused("mix(scores(q, k) * 3.0, v)", "attention"),
@@ -169,6 +196,13 @@ NEAR_MISSES = {
     ),
     "a product that is used twice": Program(
         "y = x @ weights\ny * f32([0.5, 0.25]) - y", "matmul mul sub"
+    ),
+    "a zero point that is no level": missed(
+        "rounded(x, zero=0.5) @ real(i8(weights * 64.0))", "matmul_integer"
+    ),
+    "a scale along the depth": missed(
+        "rounded(x) @ real(i8(weights * 64.0), f32([[1.0], [2.0], [3.0], [4.0]]))",
+        "matmul_integer matmul_quantized",
     ),
     "padding with ones": Program("convolve(frame(image, 1.0))", "pad conv"),
     "a softmax over the rows": missed(

@@ -1,6 +1,7 @@
 // ONNX Runtime's operators on weights in blocks, packed several to a byte.
 #include <algorithm>
 
+#include "compiler/ops/quantisation.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/levels.h"
 
@@ -27,9 +28,13 @@ Value block_matmul(const Node& node) {
     const Value rows = reshape(zeros, {n, floor_div(blocks * bits + 7, 8)});
     zeros = convert(slice_axis(unpacked_fields(rows, bits), 1, 0, blocks), x.dtype());
   }
-  Value y = matmul_quantized(x.rank() == 1 ? unsqueeze(x, {0}) : x,
-                             reshape(node[1], {n, blocks, block / 8 * bits}),
-                             reshape(node[2], {n, blocks}), reshape(zeros, {n, blocks}), bits);
+  constexpr int64_t kInt8Accuracy = 4;
+  const auto multiply = node.integer("accuracy_level", 0) == kInt8Accuracy
+                            ? compiler::matmul_quantized_int8
+                            : compiler::matmul_quantized;
+  Value y = multiply(x.rank() == 1 ? unsqueeze(x, {0}) : x,
+                     reshape(node[1], {n, blocks, block / 8 * bits}), reshape(node[2], {n, blocks}),
+                     reshape(zeros, {n, blocks}), bits);
   if (x.rank() == 1) y = squeeze(y, {0});
   return node.has(5) ? y + with_shape(node[5], {n}, "the bias") : y;
 }

@@ -1,3 +1,4 @@
+#include "compiler/ops/quantisation.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 
@@ -20,9 +21,20 @@ Value to_power_of_two(Value x, std::string_view rounding, bool saturate) {
                  abstract::float8_e8m0fnu);
 }
 
+// These are worth keeping as they are stored, where a conversion would be folded.
+bool are_narrow_weights(Value x) {
+  constexpr int64_t kLeastWeights = 1 << 16;
+  return x.constant() && x.constant()->size() > kLeastWeights && x.rank() == 2 &&
+         is_floating(x.dtype()) && x.dtype().bits == 16;
+}
+
 Value cast_to(const Node& node, DType dtype) {
   const bool saturate = node.integer("saturate", 1);
   if (node[0].dtype() == dtype) return node[0];
+  if (dtype == abstract::float32 && are_narrow_weights(node[0])) {
+    const Value one = scalar(node.builder, 1, dtype);
+    return compiler::dequantise(node[0], one, scalar_like(one, 0));
+  }
   if (dtype != abstract::float8_e8m0fnu) return cast(node[0], dtype, saturate);
   return to_power_of_two(node[0], node.choice("round_mode", {"up", "down", "nearest"}), saturate);
 }

@@ -1,4 +1,8 @@
 // Conversions to and from narrow types, and products of them.
+#include "compiler/ops/quantisation.h"
+
+#include <algorithm>
+
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/levels.h"
 #include "formats/onnx/operators/sliding.h"
@@ -9,8 +13,8 @@ namespace {
 // ---- Conversions ----
 
 // A scale or a zero point for the whole of x, for each position on an axis, or for each block of
-// positions on it, made to broadcast against x.
-Value spread_over(Value parameter, Value x, int64_t axis, int64_t block) {
+// positions on it. The first two are made to broadcast against x.
+Value aligned_parameter(Value parameter, Value x, int64_t axis, int64_t block) {
   if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
   axis = normalise_axis(axis, x.rank());
   if (block <= 0) {
@@ -20,12 +24,21 @@ Value spread_over(Value parameter, Value x, int64_t axis, int64_t block) {
     return spread;
   }
   const Shape blocks = with_size(x.shape(), axis, floor_div(x.dim(axis) - 1, block) + 1);
-  parameter = with_shape(parameter, blocks, "with this block_size, a scale or a zero point");
-  return gather(parameter, {iota(*x.builder, x.dim(axis)) / size(*x.builder, block)}, axis);
+  return with_shape(parameter, blocks, "with this block_size, a scale or a zero point");
 }
 
+Value aligned_input(const Node& node, size_t input) {
+  return aligned_parameter(node[input], node[0], node.integer("axis", 1),
+                           node.integer("block_size", 0));
+}
+
+// With each block's parameter repeated.
 Value spread_input(const Node& node, size_t input) {
-  return spread_over(node[input], node[0], node.integer("axis", 1), node.integer("block_size", 0));
+  const Value parameter = aligned_input(node, input);
+  const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
+  if (block <= 0 || parameter.rank() == 0) return parameter;
+  const Value blocks = iota(node.builder, node[0].dim(axis)) / size(node.builder, block);
+  return gather(parameter, {blocks}, axis);
 }
 
 Value quantise_linear(const Node& node) {
@@ -35,17 +48,27 @@ Value quantise_linear(const Node& node) {
   const DType own = node[1].dtype();
   const DType precision =
       node.dtype("precision", is_floating(own) && own.bits >= 16 ? own : abstract::float32);
-  const Value x = widened(convert(node[0], precision) / convert(spread_input(node, 1), precision));
+  const Value scale = convert(spread_input(node, 1), precision);
   const Value zero = node.has(2) ? spread_input(node, 2) : Value{};
+  const bool is_per_tensor = scale.rank() == 0 && (!zero || zero.rank() == 0);
+  if (is_per_tensor && precision == abstract::float32 && is_integer(dtype) && dtype.bits == 8) {
+    return compiler::quantise(as_float32(node[0]), scale,
+                              zero ? as_float32(zero) : scalar_like(scale, 0), dtype);
+  }
+  const Value x = widened(convert(node[0], precision) / scale);
   if (!is_floating(dtype)) return to_levels(x, zero, dtype);
   return cast(zero ? x + convert(zero, x.dtype()) : x, dtype, node.integer("saturate", 1));
 }
 
 Value dequantise_linear(const Node& node) {
-  Value x = as_float32(node[0]);
-  if (node.has(2)) x = x - as_float32(spread_input(node, 2));
+  const Value scale = as_float32(aligned_input(node, 1));
+  const Value zero = node.has(2) ? as_float32(aligned_input(node, 2)) : scalar_like(scale, 0);
+  const int64_t block = std::max<int64_t>(node.integer("block_size", 0), 1);
+  const bool has_blocks = block > 1 && (scale.rank() > 0 || zero.rank() > 0);
+  const int64_t axis = has_blocks ? normalise_axis(node.integer("axis", 1), node[0].rank()) : 0;
+  const Value x = compiler::dequantise(node[0], scale, zero, axis, has_blocks ? block : 1);
   const DType own = node[1].dtype().bits >= 16 ? node[1].dtype() : abstract::float32;
-  return convert(x * as_float32(spread_input(node, 1)), node.dtype("output_dtype", own));
+  return convert(x, node.dtype("output_dtype", own));
 }
 
 Values dynamic_quantise_linear(const Node& node) { return quantised_to_range(node[0]); }
@@ -75,32 +98,19 @@ Value dynamic_quantise_matmul(const Node& node) {
   return node.has(4) ? y + with_shape(node[4], {y.dim(-1)}, "the bias") : y;
 }
 
-// A product with the unfolded input, for which backends have integer kernels.
-Value unfolded_convolution(const Node& node, Value x, Value weights, Value x_zero, Value w_zero) {
-  const Sliding sliding = filter_sliding(node, x, weights);
-  const int64_t groups = node.integer("group", 1);
-  if (groups < 1) fail("group must be positive");
-  const Shape output = sliding.output();
-  const Dim features = floor_div(weights.dim(0), groups);
-  const Dim depth = weights.dim(1) * element_count(sliding.kernel);
-  x_zero = reshape(or_zero(x_zero, x), {});
-  w_zero = per_row(or_zero(w_zero, weights));
-  if (w_zero.rank() > 0) w_zero = reshape(w_zero, {groups, features, 1});
-  const Value padded =
-      pad(x, x_zero, joined({{0, 0}, sliding.window.low}), joined({{0, 0}, sliding.window.high}));
-  const Value columns = reshape(gather(padded, sliding.taps(node.builder), 2),
-                                {x.dim(0), groups, depth, element_count(output)});
-  return reshape(
-      matmul_integer(reshape(weights, {groups, features, depth}), columns, w_zero, x_zero),
-      joined({{x.dim(0), weights.dim(0)}, output}));
+Value convolved_bytes(const Node& node, Value x, Value weights, Value x_zero, Value w_zero) {
+  w_zero = or_zero(w_zero, weights);
+  if (element_count(w_zero.shape()) == 1) w_zero = reshape(w_zero, {});
+  return compiler::conv_integer(x, weights, reshape(or_zero(x_zero, x), {}), w_zero,
+                                filter_sliding(node, x, weights).window, node.integer("group", 1));
 }
 
 Value integer_convolution(const Node& node) {
-  return unfolded_convolution(node, node[0], node[1], node.get(2), node.get(3));
+  return convolved_bytes(node, node[0], node[1], node.get(2), node.get(3));
 }
 
 Value requantised_convolution(const Node& node) {
-  Value sums = unfolded_convolution(node, node[0], node[3], node[2], node[5]);
+  Value sums = convolved_bytes(node, node[0], node[3], node[2], node[5]);
   if (node.has(8))
     sums = sums + per_channel(with_shape(node[8], {sums.dim(1)}, "the bias"), sums.rank());
   const Value scale = per_channel(node[1] * node[4] / node[6], sums.rank());

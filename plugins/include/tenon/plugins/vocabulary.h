@@ -144,6 +144,12 @@ inline constexpr Word kComposites[] = {
   {"top_k", "x", "k:size axis:int largest:int",
    "Two results: the first k elements of an axis in argsort's order, which descends if largest, and "
    "their i64 positions."},
+  {"conv_integer", "x weights x_zero weights_zero", "strides:ints dilations:ints low:sizes high:sizes groups:int",
+   "conv(x - x_zero, weights - weights_zero) in i32, for i8 or u8 operands. Each zero point has its "
+   "operand's dtype. x_zero is a scalar, and weights_zero a scalar or a vector over the features."},
+  {"matmul_quantized_int8", "x weights scales zeros", "bits:int",
+   "matmul_quantized, in which a backend may round each block of x to 8 bits at any precision."},
+  {"matmul_narrow", "a b", "", "matmul of a, which is f32, and b, which is f16 or bf16, in f32."},
 };
 // clang-format on
 
