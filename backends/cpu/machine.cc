@@ -1,5 +1,6 @@
 #include "backends/cpu/machine.h"
 
+#include <cpuid.h>
 #include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,18 +28,29 @@ struct Candidate {
   Extensions extensions = {};
 };
 
+struct Registers {
+  unsigned eax, ebx, ecx, edx;
+};
+
+// For what not every compiler's __builtin_cpu_supports knows.
+Registers extended_features(unsigned subleaf) {
+  Registers found{};
+  __get_cpuid_count(7, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
+  return found;
+}
+
 // Linux lends the tile registers only to a process that has asked for them.
 bool may_use_tiles() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  return __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
+  constexpr unsigned kTileProducts = 1 << 22 | 1 << 25;  // Of bfloat16, and of bytes.
+  return (extended_features(0).edx & kTileProducts) == kTileProducts &&
          syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
 // Best first. The tile kernels have not run on their hardware, so they must be named.
 std::vector<Candidate> candidates(std::string_view named) {
   // These also ask whether the system saves the registers.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("f16c");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
@@ -57,7 +69,7 @@ std::vector<Candidate> candidates(std::string_view named) {
       {.name = "avx512_plain", .library = "avx512", .is_supported = avx512},
       {.name = "avx_vnni",
        .library = "avx2",
-       .is_supported = avx2 && __builtin_cpu_supports("avxvnni"),
+       .is_supported = avx2 && (extended_features(1).eax & bit_AVXVNNI) != 0,
        .extensions = {.vnni = true}},
       {.name = "avx2", .library = "avx2", .is_supported = avx2},
       {.name = "baseline", .library = "baseline", .is_supported = true},

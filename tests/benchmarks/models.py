@@ -165,7 +165,7 @@ def gpt2() -> Iterator[Row]:
     for precision, width, tolerance in [
         ("f32", 4, 1e-4),
         ("bf16", 2, 0.02),
-        ("int8", 1.125, 0.05),
+        ("int8", 1.0625, 0.05),
     ]:
         model = tenon.load(GPT2, backend="cpu", state="auto", precision=precision)
         note = f"perplexity {_perplexity(model, text):.3f}"

@@ -62,8 +62,8 @@ def _against_the_faster(name: str, path: str | Path, inputs: Any, tolerance: flo
 
 def bfloat16() -> Iterator[Row]:
     for name, path, inputs in [
-        ("MiniLM 1×128", minilm_path(), sentences(1, 128)),
-        ("MiniLM 8×128", minilm_path(), sentences(8, 128)),
+        ("MiniLM 1×128", Path(minilm_path()), sentences(1, 128)),
+        ("MiniLM 8×128", Path(minilm_path()), sentences(8, 128)),
         ("BERT 1×128", MODELS / "bert/model.onnx", sentences(1, 128)),
         ("ViT-B/16", MODELS / "vit/model.onnx", IMAGE),
         ("ResNet-50", MODELS / "resnet50/model.onnx", IMAGE),

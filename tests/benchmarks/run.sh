@@ -10,4 +10,4 @@ export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
   minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai}
 install_test_tools
 install_python_packages "$here/packages.txt"
-"$here/../../tools/bazel" run //tests/benchmarks:compare -- "$@"
+"$here/../../tools/bazel" run --config=release //tests/benchmarks:compare -- "$@"

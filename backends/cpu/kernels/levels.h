@@ -35,11 +35,10 @@ TENON_INLINE void quantise_block(int64_t block, Part part, char* to) {
 }
 
 [[gnu::flatten]] inline void quantise(const float* x, int64_t count, int64_t block, char* to) {
-  constexpr int64_t kUsualBlock = 32;
   for (; count > 0; count -= block, x += block, to += sizeof(LevelsHeader) + block) {
-    if (block == kUsualBlock && count >= block) {
+    if (block % kLanes == 0 && count >= block) {
       quantise_block(
-          kUsualBlock, [&](int64_t at) { return load(x + at); }, to);
+          block, [&](int64_t at) { return load(x + at); }, to);
       continue;
     }
     const int64_t given = lesser(block, count);

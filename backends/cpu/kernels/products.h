@@ -172,8 +172,16 @@ template <class Dot, int kRows, int kVectors>
     TENON_UNROLL
     for (int i = 0; i < kRows; ++i) a[i] = left_run(job, row + i, tap);
     for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead.at += 2 * ahead.half_step) {
-      __builtin_prefetch(ahead.at, 0, 2);
-      if (kVectors > 2) __builtin_prefetch(ahead.at + ahead.half_step, 0, 2);
+      if (kRows <= 2) {
+        // So low a tile is the panel's only one, and streams each line into the first-level cache.
+        TENON_UNROLL
+        for (int line = 0; line * kCacheLine < kVectors * sizeof(Packet); ++line) {
+          __builtin_prefetch(ahead.at + line * kCacheLine);
+        }
+      } else {
+        __builtin_prefetch(ahead.at, 0, 2);
+        if (kVectors > 2) __builtin_prefetch(ahead.at + ahead.half_step, 0, 2);
+      }
       TENON_UNROLL
       for (int part = 0; part < Dot::kParts; ++part) {
         Words weights[kVectors];

@@ -10,7 +10,7 @@ namespace tenon::cpu {
 namespace {
 
 // Weights of a column that share a scale under the precision int8.
-constexpr int64_t kRoundedBlock = 32;
+constexpr int64_t kRoundedBlock = 64;
 
 // It has whole rows of kMaxPanel floats, so that these loops are vectorised.
 using Block = float[kRoundedBlock][kMaxPanel];

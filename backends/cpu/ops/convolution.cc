@@ -190,14 +190,27 @@ void lower_integer_depthwise(Lowering& lowering, const Node& node, const Filters
   step.add_to(plan, "depthwise conv u8");
 }
 
+// Filters of bytes with each tap filled up to whole words, by levels that are packed as zeros.
+View in_whole_words(Plan& plan, const View& filters) {
+  Shape shape = filters.shape;
+  shape[2] = aligned(shape[2], 4);
+  const View padded = plan.allocate(filters.dtype, shape);
+  const char level = filters.dtype == ffi::uint8 ? '\x80' : 0;
+  add_copy(plan, padded, plan.constant({level}, filters.dtype, {}));
+  add_copy(plan, sliced(padded, 2, 0, filters.shape[2]), filters);
+  return padded;
+}
+
 void lower_conv_integer(Lowering& lowering, const Node& node) {
   const Filters filters(lowering, node);
-  if (filters.is_depthwise() && fixed(filters.view.shape[1]) <= kMostExactTaps &&
+  const bool is_constant = lowering.plan.constant_data(filters.view);
+  if (is_constant && filters.is_depthwise() && fixed(filters.view.shape[1]) <= kMostExactTaps &&
       lowering.plan.constant_data(lowering.operand(node, 3)))
     return lower_integer_depthwise(lowering, node, filters);
 
   const ProductFormat& format = byte_format(lowering.plan.kernels());
-  const Weights weights = weights_in(lowering, format, filters.view);
+  const Weights weights = weights_in(
+      lowering, format, is_constant ? filters.view : in_whole_words(lowering.plan, filters.view));
   const ByteOperand x =
       byte_operand(lowering, lowering.operand(node, 0), lowering.operand(node, 2), format.left);
   // Where the weights have zero points, the bytes that only fill words must be zeros.
@@ -212,9 +225,7 @@ void lower_conv_integer(Lowering& lowering, const Node& node) {
 
 const char* decline_conv_integer(const Graph& graph, const Node& node) {
   const plugins::Value& weights = graph.operand(node, 1);
-  if (!weights.constant || std::ranges::count(weights.shape, plugins::Dim(0)) > 0) {
-    return "its kernel is for constant weights";
-  }
+  if (std::ranges::count(weights.shape, plugins::Dim(0)) > 0) return "the weights are empty";
   return decline_filters(weights);
 }
 

@@ -143,7 +143,7 @@ void Product::Call::point_at_weights(const Panel& panel, int64_t first, int64_t 
     job.b_pitch = from.row / 4;
     return;
   }
-  const int64_t all_rows = panel.part.left.taps * panel.part.depth;
+  const int64_t all_rows = frame_(weights_.view.shape.end()[-2]);
   const int64_t rows = std::min(count * format_.per_word, all_rows - first * format_.per_word);
   job.b = made;
   job.b_pitch = round_up(job.columns, kernels.lanes);

@@ -30,7 +30,7 @@ struct Weights {
 };
 
 // `b` is [groups, taps, depth, columns], in which taps and depth together are the rows of a matrix.
-// Only with kFloats can one that is not constant have several taps.
+// If it is not constant and has several taps, each must fill whole words.
 Weights weights_in(Lowering& lowering, const ProductFormat& format, const View& b);
 // The same for a constant that stays, or becomes, float16 or bfloat16 and is multiplied in float32.
 Weights half_weights(Lowering& lowering, const View& b, DType dtype);
