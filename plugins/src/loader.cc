@@ -31,8 +31,15 @@ void write_log(int32_t level, const char* message) {
   std::fprintf(stderr, "tenon: %s: %s\n", warning ? "warning" : "debug", message);
 }
 
-constexpr TenonHost kHost = {sizeof(TenonHost), TENON_ABI_MAJOR, TENON_ABI_MINOR,
-                             kVocabularyVersion, write_log};
+constexpr TenonHost host_that_wants(bool only_scored_devices) {
+  return {.struct_size = sizeof(TenonHost),
+          .abi_major = TENON_ABI_MAJOR,
+          .abi_minor = TENON_ABI_MINOR,
+          .vocabulary_version = kVocabularyVersion,
+          .log = write_log,
+          .wants_only_scored_devices = only_scored_devices};
+}
+constexpr TenonHost kHost = host_that_wants(false), kHostOfScoredDevices = host_that_wants(true);
 
 // Exit handlers run in reverse order, so one that is added after a library has loaded runs before
 // that library's globals are destroyed.
@@ -115,18 +122,31 @@ std::vector<TenonDevice> read_devices(const TenonPlugin& plugin) {
   return devices;
 }
 
-void load(Candidate& candidate) {
+void load(Candidate& candidate, const TenonHost& host) {
   if (access(candidate.path.c_str(), F_OK) != 0) pass_over(std::generic_category().message(errno));
   const ffi::Library library = ffi::Library::open(candidate.path);
   const auto entry = library.find<decltype(tenon_plugin)>("tenon_plugin");
   if (!entry) pass_over("it does not export tenon_plugin, so it is not a Tenon plugin");
-  candidate.plugin = read_plugin(entry(&kHost));
+  candidate.plugin = read_plugin(entry(&host));
   candidate.devices = read_devices(candidate.plugin);
   watch_exit_after_loading(library);
 }
 
+Candidate load_for(const TenonHost& host, const std::string& path) {
+  // Absolute, because dlopen looks for a bare name on the system's path.
+  Candidate candidate{fs::absolute(path.empty() ? "." : path)};
+  try {
+    load(candidate, host);
+  } catch (const std::exception& error) {
+    candidate.problem = *error.what() ? error.what() : "it failed without a message";
+  }
+  return candidate;
+}
+
 class Search {
  public:
+  explicit Search(const TenonHost& host) : host_(host) {}
+
   void visit(const fs::path& given) {
     std::error_code failure;
     const fs::path path = fs::absolute(given, failure);
@@ -161,7 +181,7 @@ class Search {
     std::error_code failure;
     const fs::path real = fs::canonical(path, failure);
     if (!tried_.insert(failure ? path : real).second) return;
-    Candidate candidate = load_plugin(path);
+    Candidate candidate = load_for(host_, path);
     for (const Candidate& earlier : found_.candidates) {
       if (!candidate.usable() || !earlier.usable()) continue;
       if (const std::string name = candidate.plugin.name; name == earlier.plugin.name) {
@@ -172,6 +192,7 @@ class Search {
     found_.candidates.push_back(std::move(candidate));
   }
 
+  const TenonHost& host_;
   Discovery found_;
   std::set<fs::path> tried_;
 };
@@ -206,6 +227,16 @@ const fs::path& installed_folder() {
 
 [[gnu::constructor]] void find_installed_folder_early() { installed_folder(); }
 
+Discovery discover_for(const TenonHost& host, std::span<const std::string> paths) {
+  Search search(host);
+  for (const std::string& path : paths) {
+    if (!path.empty()) search.visit(path);
+  }
+  for (const std::string& path : environment_paths()) search.visit(path);
+  if (!installed_folder().empty()) search.visit_if_present(installed_folder());
+  return std::move(search).finish();
+}
+
 }  // namespace
 
 const Candidate& Discovery::at(std::string_view name) const {
@@ -226,25 +257,12 @@ const Candidate& Discovery::at(std::string_view name) const {
                               "\n  to add a plugin, put its file or folder on TENON_PLUGIN_PATH");
 }
 
-Candidate load_plugin(const std::string& path) {
-  // Absolute, because dlopen looks for a bare name on the system's path.
-  Candidate candidate{fs::absolute(path.empty() ? "." : path)};
-  try {
-    load(candidate);
-  } catch (const std::exception& error) {
-    candidate.problem = *error.what() ? error.what() : "it failed without a message";
-  }
-  return candidate;
-}
+Candidate load_plugin(const std::string& path) { return load_for(kHost, path); }
 
-Discovery discover(std::span<const std::string> paths) {
-  Search search;
-  for (const std::string& path : paths) {
-    if (!path.empty()) search.visit(path);
-  }
-  for (const std::string& path : environment_paths()) search.visit(path);
-  if (!installed_folder().empty()) search.visit_if_present(installed_folder());
-  return std::move(search).finish();
+Discovery discover(std::span<const std::string> paths) { return discover_for(kHost, paths); }
+
+Discovery discover_scored(std::span<const std::string> paths) {
+  return discover_for(kHostOfScoredDevices, paths);
 }
 
 bool exiting() { return exit_has_begun; }

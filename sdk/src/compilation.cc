@@ -44,7 +44,8 @@ Source Source::copy_of(std::string_view contents, const std::optional<std::strin
 
 Pipeline::Pipeline(Options options)
     : options_(checked(std::move(options))),
-      discovery_(plugins::discover(options_.plugin_paths)),
+      discovery_(options_.backend.empty() ? plugins::discover_scored(options_.plugin_paths)
+                                          : plugins::discover(options_.plugin_paths)),
       environment_(runtime::make_environment(discovery_)) {
   environment_.optimise = options_.optimise;
 }

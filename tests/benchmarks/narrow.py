@@ -28,17 +28,17 @@ from tests.models.comparison import sentences
 IMAGE = {"pixel_values": noise(1, 3, 224, 224)}
 
 
-def _on_tenon(path: str | Path, inputs: Any, precision: str) -> Run:
+def on_tenon(path: str | Path, inputs: Any, precision: str) -> Run:
     session = tenon.load(path, backend="cpu", precision=precision).session()
     return lambda: next(iter(session.run(inputs).values()))
 
 
-def _on_onnxruntime(path: str | Path, inputs: Any) -> Run:
+def on_onnxruntime(path: str | Path, inputs: Any) -> Run:
     session = peer_session(path)
     return lambda: session.run(None, inputs)[0]
 
 
-def _on_openvino(path: str | Path, inputs: Any, precision: str) -> Run:
+def on_openvino(path: str | Path, inputs: Any, precision: str) -> Run:
     """It is told the shapes, which is its fastest way."""
     core = openvino.Core()
     model = core.read_model(path)
@@ -49,10 +49,10 @@ def _on_openvino(path: str | Path, inputs: Any, precision: str) -> Run:
 
 
 def _against_the_faster(name: str, path: str | Path, inputs: Any, tolerance: float) -> Row:
-    ours = _on_tenon(path, inputs, "f32")
+    ours = on_tenon(path, inputs, "f32")
     peers = {
-        "ONNX Runtime": _on_onnxruntime(path, inputs),
-        "OpenVINO": _on_openvino(path, inputs, "f32"),
+        "ONNX Runtime": on_onnxruntime(path, inputs),
+        "OpenVINO": on_openvino(path, inputs, "f32"),
     }
     require_close(ours(), peers["ONNX Runtime"](), tolerance)
     time, *others = interleaved(ours, *peers.values())
@@ -73,8 +73,8 @@ def bfloat16() -> Iterator[Row]:
             {"input_features": noise(1, 80, 3000)},
         ),
     ]:
-        ours, exact = _on_tenon(path, inputs, "bf16"), _on_tenon(path, inputs, "f32")
-        theirs = _on_openvino(path, inputs, "bf16")
+        ours, exact = on_tenon(path, inputs, "bf16"), on_tenon(path, inputs, "f32")
+        theirs = on_openvino(path, inputs, "bf16")
         want = np.asarray(exact())
         # No further from float32 than twice what the peer is, or than 2%.
         peer_error = float(np.linalg.norm(theirs() - want) / np.linalg.norm(want))

@@ -1,9 +1,12 @@
 """Whole models on the shared GPU kernels, through whatever OpenCL device there is."""
 
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tenon
 from huggingface_hub import hf_hub_download
 
@@ -47,3 +50,16 @@ def test_a_decoder_rolls_back_on_the_device(tmp_path):
     np.testing.assert_allclose(logits("opencl"), logits("reference"), rtol=0, atol=1e-4)
     assert placement(path, "--backend", "opencl", "--state", "auto") == ["opencl"]
     assert not {"opencl"} & set(placement(path))
+
+
+@pytest.mark.skipif(
+    any(map(os.path.exists, ["/dev/dri", "/dev/dxg", "/dev/kfd", "/dev/nvidiactl"])),
+    reason="this machine may have a GPU",
+)
+@pytest.mark.parametrize(("backend", "starts"), [("", False), ("opencl", True)])
+def test_a_driver_for_cpus_starts_only_when_a_backend_is_named(backend, starts):
+    program = f"""import tenon
+tenon.load_from_memory("tenon 1\\\\nfn main(x: f32[2]) {{ x + x }}", backend={backend!r})
+print(open("/proc/self/maps").read())"""
+    mapped = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
+    assert (b"libpocl" in mapped) == starts

@@ -283,6 +283,10 @@ typedef struct TenonHost {
   uint32_t abi_minor;
   uint32_t vocabulary_version;
   void (*log)(int32_t level, const char* message);
+  /* Since 1.1. Not zero if this call of tenon_plugin is for a model that names no backend, which
+   * can use only devices with a score. A plugin that can tell that it has none, without starting a
+   * costly driver, may then return NULL. */
+  int32_t wants_only_scored_devices;
 } TenonHost;
 
 /* The one exported symbol. It may be called more than once, and must run on any x86-64 CPU. */

@@ -34,6 +34,10 @@ struct Discovery {
 // installed library. Of two plugins with one name, the first wins.
 Discovery discover(std::span<const std::string> paths = {});
 
+// The same for a model that names no backend. A plugin with no device that has a score may then
+// stay out, and save starting its driver.
+Discovery discover_scored(std::span<const std::string> paths = {});
+
 // Tries one file, whatever its name.
 Candidate load_plugin(const std::string& path);
 
