@@ -130,6 +130,9 @@ Estimate Oracle::estimate(Step step) const {
   for (const Estimate& operand : step.operands) operands.push_back(operand.value);
   Estimate result{
       environment_.evaluate(step.op->name(), operands, step.attributes, step.dtype, step.shape)};
+  if (is_among(step.op, {&kEqual, &kLess, &kLessEqual}) && step.inherits_slack()) {
+    result.slack = undecided(step);
+  }
   if (!is_floating(step.dtype)) return result;
   if (step.adds() || step.multiplies()) {
     result.slack = accumulated_slack(step, result.value);
@@ -177,6 +180,22 @@ Reals Oracle::in_double(const Step& step, const std::vector<Reals>& operands) co
   }
   return reals(environment_.evaluate(step.op->name(), constants, step.attributes, abstract::float64,
                                      step.shape));
+}
+
+// 1 where the operands of a comparison are nearer than their slack, so that either answer is right.
+Reals Oracle::undecided(Step step) const {
+  if (!is_floating(step.operands[0].value.dtype)) return {};
+  std::vector<Reals> values, slacks;
+  for (const Estimate& operand : step.operands) {
+    values.push_back(reals(operand.value));
+    slacks.push_back(added(Reals(operand.value.size()), operand.slack, 1));
+  }
+  step.op = &kSub;
+  const Reals gaps = in_double(step, values);
+  step.op = &kAdd;
+  Reals flags = in_double(step, slacks);
+  for (size_t i = 0; i < flags.size(); ++i) flags[i] = std::abs(gaps[i]) < flags[i];
+  return flags;
 }
 
 Reals Oracle::elementwise_slack(const Step& step, const Constant& result) const {

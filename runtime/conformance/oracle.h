@@ -39,6 +39,7 @@ class Oracle {
   Estimate estimate(Step step) const;
   std::vector<Estimate> decompose(const Step& step) const;
   Reals in_double(const Step& step, const std::vector<Reals>& operands) const;
+  Reals undecided(Step step) const;
   Reals elementwise_slack(const Step& step, const Constant& result) const;
   Reals accumulated_slack(const Step& step, const Constant& result) const;
   Reals moved_slack(Step step) const;

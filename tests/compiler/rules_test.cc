@@ -196,6 +196,7 @@ TEST_P(Rules, BatchingAgreesWithALoop) {
     if (auto real = draw(family, abstract::float64, number); real && (number % 2 || !sample))
       sample = std::move(real);
     if (!sample) sample = draw(family, abstract::boolean, number);
+    if (!sample) sample = draw(family, abstract::float32, number);
     for (unsigned mask = 1; sample && mask < 8; ++mask) {
       const auto results = sample->evaluate(
           [&](const Values& inputs) { return batched_and_looped(*sample, inputs, mask); });

@@ -59,7 +59,7 @@ def test_a_decoder_rolls_back_on_the_device(tmp_path):
 @pytest.mark.parametrize(("backend", "starts"), [("", False), ("opencl", True)])
 def test_a_driver_for_cpus_starts_only_when_a_backend_is_named(backend, starts):
     program = f"""import tenon
-tenon.load_from_memory("tenon 1\\\\nfn main(x: f32[2]) {{ x + x }}", backend={backend!r})
+tenon.load_from_memory("tenon 1\\nfn main(x: f32[2]) {{ x + x }}", backend={backend!r})
 print(open("/proc/self/maps").read())"""
     mapped = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
     assert (b"libpocl" in mapped) == starts

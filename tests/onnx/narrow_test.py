@@ -134,6 +134,11 @@ def test_a_precision_narrows_the_products_and_not_the_outputs(precision, toleran
     assert products_of(LAYERS, FEEDS["layers"], 1e-6) == ["matmul f32"] * 2
 
 
+def test_an_image_of_bytes_is_transposed_to_and_from_channels_last():
+    text = "g (uint8[2, 37, 5, 9] x) => (uint8[2, 37, 4, 8] y) { y = MaxPool <kernel_shape=[2, 2]> (x) }"
+    products_of(model_of(text), {"x": RANDOM.integers(0, 256, (2, 37, 5, 9), "B")}, 0)
+
+
 def levels_model(text, dtype, levels, **constants):
     model = model_of(text, **constants)
     model.graph.initializer.append(onnx.helper.make_tensor("w", dtype, levels.shape, levels.flat))

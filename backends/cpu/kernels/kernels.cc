@@ -21,6 +21,7 @@ constexpr Kernels kWithoutExtensions = {
     .tile_rows = kTileRows,
     .maps = kMaps,
     .transpose = transpose,
+    .transpose_bytes = transpose_bytes,
     .fold = fold,
     .fold_windows = fold_windows,
     .exponentiate = exponentiate<Subnormals::kKept>,

@@ -202,6 +202,8 @@ struct Kernels {
   const Map* maps;  // Ends with a null op.
   // For elements of four bytes; `to` has consecutive columns and `from` consecutive rows.
   void (*transpose)(Lines to, Lines from, int64_t rows, int64_t columns);
+  // The same for at least 16 rows and 16 columns of bytes.
+  void (*transpose_bytes)(Lines to, Lines from, int64_t rows, int64_t columns);
 
   float (*fold)(Fold fold, const float* x, int64_t count);
   void (*fold_windows)(const WindowFold& job);

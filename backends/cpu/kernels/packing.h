@@ -45,6 +45,37 @@ inline void transpose(Lines to, Lines from, int64_t rows, int64_t columns) {
   transpose_padded<float>(to, from, rows, columns, columns);
 }
 
+// 16 runs of 16 bytes, by four rounds of interleaving.
+inline void transpose_byte_square(char* to, int64_t to_step, const char* from, int64_t from_step) {
+  constexpr int kSide = 16;
+  __m128i runs[kSide], woven[kSide];
+  TENON_UNROLL
+  for (int i = 0; i < kSide; ++i) std::memcpy(&runs[i], from + i * from_step, kSide);
+  TENON_UNROLL
+  for (int round = 0; round < 4; ++round) {
+    TENON_UNROLL
+    for (int i = 0; i < kSide / 2; ++i) {
+      woven[2 * i] = _mm_unpacklo_epi8(runs[i], runs[i + kSide / 2]);
+      woven[2 * i + 1] = _mm_unpackhi_epi8(runs[i], runs[i + kSide / 2]);
+    }
+    TENON_UNROLL
+    for (int i = 0; i < kSide; ++i) runs[i] = woven[i];
+  }
+  TENON_UNROLL
+  for (int i = 0; i < kSide; ++i) std::memcpy(to + i * to_step, &runs[i], kSide);
+}
+
+// The last square of each side overlaps the one before.
+inline void transpose_bytes(Lines to, Lines from, int64_t rows, int64_t columns) {
+  for (int64_t i = 0; i < rows; i += 16) {
+    for (int64_t j = 0; j < columns; j += 16) {
+      const int64_t row = lesser(i, rows - 16), column = lesser(j, columns - 16);
+      transpose_byte_square(to.data + row * to.row + column, to.row,
+                            from.data + column * from.column + row, from.column);
+    }
+  }
+}
+
 // The elements of a row that begin at `from`, whatever their step.
 template <class T>
 TENON_INLINE Packet gather_lanes(const char* from, int64_t step, int64_t count) {

@@ -164,6 +164,8 @@ void copy_lines(const Kernels& kernels, Lines to, Lines from, int64_t rows, int6
       std::memcpy(to.data + row * to.row, from.data + row * from.row, columns * width);
   } else if (width == 4 && to.column == 4 && from.row == 4 && rows > 2 && columns > 2) {
     kernels.transpose(to, from, rows, columns);
+  } else if (width == 1 && to.column == 1 && from.row == 1 && rows >= 16 && columns >= 16) {
+    kernels.transpose_bytes(to, from, rows, columns);
   } else {
     (width == 4   ? copy_elements<4>
      : width == 8 ? copy_elements<8>

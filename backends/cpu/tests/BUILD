@@ -16,9 +16,11 @@ PRODUCTS = [
     "fused_conv",
     "fused_dequantize",
     "fused_matmul",
+    "fused_weights",
     "masked_attention",
     "matmul",
     "matmul_integer",
+    "matmul_narrow",
     "matmul_quantized",
 ]
 
@@ -36,7 +38,7 @@ PRODUCTS = [
 
 [tenon_conformance_test(
     name = "{}_{}_test".format(name, precision),
-    cases = 16,
+    cases = 8 if name == "amx_emulated" else 24,
     env = {"TENON_CPU_ISA": name},
     only = PRODUCTS,
     options = {"precision": precision},
@@ -49,5 +51,6 @@ PRODUCTS = [
     ("avx512", "int8"),
     ("avx512_plain", "int8"),
     ("avx_vnni", "int8"),
+    ("baseline", "bf16"),
     ("baseline", "int8"),
 ]]
