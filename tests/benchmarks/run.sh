@@ -5,6 +5,7 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=tools/setup.sh
 source "$here/../../tools/setup.sh"
 export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
+export OPENVINO_TELEMETRY_OPTOUT=1
 
 "$here/../models/export.sh" gpt2 bert vit whisper-tiny resnet50-{fp16,qdq} mobilenet-qdq \
   minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai}

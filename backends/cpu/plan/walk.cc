@@ -159,6 +159,7 @@ void Walk::spread(const Frame& frame, int cost, BlockVisitor visit) const {
 
 void copy_lines(const Kernels& kernels, Lines to, Lines from, int64_t rows, int64_t columns,
                 int64_t width) {
+  if (columns == 0) return;
   if (to.column == width && from.column == width && columns > 2) {
     for (int64_t row = 0; row < rows; ++row)
       std::memcpy(to.data + row * to.row, from.data + row * from.row, columns * width);
