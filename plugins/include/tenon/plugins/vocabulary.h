@@ -150,6 +150,31 @@ inline constexpr Word kComposites[] = {
   {"matmul_quantized_int8", "x weights scales zeros", "bits:int",
    "matmul_quantized, in which a backend may round each block of x to 8 bits at any precision."},
   {"matmul_narrow", "a b", "", "matmul of a, which is f32, and b, which is f16 or bf16, in f32."},
+  {"gather_pages", "pool table skip counts?", "length:size dtype:text",
+   "A sequence that lies in pages, as [b, g, length, d] in the dtype. pool is [pages, g, p, d], and "
+   "table, which is i64[b, n], lists each item's pages in order, as gather's indices. The sequence "
+   "starts at position skip of them, an i64 scalar that is not negative. Where the bool counts, "
+   "which broadcasts to [b, g, length, 1], is false, an element that is not finite is read as 0."},
+  {"resample", "x indices weights", "axis:int",
+   "The sum over t of weights[i, t] * x[..., indices[i, t], ...], with i in place of the axis. x is a "
+   "float, and indices is i64. A term whose index lies outside the axis has no effect."},
+  {"group_norm", "x scale bias", "groups:int epsilon:real",
+   "As layer_norm, over each image and group of neighbouring channels of x[batch, channels, ...]. scale "
+   "and bias are vectors over the channels."},
+  {"suppress_boxes", "boxes scores least_score most_overlap", "k:size",
+   "The i64[b, c, k] positions of the boxes[b, n, 4] that are kept for each row of scores[b, c, n], best "
+   "first, and then -1. In argsort's descending order, a box is kept if its score is above the scalar "
+   "least_score and its intersection over union with no kept box is above the scalar most_overlap. A "
+   "box is its two least coordinates and then its two greatest."},
+  {"decode_blocks", "blocks", "format:text",
+   "The f32[..., k] that u8[..., bytes] stands for, in GGUF's block format \"q4_0\", \"q4_1\", \"q5_0\", "
+   "\"q5_1\", \"q8_0\", \"q4_k\", \"q5_k\" or \"q6_k\"."},
+  {"matmul_blocks", "x blocks", "format:text",
+   "x[..., m, k], which is f32, times the transpose of decode_blocks of u8[n, bytes]."},
+  {"rotary", "x cosines sines", "interleaved:int",
+   "Turns each pair (a, b) on the last axis of x into (a * cos - b * sin, a * sin + b * cos). A pair is "
+   "two neighbours if interleaved, and else lies half the axis apart. cosines and sines have the rank "
+   "of x, and broadcast to its shape with the last axis halved."},
 };
 // clang-format on
 
