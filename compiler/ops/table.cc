@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "compiler/ops/blocks.h"
 #include "compiler/ops/directives.h"
 #include "compiler/ops/quantisation.h"
+#include "compiler/ops/rotary.h"
 
 namespace tenon::compiler {
 
@@ -21,6 +23,7 @@ std::span<const Operation* const> operations() {
       &kRmsNorm, &kCond, &kWhile, &kScan, &kCall, &kListEmpty, &kListLength, &kListGet,
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
       &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
+      &kDecodeBlocks, &kMatmulBlocks, &kRotary,
       &kTopK,
       &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
       &kNameSize};

@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "compiler/ops/attention.h"
+#include "compiler/ops/blocks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/quantisation.h"
+#include "compiler/ops/rotary.h"
 #include "compiler/ops/table.h"
 #include "runtime/conformance/draft.h"
 
@@ -289,6 +291,53 @@ Values draw_matmul_quantized(Draft& d, const Operation& op) {
   return {d.builder.apply(op, {x, weights, scales, zeros}, {{"bits", Dim(bits)}})};
 }
 
+// Random bytes, less the bit that could make a float16 among them infinite.
+Value draw_finite_blocks(Draft& d, int64_t rows, int64_t count, const BlockFormat& format) {
+  const Integers shape = {rows, count * format.bytes};
+  Integers bytes(Constant{.shape = shape}.size());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    const int64_t place = int64_t(i) % format.bytes;
+    const bool may_be_exponent = place == 1 || place == 3 || place == format.bytes - 1;
+    bytes[i] = d.between(0, 255) & (may_be_exponent ? 0xbf : 0xff);
+  }
+  return d.builder.constant(Constant::of_integers(uint8, shape, bytes));
+}
+
+const BlockFormat& draw_block_format(Draft& d) {
+  if (d.dtype != abstract::float32) fail("blocks stand for f32");
+  return block_formats()[d.number % block_formats().size()];
+}
+
+Values draw_decode_blocks(Draft& d, const Operation&) {
+  const BlockFormat& format = draw_block_format(d);
+  const Shape rows = d.shape(int(d.between(0, 2)), 0, 0.3);
+  const Shape shape = joined(rows, {d.size(d.between(1, 3)) * format.bytes});
+  return {decode_blocks(d.input(shape, Fill::kTame, uint8), format)};
+}
+
+Values draw_matmul_blocks(Draft& d, const Operation&) {
+  const BlockFormat& format = draw_block_format(d);
+  const Shape sizes = d.shape(2, 1, 0.7);
+  const int64_t count = d.between(1, format.weights == 32 ? 12 : 2);
+  const int64_t columns = std::min<int64_t>(d.planned(sizes[1]), 150);
+  const Shape rows = joined(Shape(d.between(0, 1), 2), {d.one_in(3) ? 1 : sizes[0]});
+  const Value x = d.input(joined(rows, {count * format.weights}));
+  return {matmul_blocks(x, draw_finite_blocks(d, columns, count, format), format)};
+}
+
+Values draw_rotary(Draft& d, const Operation&) {
+  const Shape pairs = d.any_shape(1);
+  const Value x = d.input(joined({pairs.begin(), pairs.end() - 1}, {2 * d.planned(pairs.back())}));
+  const auto factors = [&] {
+    Shape shape = x.shape();
+    shape.back() = d.planned(pairs.back());
+    shape = d.narrowed(shape, d.one_in(5) ? 0 : 1);
+    return d.input(joined(Shape(pairs.size() - shape.size(), 1), shape));
+  };
+  const Value cosines = factors(), sines = factors();
+  return {rotary(x, cosines, sines, d.one_in(2))};
+}
+
 std::pair<Shape, Shape> product_shapes(Draft& d) {
   Shape sizes = d.shape(3, 0, d.number == 0 ? 1.7 : 1.25);
   const Shape batch = d.one_in(2) ? Shape() : d.shape(int(d.between(1, 2)), 0, 0.15);
@@ -338,6 +387,9 @@ Drawer drawer_of(const Operation& op) {
       {{&kConvInteger}, draw_conv_integer},
       {{&kPool}, draw_pool},
       {{&kAttention, &kMaskedAttention}, draw_attention},
+      {{&kDecodeBlocks}, draw_decode_blocks},
+      {{&kMatmulBlocks}, draw_matmul_blocks},
+      {{&kRotary}, draw_rotary},
       {{&kMatmulNarrow}, draw_matmul_narrow},
       {{&kMatmulInteger},
        [](Draft& d, const Operation&) { return Values{draw_matmul_integer(d)}; }},

@@ -8,6 +8,8 @@
 #include "backends/cpu/kernels/narrow.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/products.h"
+#include "backends/cpu/kernels/rotation.h"
+#include "backends/cpu/kernels/rounding.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/tile_products.h"
 #include "backends/cpu/kernels/windows.h"
@@ -29,6 +31,7 @@ constexpr Kernels kWithoutExtensions = {
     .scale = scale,
     .log_softmax = log_softmax,
     .normalise = normalise,
+    .rotate = rotate,
     .pack = pack,
     .pair_rows = pair_rows,
     .pack_bytes = pack_bytes<true>,

@@ -96,18 +96,40 @@ struct Finish {
 // A panel of quantised weights is a series of blocks, each a row of scales, perhaps a row of zero
 // points, and then rows of words. A weight is (its unsigned level - zero) * scale, where zero is
 // the middle level by default. Byte i of a word of 4-bit levels has weights i and, above it, i + 4.
+// Levels of 5 or 6 bits come 32 or 16 at a time: rows of their low 4 bits, and then a row in which
+// byte i has the high bits of weights i, i + 4, ..., lowest first.
 // With 16 bits, a panel is only rows of `element`.
 struct NarrowFormat {
   int bits;
   bool has_zeros = false;
   int64_t block = 1;  // Weights of one column, filling whole words.
   Element element = Element::kUint8;
+  // The scales and zeros are float32, float16, or signed bytes. Bytes are multiplied by rows of
+  // float16 that stand before each kWeightsInGroup weights. With fewer than 4 bytes, a zero is a
+  // minimum instead: the weight is level * scale + minimum.
+  int scale_bytes = 4;
 };
 
-// A left operand in 8 bits is a series of these, each followed by a block's signed levels.
+inline constexpr int64_t kWeightsInGroup = 256;
+
+// A row of a left operand in 8 bits is a series of these, each followed by a block's signed levels,
+// and then its Outliers.
 struct LevelsHeader {
   float scale;
-  int32_t sum;
+  int32_t negated_sum;  // Of the levels.
+  float total;          // Their sum, times the scale.
+};
+
+// The elements that are too large for the scale of their block. They have the level 0, and are
+// multiplied in float32.
+struct Outliers {
+  static constexpr int kMost = 16;
+
+  int32_t count;
+  struct {
+    int32_t position;
+    float value;
+  } elements[kMost];
 };
 
 // Of a product of bytes: c[i][j] is the sum of (a - left[i]) * (b - right[j]).
@@ -216,6 +238,9 @@ struct Kernels {
   // Layer norm, or RMS norm if there is no bias.
   void (*normalise)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
                     int64_t count);
+  // One row of `rotary`.
+  void (*rotate)(const float* x, const float* cosines, const float* sines, float* y, int64_t pairs,
+                 bool interleaved);
 
   // Fills rows of `pitch` float32 from floats of any width, with zeros after the columns.
   void (*pack)(Lines from, Element element, int64_t rows, int64_t columns, float* to,
@@ -225,18 +250,19 @@ struct Kernels {
   // Fills rows of words of signed bytes, each xor `flip`, and adds each column's bytes to `sums`.
   void (*pack_bytes)(Lines from, uint8_t flip, int64_t rows, int64_t columns, float* to,
                      int64_t pitch, int32_t* sums);
-  // Whole blocks of a whole panel, as float32.
-  void (*widen)(const NarrowFormat& format, const void* panel, int64_t depth, float* to);
-  // Writes a LevelsHeader and `block` levels for each block of x, which is padded with zeros.
+  // Whole blocks of a whole panel, from the weight `first` of each column on, as float32.
+  void (*widen)(const NarrowFormat& format, const void* panel, int64_t first, int64_t count,
+                float* to);
+  // Writes a row of a left operand in 8 bits. Its last block is padded with zeros.
   void (*quantise)(const float* x, int64_t count, int64_t block, char* to);
 
   // The products, by their left operand. Those that the processor lacks are null.
   Multiply multiply_floats;
-  Multiply multiply_floats_by_narrow;  // Suits only a few rows.
+  Multiply multiply_floats_by_narrow;  // For a few rows, and scales of float32.
   Multiply multiply_bfloat16;
   Multiply multiply_bytes;   // u8 by i8.
   Multiply multiply_shorts;  // i16 by i8, where there is no `multiply_bytes`.
-  Multiply multiply_levels;  // From `quantise`, by a NarrowFormat of 4 or 8 bits.
+  Multiply multiply_levels;  // From `quantise`, by a NarrowFormat of 4 to 8 bits.
   // For sums that lie in memory, with a pitch in words, and are the result's at `row` and `column`.
   void (*finish)(const Finish& finish, const float* sums, int64_t pitch, int64_t row,
                  int64_t column, int64_t rows, int64_t columns);

@@ -1,7 +1,8 @@
-// Products of float32 with weights that are stored in 16, 8 or 4 bits.
+// Products of float32 with weights that are stored in 16 bits or fewer.
 #pragma once
 
 #include "backends/cpu/kernels/finish.h"
+#include "backends/cpu/kernels/level_panels.h"
 
 namespace tenon::cpu {
 
@@ -41,43 +42,32 @@ TENON_INLINE void with_format(const NarrowFormat& format, Visit visit) {
   return format.has_zeros ? visit(LevelWeights<4, true>()) : visit(LevelWeights<4, false>());
 }
 
-TENON_INLINE void fetch_ahead(const float* at, int vector) {
-  if (vector * sizeof(Packet) % kCacheLine == 0) __builtin_prefetch(at + vector * kLanes + 1024);
-}
-
 // Weights without scales are one block.
 template <class Weights>
 TENON_INLINE int64_t block_of(const NarrowFormat& format, int64_t depth) {
   return Weights::kHasScales ? format.block : depth;
 }
 
-template <class Weights>
-void widen_blocks(const float* from, int64_t block, int64_t depth, float* to) {
-  for (int64_t start = 0; start < depth; start += block) {
-    const float *const scales = from, *const zeros = from + kPanel;
-    from += Weights::kHeader;
-    for (int64_t k = 0; k < block; k += Weights::kPerWord) {
-      TENON_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) {
-        const int at = v * kLanes;
-        fetch_ahead(from, v);
-        const Packet scale = Weights::kHasScales ? load(scales + at) : splat(1);
-        TENON_UNROLL
-        for (int i = 0; i < Weights::kPerWord; ++i) {
-          store(to + i * kPanel + at, Weights::unpack(from, at, i, zeros) * scale);
-        }
-      }
-      from += kPanel;
-      to += Weights::kPerWord * kPanel;
+template <class T>
+void widen_halves(const T* from, int64_t count, float* to) {
+  for (int64_t at = 0; at < count * kPanel; at += kPanel) {
+    TENON_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      if (v % 2 == 0) fetch_ahead(reinterpret_cast<const float*>(from + at), v / 2);
+      store(to + at + v * kLanes, load_lanes(from + at + v * kLanes, kLanes));
     }
   }
 }
 
-inline void widen(const NarrowFormat& format, const void* panel, int64_t depth, float* to) {
-  with_format(format, [&]<class Weights>(Weights) {
-    widen_blocks<Weights>(static_cast<const float*>(panel), block_of<Weights>(format, depth), depth,
-                          to);
-  });
+inline void widen(const NarrowFormat& format, const void* panel, int64_t first, int64_t count,
+                  float* to) {
+  if (format.element == Element::kFloat16) {
+    widen_halves(static_cast<const Float16*>(panel) + first * kPanel, count, to);
+  } else if (format.element == Element::kBfloat16) {
+    widen_halves(static_cast<const Bfloat16*>(panel) + first * kPanel, count, to);
+  } else {
+    with_bits(format, [&](auto bits) { widen_levels<bits()>(format, panel, first, count, to); });
+  }
 }
 
 template <class Weights, int kRows>

@@ -11,7 +11,8 @@ namespace {
 
 // A row of bytes for each row of x: see LevelsHeader.
 View quantised(Plan& plan, const View& x, int64_t block) {
-  const Size bytes = ceil_div(x.shape[1], block) * (sizeof(LevelsHeader) + block);
+  const Size bytes =
+      ceil_div(x.shape[1], block) * (sizeof(LevelsHeader) + block) + sizeof(Outliers);
   const View result = plan.allocate(ffi::int8, {x.shape[0], bytes});
   plan.add("quantise", {x, result}, [x, result, block](const Frame& frame) {
     const int64_t depth = frame(x.shape[1]);

@@ -127,6 +127,20 @@ const char* decline_matmul_quantized(const Graph& graph, const Node& node) {
   return unless_float(graph, node);
 }
 
+void lower_matmul_blocks(Lowering& lowering, const Node& node) {
+  const bool may_round = lowering.plan.engine().precision == Precision::kInt8;
+  const Weights weights =
+      gguf_weights(lowering, block_format(lowering.plan.kernels(), may_round), node);
+  const View a = as_rows(lowering.plan, lowering.operand(node, 0));
+  add_product(lowering, node, left_for(lowering, weights, a), weights);
+}
+
+const char* decline_matmul_blocks(const Graph& graph, const Node& node) {
+  const plugins::Value& blocks = graph.operand(node, 1);
+  if (!blocks.constant) return "its kernel is for constant weights";
+  return blocks.shape[0].value * blocks.shape[1].value == 0 ? "there are no weights" : nullptr;
+}
+
 void lower_matmul_integer(Lowering& lowering, const Node& node) {
   Plan& plan = lowering.plan;
   const ProductFormat& format = byte_format(plan.kernels());
@@ -177,6 +191,10 @@ constexpr Operation kMatmulOperations[] = {
     {.name = "matmul_quantized_int8",
      .lower = lower_matmul_quantized,
      .decline = decline_matmul_quantized,
+     .has_epilogue = true},
+    {.name = "matmul_blocks",
+     .lower = lower_matmul_blocks,
+     .decline = decline_matmul_blocks,
      .has_epilogue = true},
     {.name = "matmul_integer",
      .lower = lower_matmul_integer,

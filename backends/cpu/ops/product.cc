@@ -127,8 +127,7 @@ void Product::Call::point_at_weights(const Panel& panel, int64_t first, int64_t 
       job.b = start + first * weights_.pitch;
       job.upcoming = job.b + count * weights_.pitch;
     } else {
-      const int64_t skipped = first / weights_.narrow.block * weights_.block_bytes() / 4;
-      kernels.widen(weights_.narrow, start + skipped, count, made);
+      kernels.widen(weights_.narrow, start, first, count, made);
       job.b = made;
     }
     return;
@@ -234,8 +233,8 @@ void Product::Call::run(const Patch& patch, const Part& part, float* scratch) co
       left_zeros[i] = zero_at(frame_, product_.zeros_->left, panel.result_row + i);
     }
   }
-  const bool is_streamed =
-      format_.panels == Panels::kWidened && patch.rows <= kFewRows && !part.left.windows;
+  const bool is_streamed = format_.panels == Panels::kWidened && patch.rows <= kFewRows &&
+                           !part.left.windows && weights_.narrow.scale_bytes == 4;
 
   for (int64_t done = 0; done < patch.columns; done += kernels.panel) {
     panel.column = patch.column + done;

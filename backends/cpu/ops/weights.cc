@@ -60,8 +60,10 @@ Weights reserve_panels(Lowering& lowering, Weights weights, std::initializer_lis
   const int64_t panels = divide_up(columns, weights.pitch);
   weights.is_packed = true;
   weights.group_bytes = panels * weights.panel_bytes;
-  std::vector<int64_t> key = {weights.format->per_word, weights.narrow.bits, weights.narrow.block,
-                              static_cast<int64_t>(weights.narrow.element)};
+  std::vector<int64_t> key = {
+      weights.format->per_word, weights.narrow.bits,
+      weights.narrow.block,     static_cast<int64_t>(weights.narrow.element),
+      weights.narrow.has_zeros, weights.narrow.scale_bytes};
   for (const View& x : constants) {
     key.insert(key.end(), {x.buffer, fixed(x.offset)});
     for (int axis = 0; axis < x.rank(); ++axis) {

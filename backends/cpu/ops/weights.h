@@ -23,7 +23,8 @@ struct Weights {
 
   // Of one panel of a NarrowFormat.
   int64_t block_bytes() const {
-    return ((narrow.bits != 16) + narrow.has_zeros + narrow.block * narrow.bits / 32) * pitch * 4;
+    const int64_t header = ((narrow.bits != 16) + narrow.has_zeros) * narrow.scale_bytes;
+    return (header + narrow.block * narrow.bits / 8) * pitch;
   }
   // The left operand has zeros up to a multiple of this, after each tap.
   int64_t depth_multiple() const { return format->per_word * narrow.block; }
@@ -39,6 +40,8 @@ Weights half_weights(Lowering& lowering, const View& b, DType dtype);
 Weights rounded_weights(Lowering& lowering, const ProductFormat& format, const View& b);
 // The constant operands of matmul_quantized.
 Weights quantized_weights(Lowering& lowering, const ProductFormat& format, const Node& node);
+// The constant operand of matmul_blocks.
+Weights gguf_weights(Lowering& lowering, const ProductFormat& format, const Node& node);
 
 // Reserves the panels, which `fill(panel, group, first column, columns)` writes when the plan is
 // finished. The same constants in the same format are packed once in a region.

@@ -31,6 +31,8 @@ Operations indexing_operations();
 Operations reduction_operations();
 Operations normalisation_operations();
 Operations matmul_operations();
+Operations gguf_block_operations();
+Operations rotary_operations();
 Operations convolution_operations();
 Operations transposed_convolution_operations();
 Operations pooling_operations();

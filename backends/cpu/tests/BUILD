@@ -19,6 +19,7 @@ PRODUCTS = [
     "fused_weights",
     "masked_attention",
     "matmul",
+    "matmul_blocks",
     "matmul_integer",
     "matmul_narrow",
     "matmul_quantized",
