@@ -8,7 +8,7 @@ namespace tenon::cli {
 
 Flags ModelArguments::flags() {
   return {
-      {"MODEL", &path_, "An ONNX model or a .tn program"},
+      {"MODEL", &path_, "An ONNX model, a .tn program, a GGUF file or a Hugging Face folder"},
       {"--backend", &options_.backend, "Ask this backend first; fail if it is absent",
        "NAME[:DEVICE]"},
       {"--threads", &options_.threads, "The default is one for each core", "N"},

@@ -233,7 +233,7 @@ def _loaded(handle: Any) -> Model:
 
 
 def load(path: Path, **options: Unpack[Options]) -> Model:
-    """Reads and compiles an ONNX model or a `.tn` program.
+    """Reads and compiles an ONNX model, a `.tn` program, a GGUF file or a Hugging Face folder.
 
     Options:
       state: "auto" keeps a decoder's cache in the session; {input: output} names other pairs.

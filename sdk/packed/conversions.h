@@ -11,6 +11,7 @@ using Table = std::vector<ffi::Function>;
 
 // Each is defined in the file of its name. They serve the Python package, and may change with it.
 void add_arrays(Table& table);
+void add_checkpoints(Table& table);
 void add_journal(Table& table);
 void add_tracing(Table& table);
 

@@ -93,6 +93,7 @@ Object<Session> open_session(const Model& model, const std::optional<std::string
 Map private_functions() {
   Table table;
   add_arrays(table);
+  add_checkpoints(table);
   add_journal(table);
   add_tracing(table);
   std::vector<Map::Entry> entries;

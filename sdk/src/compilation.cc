@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "compiler/passes/pipeline.h"
+#include "formats/checkpoints/checkpoints.h"
 #include "formats/mapped_file.h"
 #include "formats/text/text.h"
 #include "runtime/host/environment.h"
@@ -31,6 +32,7 @@ Options checked(Options options) {
 }  // namespace
 
 Source Source::open(const std::string& path) {
+  if (formats::is_checkpoint_folder(path)) return {.path = path, .is_folder = true};
   const auto file = formats::MappedFile::open(path);
   return {{file->bytes(), file, true}, path, std::filesystem::absolute(path)};
 }
@@ -51,9 +53,17 @@ Pipeline::Pipeline(Options options)
 }
 
 compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions known) const {
-  if (source.path.ends_with(".tn") || formats::is_text(source.contents.bytes)) {
-    if (!options_.trainable.empty())
-      fail("ValueError", "only an ONNX model has initializers to train");
+  const formats::OnnxBytes& contents = source.contents;
+  const bool is_checkpoint =
+      source.is_folder || source.path.ends_with(".gguf") || formats::is_gguf(contents.bytes);
+  const bool is_text = source.path.ends_with(".tn") || formats::is_text(contents.bytes);
+  if ((is_checkpoint || is_text) && !options_.trainable.empty())
+    fail("ValueError", "only an ONNX model has initializers to train");
+  if (is_checkpoint) {
+    return formats::read_checkpoint({source.path, contents.bytes, contents.owner, contents.mapped},
+                                    environment_, options_.precision);
+  }
+  if (is_text) {
     return formats::parse_text(source.contents.bytes, environment_,
                                source.path.empty() ? source.place.value_or("") : source.path);
   }
@@ -72,7 +82,10 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
 
 compiler::Program Pipeline::pair_state(compiler::Program program) const {
   std::vector<compiler::StatePair> pairs;
-  if (options_.state.automatic) pairs = compiler::automatic_pairs(program);
+  const bool has_state = std::ranges::any_of(program.main.parameters, [&](auto id) {
+    return program.type(id).template is<abstract::Ref>();
+  });
+  if (options_.state.automatic && !has_state) pairs = compiler::automatic_pairs(program);
   std::erase_if(pairs, [&](const auto& pair) { return options_.state.names.contains(pair.input); });
   for (const auto& [input, output] : options_.state.names) pairs.push_back({input, output});
   if (pairs.empty()) return program;

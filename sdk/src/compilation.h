@@ -9,7 +9,7 @@
 
 namespace tenon::internal {
 
-// An ONNX model or a `.tn` program.
+// An ONNX model, a `.tn` program, or a language model's checkpoint.
 struct Source {
   static Source open(const std::string& path);
   static Source copy_of(std::string_view contents, const std::optional<std::string>& folder);
@@ -17,6 +17,7 @@ struct Source {
   formats::OnnxBytes contents;
   std::string path;                  // Empty for one from memory.
   std::optional<std::string> place;  // The path beside which its weight files are.
+  bool is_folder = false;            // It then has no contents.
 };
 
 struct Compilation {

@@ -22,7 +22,7 @@ std::string as_file(std::string_view bytes) {
   return path;
 }
 
-// Both kinds of program: the reader goes by the contents.
+// ONNX, text and GGUF: the reader goes by the contents.
 void read_program(std::string_view bytes) {
   static const internal::Pipeline pipeline({});
   pipeline.compile(pipeline.read(internal::Source::copy_of(bytes, std::nullopt)));

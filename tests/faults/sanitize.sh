@@ -12,10 +12,10 @@ fuzz() {
   local corpus=$tenon_cache/corpus
   install_debian_packages libclang-rt-dev
   tools/bazel build --config=fuzz //tests/faults:fuzzer //backends/reference:tenon_reference
-  "$TENON_TOOLCHAIN/bin/python" tests/faults/seeds.py "$corpus"
+  PYTHONPATH=. "$TENON_TOOLCHAIN/bin/python" tests/faults/seeds.py "$corpus"
   TENON_PLUGIN_PATH=$(realpath bazel-bin/backends/reference/libtenon_reference.so)
   export TENON_PLUGIN_PATH ASAN_OPTIONS=allocator_may_return_null=1
-  printf '%s\n' onnx text tensors state | xargs -P "$(nproc)" -I{} env READER={} \
+  printf '%s\n' onnx text gguf tensors state | xargs -P "$(nproc)" -I{} env READER={} \
     "$(realpath bazel-bin/tests/faults/fuzzer)" "$corpus/{}" -max_total_time="$1" -max_len=4096 \
     -timeout=30 -rss_limit_mb=6000 -malloc_limit_mb=1000000 -artifact_prefix="$corpus/{}-" \
     -verbosity=0 -print_final_stats=1

@@ -6,12 +6,17 @@ import shutil
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 import onnx
 import safetensors.numpy
 from onnx.backend.test.case.node import collect_testcases
 
-folders = {name: Path(sys.argv[1], name) for name in ("onnx", "text", "tensors", "state")}
+from tests.language import tiny
+
+Q4_0 = gguf.GGMLQuantizationType.Q4_0
+
+folders = {name: Path(sys.argv[1], name) for name in ("onnx", "text", "gguf", "tensors", "state")}
 for folder in folders.values():
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -36,6 +41,20 @@ for test in Path("tests").glob("*/*_test.py"):
             (folders["text"] / f"{test.stem}-{node.lineno}").write_bytes(
                 whole.encode(errors="replace")
             )
+
+# So small that a whole model fits in the fuzzer's longest input.
+least = {"vocab_size": 2, "hidden_size": 4, "intermediate_size": 2, "num_hidden_layers": 1}
+least |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 2}
+least_gpt2 = {"vocab_size": 2, "n_embd": 2, "n_layer": 1, "n_head": 1, "n_positions": 2}
+for name in tiny.GGUF_CONFIGS:
+    config = tiny.CONFIGS[name] | (least_gpt2 if name == "gpt2" else least)
+    tiny.write_gguf(folders["gguf"] / name, config)
+config = tiny.CONFIGS["llama"] | least | {"hidden_size": 32}
+tensors = {
+    name: (gguf.quants.quantize(tensor, Q4_0), Q4_0) if tensor.shape[1:] == (32,) else tensor
+    for name, tensor in tiny.gguf_tensors(config).items()
+}
+tiny.write_gguf(folders["gguf"] / "blocks", config, tensors)
 
 values = np.arange(6, dtype=">f4").reshape(2, 3).T
 np.save(folders["tensors"] / "a.npy", values)

@@ -98,7 +98,7 @@ class Model {
   std::shared_ptr<const internal::ModelImpl> impl_;
 };
 
-// Reads and compiles an ONNX model or a `.tn` program.
+// Reads and compiles an ONNX model, a `.tn` program, a GGUF file or a Hugging Face folder.
 Model load(const std::string& path, const Options& options = {});
 
 // The same from a file's contents, which are copied. Weights in other files are looked for under

@@ -1,0 +1,28 @@
+// Language models as they are published: a GGUF file, or a Hugging Face folder of safetensors.
+// Each becomes a program from `input_ids` to the last position's `logits`, with its cache as state.
+#pragma once
+
+#include "compiler/ir/builder.h"
+#include "formats/checkpoints/settings.h"
+
+namespace tenon::formats {
+
+struct CheckpointSource {
+  std::string path;        // Empty for a file from memory.
+  std::string_view bytes;  // Of a GGUF file. Empty for a folder.
+  std::shared_ptr<const void> owner;
+  bool mapped = false;  // They lie in a read-only file mapping.
+};
+
+bool is_gguf(std::string_view bytes);
+bool is_checkpoint_folder(const std::string& path);
+
+// The cache is as narrow as `precision` permits.
+compiler::Program read_checkpoint(const CheckpointSource& source,
+                                  const compiler::Environment& environment,
+                                  std::string_view precision);
+
+// All the metadata of a GGUF file, with its tokenizer's.
+checkpoints::SettingValues read_gguf_metadata(const std::string& path);
+
+}  // namespace tenon::formats
