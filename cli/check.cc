@@ -34,6 +34,32 @@ void list_effects(const compiler::Program& program) {
   }
 }
 
+// State that is treated alike, as the layers of a cache are, shares a line.
+void list_state_costs(const runtime::Model& model) {
+  if (model.state().empty()) return;
+  const std::vector<runtime::StateReport> reports = model.state_reports();
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  for (size_t i = 0; i < reports.size(); ++i) {
+    const runtime::StateReport& report = reports[i];
+    std::string text = report.in_place.empty()
+                           ? "only read"
+                           : fmt::format("{} in place", fmt::join(report.in_place, " and "));
+    if (!report.copies.empty()) {
+      text = fmt::format("{}copied whole, since {}", report.in_place.empty() ? "" : text + ", and ",
+                         fmt::join(report.copies, ", and "));
+    }
+    if (report.is_paged) text += "; in pages";
+    if (groups.empty() || groups.back().first != text) groups.push_back({text, {}});
+    groups.back().second.push_back((*model.state_names())[i]);
+  }
+  fmt::print("in each run:\n");
+  for (const auto& [text, names] : groups) {
+    const std::string others = fmt::format(" and the next {}", names.size() - 1);
+    fmt::print("  {}{}: {}\n", printable(names[0]), names.size() > 1 ? others : "",
+               printable(text));
+  }
+}
+
 int check(const ModelArguments& arguments) {
   const Model model = arguments.load();
   const std::string results = types_of(model.outputs());
@@ -44,6 +70,7 @@ int check(const ModelArguments& arguments) {
   list("state", model.state());
   if (internal::impl_of(model).compilation) {
     list_effects(internal::impl_of(model).compilation->program);
+    list_state_costs(*internal::impl_of(model).compilation->placed);
   } else {
     fmt::print("not checked further: {}\n", printable(internal::impl_of(model).why_deferred));
   }

@@ -72,8 +72,9 @@ void print_memory(const MemoryUse& memory) {
 // The parts that show the IR, which the SDK does not publish.
 void print_stages(const ExplainArguments& arguments, Session& session) {
   const Model& model = session.model();
-  if (!internal::impl_of(session).running) session.run(arguments.inputs.read_or_invent(model));
-  const runtime::Model& placed = *internal::impl_of(session).running->model();
+  if (!internal::impl_of(session).running.model())
+    session.run(arguments.inputs.read_or_invent(model));
+  const runtime::Model& placed = *internal::impl_of(session).running.model();
   if (arguments.shows("read")) print_program("as read", internal::impl_of(model).fixed().program);
   if (arguments.shows("optimised")) print_program("optimised", placed.program());
   if (arguments.shows("lowered")) print_program("lowered", placed.lowered());
@@ -89,7 +90,7 @@ void draw_with_times(const ExplainArguments& arguments, Session& session) {
     fmt::print(stderr, "warning: the picture has no times, since a run fails: {}\n",
                printable(error.what(), /*is_multiline=*/true));
   }
-  draw(*internal::impl_of(session).running->model(), profile, arguments.picture);
+  draw(*internal::impl_of(session).running.model(), profile, arguments.picture);
 }
 
 int explain(const ExplainArguments& arguments) {

@@ -19,6 +19,7 @@ Flags ModelArguments::flags() {
        {"f32", "bf16", "int8", "tf32", "f16"}},
       {"--state", &state_, "Keep these inputs as state; auto pairs a decoder's cache",
        "auto|none|INPUT=OUTPUT"},
+      {"--only", &options_.outputs, "Compute only these outputs", "OUTPUT"},
       {"--seed", &options_.seed, "For random operators", "N"},
       {"--plugin-path", &options_.plugin_paths, "Look for plugins here first", "PATH"},
       {"--backend-option", &settings_, "Pass a setting to the backends", "NAME=VALUE"},

@@ -14,8 +14,8 @@ package_group(
 # Models and sessions, on top of the folders here.
 tenon_library(
     name = "runtime",
-    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    joined_srcs = glob(["*.cc"]),
     visibility = [":users"],
     deps = [
         "//runtime/execution",

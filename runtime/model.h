@@ -6,17 +6,23 @@
 #include <vector>
 
 #include "compiler/ir/builder.h"
+#include "compiler/passes/state_axes.h"
 #include "runtime/host/backend.h"
 #include "runtime/planning/region_report.h"
+#include "runtime/planning/state_report.h"
+#include "runtime/planning/state_use.h"
+#include "tenon/ffi/tensor.h"
 
 namespace tenon::runtime {
 
 struct ExecutionPlan;
+class RunnerPool;
 
-// Immutable, so threads may share it. Failures are compiler::Error or ffi::Error.
+// Threads may share it. Failures are compiler::Error or ffi::Error.
 class Model {
  public:
-  Model(compiler::Program program, const compiler::Environment& environment, Backends backends);
+  Model(compiler::Program program, const compiler::Environment& environment, Backends backends,
+        StateUse use = StateUse::kSessions);
   ~Model();
 
   // As it was given.
@@ -32,14 +38,36 @@ class Model {
   // Whether a run may change this one of them.
   bool writes_state(size_t index) const { return is_written_[index]; }
 
+  // These three have an entry for each of them.
+  const std::shared_ptr<const std::vector<std::string>>& state_names() const {
+    return state_names_;
+  }
+  const std::vector<compiler::StateAxes>& state_axes() const;
+  std::vector<StateReport> state_reports() const;
+  StateUse state_use() const { return use_; }
+  // Throws unless a tensor has the dtype, the rank and the fixed sizes of this one of them.
+  void require_fits_state(size_t index, ffi::TensorView given) const;
+
+  // By all of its sessions and their logs.
+  int64_t pages_in_use() const;
+  // Frees the working memory and the pages that nobody is using.
+  void trim() const;
+
   const ExecutionPlan& plan() const { return *plan_; }
+  RunnerPool& runners() const { return *runners_; }
+  // If not, a session keeps the runner that it first takes, whose memory belongs to its queues.
+  bool shares_runners() const { return shares_runners_; }
 
  private:
   compiler::Program program_;
   Backends backends_;
+  StateUse use_;
   std::vector<size_t> state_;
   std::vector<bool> is_written_;
+  std::shared_ptr<const std::vector<std::string>> state_names_;
   std::unique_ptr<const ExecutionPlan> plan_;
+  std::unique_ptr<RunnerPool> runners_;
+  bool shares_runners_ = false;
 };
 
 }  // namespace tenon::runtime

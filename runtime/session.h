@@ -1,4 +1,4 @@
-// The state of a model, and the memory in which it runs.
+// The state of a model.
 #pragma once
 
 #include <functional>
@@ -14,8 +14,17 @@
 
 namespace tenon::runtime {
 
+class Session;
+
+// One session's part in a batch, as for Session::run.
+struct BatchItem {
+  Session* session;
+  ffi::ValueSpan inputs;
+  std::span<ffi::Value> outputs;
+};
+
 // Every call that changes the state does so wholly or not at all, and can be rolled back. Calls
-// must not overlap. Failures are compiler::Error, ffi::Error,
+// must not overlap, except those of `fork`. Failures are compiler::Error, ffi::Error,
 // abstract::Error or effects::Error.
 class Session {
  public:
@@ -25,6 +34,12 @@ class Session {
   ~Session();
 
   const std::shared_ptr<const Model>& model() const;
+  const std::vector<std::string>& state_names() const;
+
+  // For models compiled as StateUse::kHandedOn. The session cannot run until it has been handed on,
+  // which keeps its checkpoints, and its state by name.
+  static Session without_model(std::vector<std::string> state_names);
+  void hand_on(std::shared_ptr<const Model> next);
 
   // `inputs` has one value for each of the inputs that are not state: a tensor on the host with any
   // strides and exactly the declared dtype, an array for a list, or none for an absent optional or
@@ -33,13 +48,17 @@ class Session {
   // own state.
   void run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::span<const Ref> refs = {});
 
+  // Runs each of several different sessions, or none of them. Those of one model share their calls
+  // of regions where they can. After a failure, the active item is the one at fault.
+  static void run_batch(std::span<const BatchItem> items, BatchProgress& progress);
+
   effects::Mark checkpoint();
   // The mark stays live, and later ones go stale.
   void rollback(effects::Mark mark);
   // Frees the part of the log that no other mark needs. A mark that is not live is ignored.
   void release(effects::Mark mark);
 
-  // A session with a copy of the state, and no checkpoints.
+  // A session with the same state, which the two share where they can, and no checkpoints.
   Session fork();
   void reset();
 
@@ -47,7 +66,15 @@ class Session {
   // sizes come from the first run.
   std::vector<ffi::Tensor> state();
   // Throws if a dtype, a rank or a size does not fit the model.
-  void set_state(std::span<const ffi::Tensor> state);
+  enum class Absent { kReset, kKept };  // What becomes of state whose tensor is null.
+  void set_state(std::span<const ffi::Tensor> state, Absent absent = Absent::kReset);
+  // Cuts all state that grows to its first positions.
+  void truncate(int64_t length);
+  // Makes row i of all state that has a batch what row rows[i] was.
+  void select(std::span<const int64_t> rows);
+
+  // Frees what this session and its model keep only to spare later runs an allocation.
+  void trim();
 
   // Called before each region and each turn of a loop, whenever a region asks, and at the end. It
   // stops the run by throwing.
@@ -65,6 +92,8 @@ class Session {
 
  private:
   struct State;
+  explicit Session(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

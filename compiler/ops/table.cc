@@ -4,6 +4,7 @@
 
 #include "compiler/ops/blocks.h"
 #include "compiler/ops/directives.h"
+#include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
 #include "compiler/ops/rotary.h"
 
@@ -22,8 +23,8 @@ std::span<const Operation* const> operations() {
       &kPool, &kRelu, &kSigmoid, &kSilu, &kGelu, &kGeluTanh, &kSoftmax, &kLogSoftmax, &kLayerNorm,
       &kRmsNorm, &kCond, &kWhile, &kScan, &kCall, &kListEmpty, &kListLength, &kListGet,
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
-      &kRefAppend, &kRefFreeze, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
       &kDecodeBlocks, &kMatmulBlocks, &kRotary,
+      &kRefAppend, &kRefFreeze, &kGatherPages, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
       &kTopK,
       &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
       &kNameSize};

@@ -31,6 +31,8 @@ Value as_sigmoid(Value x, const Uses& uses);
 Value as_softmax(Value x, const Uses& uses);
 Value as_normalisation(Value x, const Uses& uses);
 Value into_normalisation(Value x, const Uses& uses);
+// rows.cc
+Value without_unused_rows(Value x, const Uses& uses);
 // attention.cc
 Value as_attention(Value x, const Uses& uses);
 // products.cc

@@ -16,7 +16,8 @@ constexpr Pattern kPatterns[] = {as_gated_activation, as_sigmoid,
                                  as_softmax,          as_normalisation,
                                  into_normalisation,  as_attention,
                                  into_weights,        without_padding,
-                                 without_flattening,  without_transposed_product};
+                                 without_flattening,  without_transposed_product,
+                                 without_unused_rows};
 
 std::vector<int> count_uses(const Program& program) {
   std::vector<int> counts(program.values.size());

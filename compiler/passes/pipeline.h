@@ -15,14 +15,18 @@ struct StatePair {
   std::string output;
 };
 
-// What state="auto" means: each `past_key_values.X` that has a `present.X`. Throws if none has.
+// What state="auto" means: each `past_key_values.X` that has a `present.X`. Throws if none has,
+// unless they are refs already.
 std::vector<StatePair> automatic_pairs(const Program& program);
 
-// Makes each paired input a ref, placed after the other inputs, which the program updates instead
-// of returning the output. A concatenation onto the input becomes an append in place. Throws if a
-// pair does not fit.
+// Makes each paired input a ref, placed after the other inputs, to which the program assigns
+// instead of returning the output. Throws if a pair does not fit.
 Program pair_state(const Program& program, const Environment& environment,
                    const std::vector<StatePair>& pairs);
+
+// The program with only these outputs, in this order. Throws for a name that it lacks.
+Program keep_outputs(Program program, const Environment& environment,
+                     const std::vector<std::string>& names);
 
 // The program as the runtime wants it: composites recognised, constants merged into weights, and
 // nothing left that only a transform understands. Every program passes through here before it

@@ -59,6 +59,7 @@ void SizeEvidence::visit(const Block& block, bool is_main) {
   for (const Node& node : block.nodes) {
     if (node.is(kRequire)) note_requirement(node, is_main);
     if (node.is(kConcat)) note_concatenation(node);
+    if (node.is(kGather)) gathered_.emplace(node.operands[0], node.attributes.integer("axis"));
     if (node.is(kNameSize)) note_alternatives(node.binds[0], node.attributes.dim("value"));
     if (node.is(kWhile) || node.is(kScan)) visit_loop(node);
     if (!node.is(kCond)) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -21,6 +22,9 @@ class SizeEvidence {
 
   // Whether something of another length is concatenated with an axis of this length.
   bool is_extended(const Dim& length) const { return extended_.contains(length); }
+
+  // Whether a gather picks positions of this axis of a value.
+  bool is_gathered(ValueId id, int64_t axis) const { return gathered_.contains({id, axis}); }
 
   // A given size that a symbol has to match, by the checks that every run makes.
   std::optional<Dim> match_in_main(const Dim& symbol, const IsGiven& is_given) const;
@@ -52,6 +56,7 @@ class SizeEvidence {
   std::unordered_map<Dim, std::vector<Link>> links_;
   Shape zeros_;  // The differences between sizes that must be equal.
   std::unordered_set<Dim> extended_;
+  std::set<std::pair<ValueId, int64_t>> gathered_;
 };
 
 }  // namespace tenon::compiler

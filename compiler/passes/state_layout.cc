@@ -44,18 +44,24 @@ class PairedState {
 
   StateLayout lay_out(bool is_read) {
     StateLayout layout{.initial = input_.fallback};
+    Shape starts = ports_.start.value_or(Shape(before_.rank(), Dim::unknown()));
     bool starts_filled = false;
     for (size_t axis = 0; axis < before_.rank(); ++axis) {
-      const Dim start = ports_.start ? (*ports_.start)[axis] : Dim::unknown();
       const bool is_open = !rewriter_.dim(before_.shape()[axis]).constant();
-      if (start.constant() && is_open) {
+      if (starts[axis].constant() && is_open) {
         layout.varies.push_back(true);
-        starts_filled |= start != 0;
+        starts_filled |= starts[axis] != 0;
       } else {
-        layout.varies.push_back(start.is_unknown() && is_open && varies(axis, is_read));
+        layout.varies.push_back(starts[axis].is_unknown() && is_open && varies(axis, is_read));
       }
     }
-    if (starts_filled) layout.initial = starting_zeros(layout);
+    // A search starts from one beam.
+    for (size_t axis = 0; axis < before_.rank() && !input_.fallback; ++axis) {
+      if (!layout.varies[axis] || !starts[axis].is_unknown() || !is_gathered(axis)) continue;
+      starts[axis] = 1;
+      starts_filled |= has_only_numbers(layout);
+    }
+    if (starts_filled) layout.initial = starting_zeros(layout, starts);
     return layout;
   }
 
@@ -77,7 +83,7 @@ class PairedState {
     return std::ranges::any_of(next_sizes(axis), [&](const Dim& next) {
       if (next == size || !mentions_symbol(next, size)) return false;
       const Dim added = next - size;
-      return evidence_.is_extended(size) ||
+      return evidence_.is_extended(size) || proves_less_equal(0, added) ||
              (!mentions_symbol(added, size) && !proves_less_equal(added, 0));
     });
   }
@@ -106,6 +112,18 @@ class PairedState {
     return has_stand_in || input_.name.starts_with(kCachePrefix);
   }
 
+  // Whether the program picks positions of the axis, as it does beams.
+  bool is_gathered(size_t axis) const {
+    return evidence_.is_gathered(program_.main.parameters[ports_.input], axis);
+  }
+
+  bool has_only_numbers(const StateLayout& layout) const {
+    for (size_t axis = 0; axis < before_.rank(); ++axis) {
+      if (!layout.varies[axis] && !rewriter_.dim(before_.shape()[axis]).constant()) return false;
+    }
+    return true;
+  }
+
   // The size that the other inputs give to an axis.
   std::optional<Dim> find_match(size_t axis) const {
     const Dim& size = before_.shape()[axis];
@@ -129,13 +147,14 @@ class PairedState {
     if (keeps_its_size(axis)) return false;
     // What is replaced in each run can start empty only if the program takes it as a history.
     if (input_.fallback || !is_read || is_cache() || evidence_.is_extended(size)) return true;
+    if (is_gathered(axis)) return true;
     refuse_to_guess(axis);
   }
 
-  Constant starting_zeros(const StateLayout& layout) const {
+  Constant starting_zeros(const StateLayout& layout, const Shape& starts) const {
     Integers shape;
     for (size_t axis = 0; axis < before_.rank(); ++axis) {
-      const Dim size = layout.varies[axis] ? Dim((*ports_.start)[axis].constant().value_or(0))
+      const Dim size = layout.varies[axis] ? Dim(starts[axis].constant().value_or(0))
                                            : rewriter_.dim(before_.shape()[axis]);
       if (!size.constant()) {
         refuse_start(

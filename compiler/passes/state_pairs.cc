@@ -1,7 +1,9 @@
 // Turns inputs that a caller would feed back from outputs into refs.
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <set>
+#include <utility>
 
 #include "compiler/ops/control.h"
 #include "compiler/ops/ops.h"
@@ -28,10 +30,12 @@ std::string list_names(const std::vector<Port>& ports) {
 }
 
 template <class Port>
-size_t position_of(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
+size_t position_of(const std::vector<Port>& ports, const std::string& name, std::string_view kind,
+                   std::string_view option = "state") {
   const auto found = std::ranges::find(ports, name, &Port::name);
   if (found == ports.end()) {
-    fail("state: the model has no {0} \"{1}\"\n  its {0}s are {2}", kind, name, list_names(ports));
+    fail("{3}: the model has no {0} \"{1}\"\n  its {0}s are {2}", kind, name, list_names(ports),
+         option);
   }
   return found - ports.begin();
 }
@@ -69,7 +73,7 @@ class Pairing {
   Pairing(const Program& program, const Environment& environment)
       : source_(program),
         builder_(environment),
-        rewriter_(builder_, program, [this](Rewriter&, const Node& node) { return append(node); }),
+        rewriter_(builder_, program, [this](Rewriter&, const Node& node) { return branch(node); }),
         is_state_(program.inputs.size()),
         is_update_(program.outputs.size()) {}
 
@@ -100,16 +104,10 @@ class Pairing {
     const std::vector<StateLayout> layouts = lay_out_state(rewriter_, ports_);
     for (size_t i = 0; i < states_.size(); ++i) declare(states_[i], layouts[i]);
     for (const State& state : states_) read(state);
-    for (const Node& node : source_.main.nodes) {
-      if (node.is(kConcat)) concatenations_.insert(&node);
-    }
+    survey();
+    for (const State& state : states_) plan_update(state, source_.main, state.after);
 
-    const Values results = rewriter_.replay(source_.main);
-    for (const State& state : states_) {
-      if (state.appended || state.after == state.before) continue;
-      builder_.set_label(source_.inputs[state.input].name);
-      update(state.ref, rewriter_.value(state.after));
-    }
+    const Values results = replay_and_update(source_.main);
     std::vector<Output> outputs;
     Values kept;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -125,7 +123,11 @@ class Pairing {
     size_t input;
     ValueId before, after;
     Value ref;
-    bool appended = false;
+  };
+
+  struct Update {
+    const State* state;
+    ValueId next;
   };
 
   static bool can_follow(const Type& before, const Type& after) {
@@ -166,37 +168,102 @@ class Pairing {
     rewriter_.map(state.before, shape == old.shape() ? old : ref_get_as(state.ref, shape));
   }
 
+  void survey() {
+    const auto count_results = [&](const Block& block) {
+      for (const ValueId id : block.results) ++use_counts_[id];
+    };
+    count_results(source_.main);
+    for_each_node(source_.main, [&](const Node& node) {
+      for (const ValueId id : node.operands) ++use_counts_[id];
+      std::ranges::for_each(node.regions, count_results);
+      Attributes::for_each_dim(node.attributes, [&](const Dim& size) {
+        for (std::string& name : size.symbols()) used_symbols_.insert(std::move(name));
+      });
+    });
+  }
+
   // A branch that leaves the state alone may give an empty stand-in for it, as a merged decoder's
   // does for the encoder's cache. That shows as a zero on an axis that cannot change.
-  void update(Value ref, Value next) {
-    const auto assign = [&] { return builder_.apply_all(kRefAssign, {ref, next}); };
+  static bool is_stand_in(Value ref, const Shape& next) {
+    return !std::ranges::equal(contents(ref).shape(), next, [](const Dim& held, const Dim& size) {
+      return size != 0 || held == 0 || held.is_unknown();
+    });
+  }
+
+  // Whether the result of a `cond` is only the next state, and each branch could assign its own.
+  bool can_update_in_branches(const State& state, const Node& node, size_t result) {
+    const auto is_used = [&](const Dim& size) {
+      const std::string name = size.as_symbol().value_or("");
+      return used_symbols_.contains(name) && std::ranges::count(node.binds, name) > 0;
+    };
+    const auto fits = [&](const Block& branch) {
+      const Shape& next = source_.tensor(branch.results[result]).shape();
+      return is_stand_in(state.ref, next) ||
+             std::ranges::equal(contents(state.ref).shape(), next,
+                                std::not_fn(abstract::proves_different));
+    };
+    const ValueId id = node.results[result];
+    return use_counts_[id] == 1 && std::ranges::none_of(source_.tensor(id).shape(), is_used) &&
+           std::ranges::all_of(node.regions, fits);
+  }
+
+  // The assignment goes where the value is made, since only there can it be done in place.
+  void plan_update(const State& state, const Block& block, ValueId next) {
+    for (const Node& node : block.nodes) {
+      if (!node.is(kCond)) continue;
+      const size_t result = std::ranges::find(node.results, next) - node.results.begin();
+      if (result == node.results.size() || !can_update_in_branches(state, node, result)) continue;
+      dropped_.insert(next);
+      for (const Block& branch : node.regions) plan_update(state, branch, branch.results[result]);
+      return;
+    }
+    if (next != state.before) updates_[&block].push_back({&state, next});
+  }
+
+  Values replay_and_update(const Block& block) {
+    const Values results = rewriter_.replay(block);
+    for (const Update& each : updates_[&block]) {
+      const std::string outer = builder_.set_label(source_.inputs[each.state->input].name);
+      update(each.state->ref, rewriter_.value(each.next), &block != &source_.main);
+      builder_.set_label(outer);
+    }
+    return results;
+  }
+
+  // A `cond`, without the results that its branches assign to the state.
+  std::optional<Values> branch(const Node& node) {
+    if (!node.is(kCond)) return std::nullopt;
+    const auto kept_results = [&](const Block& block) {
+      const Values all = replay_and_update(block);
+      Values kept;
+      for (size_t i = 0; i < all.size(); ++i) {
+        if (!dropped_.contains(node.results[i])) kept.push_back(all[i]);
+      }
+      return kept;
+    };
+    const Values kept = cond(
+        rewriter_.value(node.operands[0]), [&] { return kept_results(node.regions[0]); },
+        [&] { return kept_results(node.regions[1]); });
+    Values results;
+    for (auto next = kept.begin(); const ValueId id : node.results)
+      results.push_back(dropped_.contains(id) ? Value() : *next++);
+    return results;
+  }
+
+  void update(Value ref, Value next, bool is_in_branch) {
+    const bool is_from_branch = is_in_branch || (next.producer() && next.producer()->is(kCond));
+    if (is_from_branch && is_stand_in(ref, next.shape())) return;
     const Shape shape = contents(ref).shape();
-    Value is_stand_in;
-    const bool is_from_branch = next.producer() && next.producer()->is(kCond);
+    Value turns_out_empty;
     for (size_t axis = 0; is_from_branch && axis < shape.size(); ++axis) {
       if (shape[axis].is_unknown() || shape[axis] == next.dim(axis)) continue;
       const Value is_empty =
           less(size(builder_, next.dim(axis)), size(builder_, min(shape[axis], 1)));
-      is_stand_in = is_stand_in ? is_stand_in | is_empty : is_empty;
+      turns_out_empty = turns_out_empty ? turns_out_empty | is_empty : is_empty;
     }
+    const auto assign = [&] { return builder_.apply_all(kRefAssign, {ref, next}); };
     const auto keep = [] { return Values(); };
-    is_stand_in ? cond(is_stand_in, keep, assign) : assign();
-  }
-
-  std::optional<Values> append(const Node& node) {
-    if (!concatenations_.contains(&node)) return std::nullopt;
-    const auto state = std::ranges::find_if(states_, [&](const State& each) {
-      return each.after == node.results[0] && each.before == node.operands[0];
-    });
-    const int64_t axis = node.attributes.integer("axis");
-    if (state == states_.end() || !contents(state->ref).shape()[axis].is_unknown())
-      return std::nullopt;
-    for (const ValueId part : std::span(node.operands).subspan(1)) {
-      ref_append(state->ref, rewriter_.value(part), axis);
-    }
-    state->appended = true;
-    return Values{
-        ref_get_as(state->ref, rewriter_.type(source_.type(state->after)).as<Tensor>().shape())};
+    turns_out_empty ? cond(turns_out_empty, keep, assign) : assign();
   }
 
   const Program& source_;
@@ -204,15 +271,25 @@ class Pairing {
   Rewriter rewriter_;
   std::vector<bool> is_state_, is_update_;
   std::vector<State> states_;
-  std::vector<PairedPorts> ports_;        // One for each of `states_`.
-  std::vector<std::string> lengths_;      // The symbols that now come from a growing axis.
-  std::set<const Node*> concatenations_;  // Those of main, which run exactly once.
+  std::vector<PairedPorts> ports_;    // One for each of `states_`.
+  std::vector<std::string> lengths_;  // The symbols that now come from a growing axis.
+  std::unordered_map<ValueId, int> use_counts_;
+  std::set<std::string> used_symbols_;
+  std::map<const Block*, std::vector<Update>> updates_;  // To be done at the end of each block.
+  std::set<ValueId> dropped_;                            // Results of a `cond` that become those.
 };
 
 }  // namespace
 
 std::vector<StatePair> automatic_pairs(const Program& program) {
   std::vector<StatePair> pairs;
+  // A checkpoint's cache, or a saved program's, is state already. Other refs do not count.
+  bool is_paired = false;
+  for (size_t i = 0; i < program.main.parameters.size(); ++i) {
+    is_paired |= program.type(program.main.parameters[i]).is<abstract::Ref>() &&
+                 program.inputs[i].name.starts_with(kCachePrefix);
+  }
+  if (is_paired) return pairs;
   for (const Input& input : program.inputs) {
     if (!input.name.starts_with(kCachePrefix)) continue;
     const std::string output = "present." + input.name.substr(kCachePrefix.size());
@@ -226,6 +303,18 @@ std::vector<StatePair> automatic_pairs(const Program& program) {
         list_names(program.inputs), list_names(program.outputs));
   }
   return pairs;
+}
+
+Program keep_outputs(Program program, const Environment& environment,
+                     const std::vector<std::string>& names) {
+  const std::vector<Output> outputs = std::exchange(program.outputs, {});
+  const ValueIds results = std::exchange(program.main.results, {});
+  for (const std::string& name : names) {
+    const size_t position = position_of(outputs, name, "output", "outputs");
+    program.outputs.push_back(outputs[position]);
+    program.main.results.push_back(results[position]);
+  }
+  return rewrite(program, environment, {});
 }
 
 Program pair_state(const Program& program, const Environment& environment,

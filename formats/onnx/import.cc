@@ -1,7 +1,9 @@
 #include "formats/onnx/import.h"
 
+#include <algorithm>
 #include <random>
 
+#include "formats/onnx/node_order.h"
 #include "formats/onnx/scope.h"
 
 namespace tenon::formats {
@@ -9,7 +11,13 @@ namespace tenon::formats {
 compiler::Program import_onnx(const OnnxBytes& model, const std::optional<std::string>& path,
                               const compiler::Environment& environment,
                               const OnnxOptions& options) {
-  const onnx::ModelProto proto = onnx::parse_model(model.bytes);
+  onnx::ModelProto proto = onnx::parse_model(model.bytes);
+  if (options.choose_outputs) {
+    std::vector<std::string> names;
+    for (const onnx::ValueInfoProto& output : proto.graph.outputs) names.emplace_back(output.name);
+    const std::vector<std::string> chosen = options.choose_outputs(names);
+    prune(proto.graph, [&](std::string_view name) { return std::ranges::count(chosen, name) > 0; });
+  }
   const onnx::Catalogue catalogue(proto, environment);
   const onnx::Catalogue::Report report = catalogue.check(proto);
   if (options.warnings) *options.warnings = report.warnings;

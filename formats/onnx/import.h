@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -28,6 +29,10 @@ struct OnnxOptions {
 
   // The inputs that will be paired with outputs, and so take their first sizes from other inputs.
   std::vector<std::string> state;
+
+  // If set, only these outputs are imported, with the nodes that they need. It is given the names
+  // of all of them, and returns those to keep.
+  std::function<std::vector<std::string>(const std::vector<std::string>&)> choose_outputs;
 
   // Patterns, as for a shell, of floating-point initializers that become inputs with defaults.
   std::vector<std::string> trainable;

@@ -64,6 +64,42 @@ std::map<std::string_view, std::string_view> used_by_one_branch(const GraphProto
   return users;
 }
 
+std::set<std::string_view> only_expanded(const GraphProto& graph) {
+  std::set<std::string_view> expanded;
+  for (const NodeProto& node : graph.nodes) {
+    if (node.op_type == "Expand" && !node.inputs.empty()) expanded.insert(node.inputs[0]);
+  }
+  for (const NodeProto& node : graph.nodes) {
+    if (expanded.empty()) break;
+    const Names used = names_used_by(node);
+    for (size_t i = node.op_type == "Expand"; i < used.size(); ++i) expanded.erase(used[i]);
+  }
+  return expanded;
+}
+
+void prune(GraphProto& graph, const std::function<bool(std::string_view)>& is_kept) {
+  std::erase_if(graph.outputs, [&](const ValueInfoProto& output) { return !is_kept(output.name); });
+  std::unordered_set<std::string_view> needed;
+  for (const ValueInfoProto& output : graph.outputs) needed.insert(output.name);
+  const auto is_needed = [&](std::string_view name) {
+    return !name.empty() && needed.contains(name);
+  };
+  std::vector<NodeProto> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    for (const std::string_view name : names_used_by(*node)) needed.insert(name);
+    kept.push_back(std::move(*node));
+  }
+  std::ranges::reverse(kept);
+  graph.nodes = std::move(kept);
+
+  for (const TensorProto& initializer : graph.initializers) needed.insert(initializer.name);
+  for (ValueInfoProto& input : graph.inputs) {
+    if (is_needed(input.name) || input.type.kind == TypeProto::Kind::kOptional) continue;
+    input.type = {.kind = TypeProto::Kind::kOptional, .item = {input.type}};
+  }
+}
+
 // A cycle is left for the walk to report, as the use of a value that is not yet defined.
 void sort_by_use(std::vector<NodeProto>& nodes) {
   std::unordered_map<std::string_view, size_t> producers;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <set>
 
 #include "formats/onnx/proto.h"
 
@@ -15,5 +17,12 @@ bool uses_first_input(const GraphProto& graph);
 // The names that a branch of an If uses, and that neither its other branch nor any other node does.
 // Each comes with that branch's name.
 std::map<std::string_view, std::string_view> used_by_one_branch(const GraphProto& graph);
+
+// The names whose only users are Expand nodes, which stretch them.
+std::set<std::string_view> only_expanded(const GraphProto& graph);
+
+// Drops the other outputs, and the nodes that only they need. An input that is then unused becomes
+// optional.
+void prune(GraphProto& graph, const std::function<bool(std::string_view)>& is_kept);
 
 }  // namespace tenon::formats::onnx

@@ -28,20 +28,31 @@ bool lacks_rank(const TypeProto& type) {
 //
 // A merged decoder's first step passes stand-ins, of any length, for what only its other branch
 // reads. So past its first axis, such an input shares names only with others of its branch, and
-// with state.
+// with state. An input that is only expanded may be given as one zero, and so shares no name.
 Tensor with_symbols(const Tensor& type, const ValueInfoProto& input, std::string_view branch,
-                    const std::set<std::string_view>& sizes_of_state) {
+                    const std::set<std::string_view>& sizes_of_state, bool is_only_expanded) {
   Shape shape = type.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].constant()) continue;
     const std::string_view name = input.type.shape ? (*input.type.shape)[axis].name : "";
-    const bool is_named = std::ranges::count(kPlaceholders, name) == 0;
+    const bool is_named = !is_only_expanded && std::ranges::count(kPlaceholders, name) == 0;
     const bool is_shared = branch.empty() || axis == 0 || sizes_of_state.contains(name);
     const std::string suffix = is_shared ? "" : fmt::format("_in_{}", branch);
     shape[axis] = Dim::symbol(is_named ? fmt::format("{}{}", name, suffix)
                                        : fmt::format("{}.{}", input.name, axis));
   }
   return type.with_shape(shape);
+}
+
+bool shares_a_name(const ValueInfoProto& input, const GraphProto& graph) {
+  const auto is_same = [](const TypeProto::Dimension& a, const TypeProto::Dimension& b) {
+    return a.value < 0 && a.name == b.name;
+  };
+  return input.type.shape && std::ranges::any_of(graph.inputs, [&](const ValueInfoProto& other) {
+           return &other != &input && other.type.shape &&
+                  std::ranges::find_first_of(*input.type.shape, *other.type.shape, is_same) !=
+                      input.type.shape->end();
+         });
 }
 
 // Only for these is it reasonable to compile the model once for each value.
@@ -76,7 +87,8 @@ Signature::Signature(const ModelProto& model, Weights& weights, const OnnxOption
     : graph_(model.graph),
       options_(options),
       builder_(builder),
-      for_one_branch_(used_by_one_branch(model.graph)) {
+      for_one_branch_(used_by_one_branch(model.graph)),
+      only_expanded_(only_expanded(model.graph)) {
   std::unordered_map<std::string_view, const TensorProto*> initializers;
   for (const TensorProto& tensor : graph_.initializers) initializers[tensor.name] = &tensor;
   for (const ValueInfoProto& input : graph_.inputs) {
@@ -127,8 +139,9 @@ void Signature::add_input(const ValueInfoProto& declared, std::optional<Constant
   if (type.is<Tensor>()) {
     const std::optional<Integers> shape = entry_of(options_.shapes, name);
     type = shape ? type.as<Tensor>().with_shape(as_dims(*shape))
-                 : with_symbols(type.as<Tensor>(), declared, for_one_branch_[declared.name],
-                                sizes_of_state_);
+                 : with_symbols(
+                       type.as<Tensor>(), declared, for_one_branch_[declared.name], sizes_of_state_,
+                       only_expanded_.contains(declared.name) && shares_a_name(declared, graph_));
   }
   if (fallback && !(type.is<Tensor>() && type.as<Tensor>().dtype() == fallback->dtype)) {
     fail("it is declared as {}, but its initializer holds {}", type.str(),

@@ -41,7 +41,7 @@ class Signature {
   const OnnxOptions& options_;
   Builder& builder_;
   std::map<std::string_view, std::string_view> for_one_branch_;
-  std::set<std::string_view> sizes_of_state_;
+  std::set<std::string_view> only_expanded_, sizes_of_state_;
   std::vector<Input> inputs_;
   Values parameters_, arguments_;
 };

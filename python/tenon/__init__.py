@@ -10,7 +10,7 @@
 from tenon import _context, _native, ffi, nn, numpy
 from tenon._arrays import Array, Ref, Tensor, from_dlpack
 from tenon._errors import Error, ModelError, StateError, TraceError
-from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory
+from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory, run_batch
 from tenon._reports import Fallback, MemoryUse, ProfileRow
 from tenon._tracing.control import cond, scan, while_loop
 from tenon._tracing.jit import jit
@@ -66,6 +66,7 @@ __all__ = [
     "load_from_memory",
     "nn",
     "numpy",
+    "run_batch",
     "scan",
     "stop_gradient",
     "trace",

@@ -1,8 +1,9 @@
 """Models and sessions."""
 
+import operator
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -10,12 +11,15 @@ import numpy as np
 
 from tenon._arrays import Ref, Tensor
 from tenon._context import operation
-from tenon._errors import make_error
+from tenon._errors import Error, make_error
 from tenon._native import dtype_named, private, public
 from tenon._operators import operand
+from tenon._origins import Origin, Portable
 from tenon._reports import Fallback, MemoryUse, ProfileRow
 
 Path = str | os.PathLike[str]
+
+_PLAIN_ARRAYS = frozenset((np.ndarray, Tensor))
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +34,7 @@ class Options(TypedDict, total=False):
     memory_budget: int | None
     timeout: float | None
     optimise: bool
+    outputs: Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class Checkpoint:
 
 
 class Session:
-    """A model's state and working memory, for one thread at a time."""
+    """A model's state, for one thread at a time. Many threads may fork an idle one."""
 
     model: "Model"
 
@@ -88,12 +93,12 @@ class Session:
         self.model, self._handle = model, handle
 
     def _given(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if type(inputs) is dict and _PLAIN_ARRAYS.issuperset(map(type, inputs.values())):
+            return inputs
         if not isinstance(inputs, Mapping):
             raise make_error("TypeError", "run takes a dict from the inputs' names to arrays")
         return {
-            name: value
-            if type(value) in (np.ndarray, Tensor)
-            else self.model._prepared(name, value)
+            name: value if type(value) in _PLAIN_ARRAYS else self.model._prepared(name, value)
             for name, value in inputs.items()
         }
 
@@ -111,7 +116,7 @@ class Session:
         return [ProfileRow(**row) for row in rows]
 
     def memory(self) -> MemoryUse:
-        """The bytes that the session holds now."""
+        """The bytes that the session holds now, and the working memory of the latest run."""
         return MemoryUse(**public.memory(self._handle))
 
     def cancel(self) -> None:
@@ -131,13 +136,38 @@ class Session:
         public.release(self._handle, mark)
 
     def fork(self) -> "Session":
-        """A session with a copy of the state, and no checkpoints."""
+        """A session with the same state, and no checkpoints. They share it until one writes."""
         return Session(self.model, public.fork(self._handle))
 
     def __deepcopy__(self, memo: Any = None) -> "Session":
         return self.fork()
 
     __copy__ = __deepcopy__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored_session, (self.model, self.state())
+
+    def truncate(self, length: int) -> None:
+        """Cuts the state that grows, such as a decoder's cache, to its first `length` positions."""
+        public.truncate(self._handle, operator.index(length))
+
+    def select(self, rows: Iterable[int]) -> None:
+        """Makes item i of the batch what item `rows[i]` was. Rows may repeat or be left out."""
+        listed = np.asarray(rows).tolist() if isinstance(rows, Tensor) else rows
+        public.select(self._handle, [operator.index(row) for row in listed])
+
+    def assign(self, state: Mapping[str, Any]) -> None:
+        """Replaces the named state with copies of these arrays, and leaves the rest."""
+        ports = {port.name: port for port in self.model.state}
+        arrays = {
+            name: _typed(ports[name], value) if name in ports else np.zeros(())
+            for name, value in state.items()
+        }
+        public.assign(self._handle, arrays)
+
+    def trim(self) -> None:
+        """Frees the memory that this session and its model keep only to make later runs faster."""
+        public.trim(self._handle)
 
     def reset(self) -> None:
         """Goes back to the state of a new session."""
@@ -153,6 +183,36 @@ class Session:
         public.save(self._handle, path)
 
 
+def _restored_session(model: "Model", state: Mapping[str, Tensor]) -> Session:
+    session = model.session()
+    session.assign(state)
+    return session
+
+
+def run_batch(
+    sessions: Sequence[Session], inputs: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """Runs each session on its own inputs, as separate runs would, but reads each weight once.
+
+    The sessions are of one model, and may differ in their histories and in their numbers of new
+    tokens. If it fails, none has changed, and the error names the position of the one at fault.
+    """
+    if isinstance(inputs, Mapping) or not all(isinstance(each, Session) for each in sessions):
+        raise make_error("TypeError", "run_batch takes a list of sessions and a list of dicts")
+    if len(sessions) != len(inputs):
+        message = f"run_batch was given {len(sessions)} sessions, and inputs for {len(inputs)}"
+        raise make_error("ValueError", message)
+    given: list[dict[str, Any]] = []
+    try:
+        for session, own in zip(sessions, inputs, strict=True):
+            given.append(session._given(own))
+    except Error as error:
+        error.args = (f"{error}\n  in session {len(given)} of the batch",)
+        raise
+    outputs: list[dict[str, Any]] = public.run_batch([each._handle for each in sessions], given)
+    return outputs
+
+
 class Model:
     """A compiled program and its weights. It is immutable, so threads may share it."""
 
@@ -161,7 +221,7 @@ class Model:
     state: tuple[Port, ...]
 
     def __init__(self, handle: Any) -> None:
-        self._handle = handle
+        self._handle, self._origin = handle, Origin(options={})
         ports = {
             role: tuple(_port(**each) for each in ports)
             for role, ports in public.signature(handle).items()
@@ -219,6 +279,14 @@ class Model:
                 )
         private.save_onnx(self._handle, dict(parameters), path)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored_model, (self._origin.portable(self._handle), self._origin)
+
+    def __deepcopy__(self, memo: Any = None) -> "Model":
+        return self
+
+    __copy__ = __deepcopy__
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{x.name}: {x.type}" for x in ports) for ports in (self.inputs, self.outputs)
@@ -226,10 +294,18 @@ class Model:
         return f"<Model ({inputs}) -> ({outputs})>"
 
 
-def _loaded(handle: Any) -> Model:
+def _restored_model(source: Portable, origin: Origin) -> Model:
+    model = Model(source.load(origin.options))
+    model._origin = origin
+    return model
+
+
+def _loaded(handle: Any, origin: Origin) -> Model:
     for message in public.warnings(handle):
         warnings.warn(message, stacklevel=3)
-    return Model(handle)
+    model = Model(handle)
+    model._origin = origin
+    return model
 
 
 def load(path: Path, **options: Unpack[Options]) -> Model:
@@ -238,6 +314,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
     Options:
       state: "auto" keeps a decoder's cache in the session; {input: output} names other pairs.
         The shape at which the state starts may follow the output, as in "next[batch, 16]".
+      outputs: Only these are computed. An ONNX input that they do not need may be left out.
       backend: "name" or "name:device". It is asked first, and must be there.
       threads: The default is one for each core.
       precision: "f32", "bf16" or "int8": how far products may round their operands.
@@ -247,7 +324,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
       plugin_paths, backend_options: More places to find backends, and settings for them.
       optimise: False runs the program as it was written.
     """
-    return _loaded(public.load(path, options))
+    return _loaded(public.load(path, options), Origin.of_file(path, options))
 
 
 def load_from_memory(
@@ -255,4 +332,6 @@ def load_from_memory(
 ) -> Model:
     """As `load`, from a file's contents. Weights in other files are looked for under `folder`."""
     encoded = contents.encode() if isinstance(contents, str) else bytes(contents)
-    return _loaded(public.load_from_memory(encoded, options, folder))
+    handle = public.load_from_memory(encoded, options, folder)
+    place = None if folder is None else os.path.abspath(folder)
+    return _loaded(handle, Origin(options, has_contents=True, folder=place))

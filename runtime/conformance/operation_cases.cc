@@ -4,6 +4,7 @@
 #include "compiler/ops/attention.h"
 #include "compiler/ops/blocks.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
 #include "compiler/ops/rotary.h"
 #include "compiler/ops/table.h"
@@ -250,6 +251,35 @@ Values draw_pool(Draft& d, const Operation&) {
   return {pool(x, sliding.extent, sliding.window, d.pick({"max", "add"}))};
 }
 
+// Half of the cases attend to two such sequences, since a backend may then read them in place.
+Values draw_gather_pages(Draft& d, const Operation&) {
+  const int64_t page_length = d.pick({1, 5, 64}), pages = d.between(1, 6),
+                depth = d.pick({1, 7, 16, 80});
+  const Dim batch = d.size(d.between(1, 3)), groups = d.between(1, 2),
+            length = d.size(d.between(0, 150));
+  const bool is_narrow = is_floating(d.dtype) && d.dtype.bits == 16;
+  const DType dtype = is_narrow && d.one_in(2) ? abstract::float32 : d.dtype;
+  const auto sequence = [&](bool has_counts) {
+    const int64_t skip = d.between(0, page_length);
+    const Dim width = floor_div(length + skip, page_length) + 1;
+    Pages parts{.pool = d.input({pages, groups, page_length, depth},
+                                has_counts ? Fill::kSpiked : Fill::kTame),
+                .table = d.input({batch, width}, Fill::kIndex, abstract::int64, pages),
+                .skip = size(d.builder, skip)};
+    if (has_counts && d.one_in(2))
+      parts.counts = full(d.builder, {1, 1, 1, 1}, 0, abstract::boolean);
+    if (has_counts && !parts.counts)
+      parts.counts = d.input({batch, 1, length, 1}, Fill::kTame, abstract::boolean);
+    return gather_pages(parts, length, dtype);
+  };
+  if (!is_floating(d.dtype)) return {sequence(false)};
+  const Value values = sequence(d.one_in(2));
+  if (d.one_in(2)) return {values};
+  const Value query =
+      d.input({batch, groups * d.pick({1, 3}), d.pick({1, 2, 30}), depth}, Fill::kTame, dtype);
+  return {attention(query, sequence(false), values, {.scale = 0.125})};
+}
+
 Values draw_attention(Draft& d, const Operation& op) {
   const Shape lengths = d.shape(2, 0, 0.75), widths = d.shape(2, 1, 0.6);
   const bool causal = d.one_in(2);
@@ -391,6 +421,7 @@ Drawer drawer_of(const Operation& op) {
       {{&kMatmulBlocks}, draw_matmul_blocks},
       {{&kRotary}, draw_rotary},
       {{&kMatmulNarrow}, draw_matmul_narrow},
+      {{&kGatherPages}, draw_gather_pages},
       {{&kMatmulInteger},
        [](Draft& d, const Operation&) { return Values{draw_matmul_integer(d)}; }},
       {{&kMatmulQuantized, &kMatmulQuantizedInt8}, draw_matmul_quantized},

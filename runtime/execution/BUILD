@@ -3,8 +3,8 @@ load("//tools/build:rules.bzl", "tenon_library")
 # Running a plan.
 tenon_library(
     name = "execution",
-    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//runtime:users"],
     deps = [
         "//runtime/planning",

@@ -56,8 +56,8 @@ void run_step(Frame& frame, const Step& step, const int64_t* sizes) {
     case StepKind::kBind: return bind_elements(frame, step, sizes);
     case StepKind::kNameSize: return name_size(frame, step, sizes);
     case StepKind::kCond: return run_cond(frame, step, sizes);
-    case StepKind::kWhile: return run_while(frame, step, sizes);
-    case StepKind::kScan: return run_scan(frame, step, sizes);
+    case StepKind::kWhile:
+    case StepKind::kScan: return run_loop(frame, step, sizes);
     case StepKind::kCall: return run_call(frame, step, sizes);
     case StepKind::kListEmpty: return make_list(frame, step, sizes);
     case StepKind::kListLength: return measure_list(frame, step, sizes);
@@ -70,6 +70,10 @@ void run_step(Frame& frame, const Step& step, const int64_t* sizes) {
     case StepKind::kRefAssign: return assign_ref(frame, step, sizes);
     case StepKind::kRefAppend: return append_to_ref(frame, step, sizes);
     case StepKind::kRefWindow: return open_window(frame, step, sizes);
+    case StepKind::kRefKeep: return keep_in_ref(frame, step, sizes);
+    case StepKind::kRefSelect: return select_in_ref(frame, step, sizes);
+    case StepKind::kRefPages: return list_pages(frame, step, sizes);
+    case StepKind::kRefSetPages: return write_to_pages(frame, step, sizes);
   }
   // clang-format on
 }

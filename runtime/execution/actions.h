@@ -16,14 +16,22 @@ Action run_region, transfer;
 // views.cc
 Action view_reshaped, view_transposed, view_sliced, view_broadcast, bind_elements, name_size;
 // control.cc
-Action run_cond, run_while, run_scan, run_call;
+Action run_cond, run_loop, run_call;
 // lists.cc
 Action make_list, measure_list, get_item, insert_item, erase_item, concat_items;
 // refs.cc
-Action make_ref, read_ref, assign_ref, append_to_ref, open_window;
+Action make_ref, read_ref, assign_ref, append_to_ref, open_window, keep_in_ref, select_in_ref;
+// pages.cc
+Action list_pages, write_to_pages;
 
 // Narrows a tensor, in place, to a slice of itself.
 void slice_in_place(RuntimeValue& tensor, const int64_t* starts, const int64_t* steps,
                     const int64_t* shape);
+
+// Checks of a step whose first operand is a ref. The index is returned as counted from the front.
+void check_shape_of_ref(Frame& frame, const Step& step, const int64_t* shape);
+void check_window(const Step& step, const RuntimeValue& whole, const int64_t* starts,
+                  const int64_t* steps, const int64_t* shape);
+int64_t checked_index(const Step& step, int64_t index, int64_t size);
 
 }  // namespace tenon::runtime

@@ -24,7 +24,7 @@ Boundary::Boundary(Executor& executor) : executor_(executor), frame_(*executor.m
   const compiler::Program& program = executor.plan.lowered.program;
   const Routine& main = frame_.routine;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
-    const compiler::Type& declared = program.type(program.main.parameters[i]);
+    const compiler::Type& declared = executor.plan.lowered.declared[i];
     const auto* ref = declared.get_if<abstract::Ref>();
     const compiler::Type& type = ref ? ref->contents : declared;
     Parameter parameter{program.inputs[i], type, type.get_if<abstract::Tensor>(),
@@ -135,7 +135,7 @@ void Boundary::take_input(Parameter& parameter, ffi::ValueView given) {
 
 void Boundary::start(const Parameter& parameter, RefStorage& storage) {
   if (parameter.input.fallback) {
-    storage.assign(aligned_view(*parameter.input.fallback), executor_.queues);
+    storage.assign(aligned_view(*parameter.input.fallback), *executor_.queues);
     return drop_pages(*parameter.input.fallback);
   }
   Sizes known = bound_sizes();
@@ -143,12 +143,7 @@ void Boundary::start(const Parameter& parameter, RefStorage& storage) {
   compiler::Integers shape;
   for (const Dim& size : parameter.tensor->shape())
     shape.push_back(size.substitute(known).constant().value_or(0));
-  RuntimeValue zeros(parameter.tensor->dtype(), shape);
-  Pool once;
-  zeros.allocate(once, executor_.queues.for_memory(nullptr));
-  std::fill_n(zeros.address(), zeros.bytes(), 0);
-  executor_.plan.lowered.state_memory ? storage.assign(zeros, executor_.queues)
-                                      : storage.adopt(zeros);
+  storage.assign_zeros(parameter.tensor->dtype(), shape, *executor_.queues);
 }
 
 void Boundary::take_inputs(ffi::ValueSpan inputs, const StateStorage& storage) {
@@ -201,7 +196,7 @@ ffi::Value Boundary::give(const RuntimeValue& value) {
   }
   const bool is_free =
       value.owner && !value.memory && (has_one_output_ || given_.insert(value.owner.get()).second);
-  return is_free ? hand_over(value) : copy_out(value, executor_.queues);
+  return is_free ? hand_over(value) : copy_out(value, *executor_.queues);
 }
 
 void Boundary::gather_outputs() {

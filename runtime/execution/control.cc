@@ -1,4 +1,6 @@
 // Branches, loops and calls.
+#include "runtime/execution/control.h"
+
 #include <algorithm>
 
 #include "compiler/ir/stack.h"
@@ -17,32 +19,9 @@ void pass(Frame& to, SlotSpan targets, const Frame& from, SlotSpan sources) {
   for (size_t i = 0; i < sources.size(); ++i) to.values[targets[i]] = from.values[sources[i]];
 }
 
-// Passes a loop's results to its parameters, some of which may be among those results.
-class Carry {
- public:
-  Carry(Frame& frame, SlotSpan parameters, SlotSpan results)
-      : frame_(frame), parameters_(parameters), results_(results) {
-    // Parameters have consecutive slots.
-    for (size_t i = 1; i < results.size(); ++i)
-      overlaps_ |= results[i] >= parameters[0] && results[i] < parameters[i];
-  }
-
-  void operator()() const {
-    if (!overlaps_) return pass(frame_, parameters_, frame_, results_);
-    frame_.spare.resize(std::max(frame_.spare.size(), results_.size()));
-    for (size_t i = 0; i < results_.size(); ++i) frame_.spare[i] = frame_.values[results_[i]];
-    for (size_t i = 0; i < results_.size(); ++i) frame_.values[parameters_[i]] = frame_.spare[i];
-  }
-
- private:
-  Frame& frame_;
-  SlotSpan parameters_, results_;
-  bool overlaps_ = false;
-};
-
 bool holds(Frame& frame, Slot predicate) {
   const RuntimeValue& value = frame.values[predicate];
-  return value.memory ? frame.executor.queues.read_integer(value) : *value.address();
+  return value.memory ? frame.executor.queues->read_integer(value) : *value.address();
 }
 
 // Points `row`, whose rank is one less, at sequence[position].
@@ -55,54 +34,82 @@ void view_row(RuntimeValue& row, const RuntimeValue& sequence, int64_t position)
 
 }  // namespace
 
+const Body& branch_taken(Frame& frame, const Step& cond) {
+  return cond.bodies[holds(frame, cond.operands[0]) ? 0 : 1];
+}
+
+void leave_branch(Frame& frame, const Step& cond, const Body& taken) {
+  pass(frame, cond.results, frame, taken.results);
+}
+
 void run_cond(Frame& frame, const Step& step, const int64_t*) {
-  const Body& body = step.bodies[holds(frame, step.operands[0]) ? 0 : 1];
+  const Body& body = branch_taken(frame, step);
   frame.run(body);
-  pass(frame, step.results, frame, body.results);
+  leave_branch(frame, step, body);
 }
 
-void run_while(Frame& frame, const Step& step, const int64_t*) {
+// For a scan, `sizes` has the attributes and then the shapes of the stacked results.
+Loop::Loop(Frame& frame, const Step& step, const int64_t* sizes)
+    : frame_(frame), step_(step), is_scan_(step.kind == StepKind::kScan) {
   const Body& body = step.bodies[0];
-  const Carry carry(frame, body.parameters, SlotSpan(body.results).subspan(1));
-  pass(frame, body.parameters, frame, SlotSpan(step.operands).subspan(1));
-  for (bool more = holds(frame, step.operands[0]); more;) {
-    frame.executor.check_poll();
-    frame.run(body);
-    more = holds(frame, body.results[0]);
-    carry();
+  const size_t carried = is_scan_ ? sizes[1] : body.parameters.size();
+  const size_t first = is_scan_ ? 0 : 1;  // After the predicate.
+  parameters_ = SlotSpan(body.parameters).first(carried);
+  results_ = SlotSpan(body.results).subspan(first, carried);
+  // Parameters have consecutive slots.
+  for (size_t i = 1; i < carried; ++i)
+    overlaps_ |= results_[i] >= parameters_[0] && results_[i] < parameters_[i];
+  pass(frame, parameters_, frame, SlotSpan(step.operands).subspan(first, carried));
+  if (!is_scan_) {
+    goes_on_ = holds(frame, step.operands[0]);
+    return;
   }
-  pass(frame, step.results, frame, body.parameters);
+  length_ = sizes[0];
+  is_reversed_ = sizes[2] != 0;
+  goes_on_ = length_ > 0;
+  allocate_stacks(sizes + 3);
 }
 
-// After the attributes, `sizes` has the shapes of the stacked results.
-void run_scan(Frame& frame, const Step& step, const int64_t* sizes) {
-  const int64_t length = sizes[0], carried = sizes[1], reverse = sizes[2];
-  const Body& body = step.bodies[0];
-  const SlotSpan parameters = SlotSpan(body.parameters).first(carried);
-  const Carry carry(frame, parameters, SlotSpan(body.results).first(carried));
-  pass(frame, parameters, frame, SlotSpan(step.operands).first(carried));
+void Loop::allocate_stacks(const int64_t* shapes) {
+  for (size_t i = parameters_.size(); i < step_.results.size(); ++i) {
+    const std::span<const int64_t> shape(shapes, frame_.result(step_, i).tensor.ndim);
+    rows_.emplace_back(frame_.allocate(step_.results[i], shape, step_.memory).dtype(),
+                       shape.subspan(1));
+    shapes += shape.size();
+  }
+}
 
-  std::vector<RuntimeValue> rows;
-  sizes += 3;
-  for (size_t i = carried; i < step.results.size(); ++i) {
-    const std::span<const int64_t> shape(sizes, frame.result(step, i).tensor.ndim);
-    rows.emplace_back(frame.allocate(step.results[i], shape, step.memory).dtype(),
-                      shape.subspan(1));
-    sizes += shape.size();
+bool Loop::begin_turn() {
+  if (!goes_on_) return false;
+  frame_.executor.check_poll();
+  for (size_t i = parameters_.size(); is_scan_ && i < step_.operands.size(); ++i)
+    view_row(frame_.values[step_.bodies[0].parameters[i]], frame_.operand(step_, i), position());
+  return true;
+}
+
+void Loop::end_turn() {
+  const Body& body = step_.bodies[0];
+  for (size_t i = 0, result = parameters_.size(); i < rows_.size(); ++i, ++result) {
+    view_row(rows_[i], frame_.result(step_, result), position());
+    frame_.executor.queues->copy(rows_[i], frame_.values[body.results[result]]);
   }
-  for (int64_t turn = 0; turn < length; ++turn) {
-    frame.executor.check_poll();
-    const int64_t position = reverse ? length - 1 - turn : turn;
-    for (size_t i = carried; i < step.operands.size(); ++i)
-      view_row(frame.values[body.parameters[i]], frame.operand(step, i), position);
-    frame.run(body);
-    for (size_t i = 0; i < rows.size(); ++i) {
-      view_row(rows[i], frame.result(step, carried + i), position);
-      frame.executor.queues.copy(rows[i], frame.values[body.results[carried + i]]);
-    }
-    carry();
-  }
-  pass(frame, step.results, frame, parameters);
+  goes_on_ = is_scan_ ? ++turn_ < length_ : holds(frame_, body.results[0]);
+  carry();
+}
+
+void Loop::carry() {
+  if (!overlaps_) return pass(frame_, parameters_, frame_, results_);
+  frame_.spare.resize(std::max(frame_.spare.size(), results_.size()));
+  for (size_t i = 0; i < results_.size(); ++i) frame_.spare[i] = frame_.values[results_[i]];
+  for (size_t i = 0; i < results_.size(); ++i) frame_.values[parameters_[i]] = frame_.spare[i];
+}
+
+void Loop::finish() { pass(frame_, step_.results, frame_, parameters_); }
+
+void run_loop(Frame& frame, const Step& step, const int64_t* sizes) {
+  Loop loop(frame, step, sizes);
+  for (; loop.begin_turn(); loop.end_turn()) frame.run(step.bodies[0]);
+  loop.finish();
 }
 
 void run_call(Frame& frame, const Step& step, const int64_t* sizes) {

@@ -5,11 +5,9 @@
 namespace tenon::runtime {
 
 Executor::Executor(const ExecutionPlan& plan, const Backends& backends)
-    : plan(plan), backends(backends), queues(backends), calls(plan.functions.size()) {
-  queues.charge(budget);
+    : plan(plan), backends(backends), calls(plan.functions.size()) {
   for (size_t i = 0; i < backends.size(); ++i) {
-    launches.emplace_back(queues.of(i)).allocate =
-        [this](int32_t output) -> std::pair<RuntimeValue&, Pool&> {
+    launches.emplace_back().allocate = [this](int32_t output) -> std::pair<RuntimeValue&, Pool&> {
       const Slot slot = running_step->results.at(output);
       const auto is_it = [&](const auto& entry) { return entry.first == slot; };
       if (std::ranges::none_of(running_step->unsized, is_it))
@@ -20,8 +18,24 @@ Executor::Executor(const ExecutionPlan& plan, const Backends& backends)
   main.emplace(*this, plan.main);
 }
 
+void Executor::serve(Queues& session_queues, const std::function<void()>& stop_check) {
+  queues = &session_queues;
+  poll = &stop_check;
+  for (size_t i = 0; Launch & launch : launches) launch.serve(session_queues.of(i++), stop_check);
+}
+
+void Executor::forget_state() noexcept {
+  const auto forget = [](Frame& frame) {
+    for (RuntimeValue& value : frame.values) value.owner.reset();
+    for (const Slot slot : frame.routine.body.parameters) frame.values[slot].storage.reset();
+    frame.spare.clear();
+  };
+  forget(*main);
+  for (Calls& each : calls) std::ranges::for_each(each.frames, forget);
+}
+
 MemoryReport Executor::memory() const {
-  MemoryReport report{.total = budget->used};
+  MemoryReport report{.workspace = merged.bytes()};
   const auto add = [&](const Frame& frame) {
     for (const Frame::Sizes& sizes : frame.phases) {
       report.arena += sizes.planned;

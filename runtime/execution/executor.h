@@ -11,25 +11,30 @@ namespace tenon::runtime {
 
 class Profiler;
 
-// All that one session needs to run a plan.
+// The working memory for one run of a plan at a time. It holds no state between runs.
 struct Executor {
   Executor(const ExecutionPlan& plan, const Backends& backends);
   Executor(const Executor&) = delete;
 
+  // Runs from now on are for the session that has these. `stop_check` stops one by throwing.
+  void serve(Queues& session_queues, const std::function<void()>& stop_check);
+  // Lets go of the session's state, and of all views of it.
+  void forget_state() noexcept;
+
   void check_poll() const {
-    if (poll) poll();
+    if (*poll) (*poll)();
   }
-  // All but the state and the log.
+  // Only the arena and the workspace.
   MemoryReport memory() const;
 
   const ExecutionPlan& plan;
   const Backends& backends;
-  const std::shared_ptr<Budget> budget = std::make_shared<Budget>();
-  Queues queues;
+  Queues* queues = nullptr;
+  const std::function<void()>* poll = nullptr;
   std::deque<Launch> launches;  // One for each backend.
-  std::function<void()> poll;
   Profiler* profiler = nullptr;
   compiler::Integers integers;  // For a step's own use.
+  Scratch merged;               // The operands and results of a call for several sessions.
 
   // The region that is running.
   Frame* running_frame = nullptr;

@@ -112,7 +112,7 @@ void Frame::lay_out(const Phase& phase, Sizes& sizes) {
       const size_t bytes = std::exchange(places[i], total);
       total = add_bytes(total, (bytes + kPlaceAlignment - 1) / kPlaceAlignment * kPlaceAlignment);
     }
-    void* const base = arena.reserve(total, executor.queues.for_memory(memory));
+    void* const base = arena.reserve(total, executor.queues->for_memory(memory));
     sizes.planned += total;
     for (const Phase::Result& result : phase.results) {
       if (result.place >= 0 && phase.places[result.place] == memory)
@@ -125,12 +125,12 @@ RuntimeValue& Frame::allocate(Slot slot, std::span<const int64_t> shape, const B
   RuntimeValue& value = values[slot];
   std::ranges::copy(shape, value.tensor.shape);
   value.make_dense();
-  value.allocate(pools[slot], executor.queues.for_memory(memory));
+  value.allocate(pools[slot], executor.queues->for_memory(memory));
   return value;
 }
 
 void Frame::copy_into(Slot slot, const RuntimeValue& from, const Backend* memory) {
-  executor.queues.copy(allocate(slot, from.shape(), memory), from);
+  executor.queues->copy(allocate(slot, from.shape(), memory), from);
 }
 
 }  // namespace tenon::runtime

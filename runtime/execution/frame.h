@@ -25,6 +25,9 @@ struct Frame {
   void run(const Body& body);
   // One step of it, after which the symbols that the step binds have their values.
   void run(const Step& step, const int64_t* sizes);
+  // The other parts of running a body: setting symbols, and working out a phase's sizes.
+  void bind(const std::vector<Binding>& bindings);
+  const int64_t* enter(const Phase& phase);
 
   RuntimeValue& operand(const Step& step, size_t i) { return values[step.operands[i]]; }
   RuntimeValue& result(const Step& step, size_t i = 0) { return values[step.results[i]]; }
@@ -42,8 +45,6 @@ struct Frame {
   std::vector<RuntimeValue> spare;  // For a loop whose carried values change places.
 
  private:
-  void bind(const std::vector<Binding>& bindings);
-  const int64_t* enter(const Phase& phase);
   void lay_out(const Phase& phase, Sizes& sizes);
 };
 

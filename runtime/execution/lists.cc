@@ -11,7 +11,7 @@ namespace {
 // The step's last operand, counted from the front. `end` is the first position that is too far.
 size_t position_in(Frame& frame, const Step& step, int64_t end) {
   const auto length = static_cast<int64_t>(frame.operand(step, 0).length);
-  const int64_t position = frame.executor.queues.read_integer(frame.values[step.operands.back()]);
+  const int64_t position = frame.executor.queues->read_integer(frame.values[step.operands.back()]);
   if (position < -length || position >= end) {
     compiler::fail("{}: position {} is out of range for a list of {}", describe(*step.node),
                    position, length);
@@ -79,7 +79,7 @@ void concat_items(Frame& frame, const Step& step, const int64_t* sizes) {
     RuntimeValue source(item.dtype(), shape_of(item));
     source.alias(item);
     part.shape()[axis] = source.shape()[axis];
-    frame.executor.queues.copy(part, source);
+    frame.executor.queues->copy(part, source);
     part.tensor.byte_offset += part.shape()[axis] * part.strides()[axis] * size_of(part.dtype());
   }
 }

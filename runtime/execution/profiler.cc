@@ -68,7 +68,7 @@ void Profiler::run(Frame& frame, const Step& step, const int64_t* sizes) {
   const double start = now();
   next_start_ = std::max(next_start_, start);
   frame.run(step, sizes);
-  executor_.queues.wait();
+  executor_.queues->wait();
   const double seconds = now() - start;
 
   if (step.kind == StepKind::kTransfer) {

@@ -36,6 +36,13 @@ struct RunProfile {
   std::vector<Call> calls;
 };
 
+// How far a batch has come.
+struct BatchProgress {
+  size_t active = 0;  // The position of the session that is being worked for.
+  // The calls of regions that sessions have shared, and how many took part in all.
+  int64_t merged_calls = 0, members_of_merged_calls = 0;
+};
+
 // Bytes, in host and device memory together.
 struct MemoryReport {
   size_t arena = 0;      // Values between regions, as planned for the latest shapes.
@@ -43,7 +50,7 @@ struct MemoryReport {
   size_t workspace = 0;  // What the backends have asked for inside their regions.
   size_t state = 0;
   size_t log = 0;    // What the live checkpoints hold.
-  size_t total = 0;  // All that counts towards the budget.
+  size_t total = 0;  // All that the session has allocated, which counts towards its budget.
 };
 
 }  // namespace tenon::runtime

@@ -58,7 +58,7 @@ void view_broadcast(Frame& frame, const Step& step, const int64_t* shape) {
 void bind_elements(Frame& frame, const Step& step, const int64_t*) {
   const RuntimeValue& from = frame.result(step) = frame.operand(step, 0);
   compiler::Integers& elements = frame.executor.integers;
-  frame.executor.queues.read_integers(from, elements);
+  frame.executor.queues->read_integers(from, elements);
   for (const Binding& binding : step.bindings) {
     const int64_t element = elements[binding.position];
     if (element < 0 && !is_signed(from.dtype())) {

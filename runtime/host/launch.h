@@ -10,19 +10,24 @@ namespace tenon::runtime {
 
 // The host's side of a region's call.
 struct Launch : TenonLaunch {
-  explicit Launch(Queue& queue)
-      : TenonLaunch{sizeof(TenonLaunch), nullptr, queue.handle(), lend_workspace, size_output},
-        home(&queue) {}
+  Launch() : TenonLaunch{sizeof(TenonLaunch), nullptr, nullptr, lend_workspace, size_output} {}
+  explicit Launch(Queue& own) : Launch() {
+    home = &own;
+    queue = own.handle();
+  }
 
-  Queue* home;
+  Queue* home = nullptr;
   mutable Scratch scratch;
   // Finds an output of the region that is running, and the pool that it takes its memory from.
   std::function<std::pair<RuntimeValue&, Pool&>(int32_t output)> allocate;
 
-  // Lets the regions ask whether to stop. `check` says so by throwing.
-  void set_stop_check(std::function<void()> check) {
-    stop_check_ = std::move(check);
-    poll = stop_check_ ? check_for_stop : nullptr;
+  // For the calls of one session. Its regions may ask `stop_check`, unless that is empty, whether
+  // to stop, and it says so by throwing. Both must outlive those calls.
+  void serve(Queue& own, const std::function<void()>& stop_check) {
+    home = &own;
+    queue = own.handle();
+    stop_check_ = &stop_check;
+    poll = stop_check ? check_for_stop : nullptr;
   }
   // Has the regions report their steps, unless it is null. If it throws, the call fails.
   using StepListener =
@@ -40,7 +45,7 @@ struct Launch : TenonLaunch {
   static int check_for_stop(const TenonLaunch* base, TenonValue* error) {
     const auto& self = *static_cast<const Launch*>(base);
     try {
-      if (!self.stop_) self.stop_check_();
+      if (!self.stop_) (*self.stop_check_)();
     } catch (...) {
       self.stop_ = std::current_exception();
     }
@@ -78,7 +83,7 @@ struct Launch : TenonLaunch {
     return ffi::fail_with_current_exception(error);
   }
 
-  std::function<void()> stop_check_;
+  const std::function<void()>* stop_check_ = nullptr;
   StepListener step_listener_;
   mutable std::exception_ptr stop_;
 };

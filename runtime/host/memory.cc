@@ -70,13 +70,21 @@ size_t Queue::with_slack(size_t bytes) const {
   return headroom() == SIZE_MAX ? std::max(bytes, bytes + bytes / 4) : bytes;
 }
 
+void Queue::require_headroom(size_t bytes) const {
+  if (bytes <= headroom()) return;
+  throw ffi::Error(
+      "MemoryError",
+      fmt::format("{} more bytes would exceed the memory budget of {}, of which {} are in use",
+                  bytes, budget_->limit, budget_->used.load()));
+}
+
+Expense Queue::spend(size_t bytes) {
+  require_headroom(bytes);
+  return {budget_, bytes};
+}
+
 void* Queue::allocate(size_t bytes) {
-  if (bytes > headroom()) {
-    throw ffi::Error(
-        "MemoryError",
-        fmt::format("{} more bytes would exceed the memory budget of {}, of which {} are in use",
-                    bytes, budget_->limit, budget_->used.load()));
-  }
+  require_headroom(bytes);
   void* data = nullptr;
   if (memory()) {
     checked(memory()->plugin().allocate, memory()->context(), std::max(bytes, kCacheLine), &data);
@@ -126,13 +134,9 @@ void Queue::copy(effects::Rows to, effects::Rows from, size_t row_bytes, size_t 
 const Buffer& Pool::take(size_t bytes, Queue& queue) {
   Entry* vacant = nullptr;
   for (Entry& entry : entries_) {
-    if (entry.buffer.use_count() > 1) continue;
-    if (entry.buffer && entry.bytes >= bytes && entry.bytes / 4 <= bytes + kCacheLine) {
-      // The last other holder may have been another thread. Dropping a copy orders us after it, as
-      // a fence would, but TSan understands no fences.
-      Buffer(entry.buffer).reset();
+    if (!is_only_holder(entry.buffer)) continue;
+    if (entry.buffer && entry.bytes >= bytes && entry.bytes / 4 <= bytes + kCacheLine)
       return entry.buffer;
-    }
     if (!vacant) vacant = &entry;
   }
   if (!vacant) vacant = &entries_[next_victim_++ % entries_.size()];

@@ -20,6 +20,33 @@ struct Budget {
   std::atomic<size_t> used = 0;  // Any thread may release an output.
 };
 
+// Bytes that count towards a budget for as long as this lives.
+class Expense {
+ public:
+  Expense(std::shared_ptr<Budget> budget, size_t bytes)
+      : budget_(std::move(budget)), bytes_(bytes) {
+    if (budget_) budget_->used += bytes_;
+  }
+  Expense(Expense&&) = default;
+  ~Expense() {
+    if (budget_) budget_->used -= bytes_;
+  }
+
+ private:
+  std::shared_ptr<Budget> budget_;
+  size_t bytes_;
+};
+
+// Whether nobody else holds it, so that it may be written.
+template <class T>
+bool is_only_holder(const std::shared_ptr<T>& pointer) {
+  if (pointer.use_count() > 1) return false;
+  // The last other holder may have been another thread. Dropping a copy orders us after it, as a
+  // fence would, but TSan understands no fences.
+  std::shared_ptr<T>(pointer).reset();
+  return true;
+}
+
 // A session's way to one backend: its work, in order, and its memory. By default, the host's.
 class Queue : public effects::Memory {
  public:
@@ -36,6 +63,9 @@ class Queue : public effects::Memory {
   size_t headroom() const;
   // With room to grow, unless there is a budget that the room would use up.
   size_t with_slack(size_t bytes) const;
+
+  // For memory that comes from elsewhere. Throws if the budget has no room for it.
+  Expense spend(size_t bytes);
 
   // Aligned to 64 bytes or more. A device's buffer waits for the queue before it is released.
   Buffer make_buffer(size_t bytes);
@@ -59,6 +89,8 @@ class Queue : public effects::Memory {
     void release(void* buffer) noexcept;
     ~Channel();
   };
+
+  void require_headroom(size_t bytes) const;
 
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<Budget> budget_;

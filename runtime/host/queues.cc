@@ -11,6 +11,11 @@ Queue& Queues::for_memory(const Backend* memory) {
   return memory ? *std::ranges::find(queues_, memory, &Queue::memory) : host_;
 }
 
+void Queues::reopen(const Backends& backends, const std::shared_ptr<Budget>& budget) {
+  queues_ = std::vector<Queue>(backends.begin(), backends.end());
+  charge(budget);
+}
+
 void Queues::charge(const std::shared_ptr<Budget>& budget) {
   for (Queue& queue : queues_) queue.charge(budget);
   host_.charge(budget);

@@ -11,6 +11,8 @@ class Queues {
 
   Queue& of(size_t backend) { return queues_[backend]; }
   Queue& for_memory(const Backend* memory);
+  // For other backends. The host's queue stays, since an undo log may refer to it.
+  void reopen(const Backends& backends, const std::shared_ptr<Budget>& budget);
   void charge(const std::shared_ptr<Budget>& budget);
 
   // Copies the elements, whichever memories they are in. A host target is complete on return.

@@ -56,6 +56,19 @@ std::string RuntimeValue::str() const {
          abstract::str(compiler::Shape(shape().begin(), shape().end()));
 }
 
+bool RuntimeValue::is_dense() const {
+  int64_t stride = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; stride *= tensor.shape[axis--]) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != stride) return bytes() == 0;
+  }
+  return true;
+}
+
+void RuntimeValue::narrow(int axis, int64_t start, int64_t count) {
+  tensor.byte_offset += start * tensor.strides[axis] * size_of(dtype());
+  tensor.shape[axis] = count;
+}
+
 void RuntimeValue::make_dense() {
   uint64_t stride = 1;  // Unsigned, since `bytes` is what refuses an overflow.
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {

@@ -35,7 +35,10 @@ class RuntimeValue {
   // Such as `f32[2, 3]`.
   std::string str() const;
 
+  bool is_dense() const;
   void make_dense();
+  // Moves the start of an axis by `start` positions, and sets its length.
+  void narrow(int axis, int64_t start, int64_t count);
   void place(void* data, uint64_t offset, const Backend* home);
   void allocate(Pool& pool, Queue& queue);
   // Points at the first element of `other`, and keeps this shape and these strides.

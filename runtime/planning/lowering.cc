@@ -6,7 +6,9 @@
 #include "compiler/ops/refs.h"
 #include "compiler/ops/rules.h"
 #include "compiler/ops/types.h"
+#include "compiler/passes/in_place.h"
 #include "compiler/passes/rewriter.h"
+#include "runtime/planning/decomposition.h"
 
 namespace tenon::runtime {
 namespace {
@@ -74,25 +76,6 @@ void for_all_nodes(const Program& program, const std::function<void(const Node&)
   for (const Function& function : program.functions) for_each_node(function.body, visit);
 }
 
-// A composite's decomposition as a program of its own, with a symbol for each symbolic size.
-Program decomposition_of(const Program& program, const Node& node, const Environment& environment) {
-  Builder builder(environment);
-  std::unordered_map<Dim, Dim> symbols;
-  const auto rename = [&](const Dim& dim) {
-    if (dim.constant()) return dim;
-    if (!symbols.contains(dim))
-      symbols[dim] = builder.input({}, Tensor(abstract::boolean, {Dim::unknown()})).dim(0);
-    return symbols[dim];
-  };
-  Values operands;
-  for (const ValueId id : node.operands)
-    operands.push_back(builder.input({}, map_sizes(program.type(id), rename)));
-  Attributes attributes = node.attributes;
-  Attributes::for_each_dim(attributes, [&](Dim& dim) { dim = rename(dim); });
-  const Values results = node.op->decompose({builder, *node.op, operands, attributes});
-  return builder.finish(std::vector<Output>(results.size()), results);
-}
-
 bool runs_decomposed(const Program& program, const Node& node, const Environment& environment,
                      const std::shared_ptr<const Backend>& backend) {
   const Program parts = decomposition_of(program, node, environment);
@@ -121,6 +104,41 @@ NodeSet composites_to_decompose(const Lowered& lowered, const Environment& envir
   return chosen;
 }
 
+// Sets the program and its placement, after decomposing what no backend takes whole.
+void place_all(Lowered& lowered, const Program& program, const Environment& environment,
+               const Backends& backends) {
+  bool has_writes = false;
+  for_all_nodes(program, [&](const Node& node) {
+    has_writes |= is_partial_write(node) || (node.op->custom && writes_in_place(node));
+  });
+  lowered.program = has_writes ? lower_once(program, environment, {}) : program;
+  const auto is_stranded = [](const auto& entry) {
+    return entry.second.backend < 0 && writes_in_place(*entry.first);
+  };
+  while (true) {
+    lowered.placement = place(lowered.program, backends, lowered.state_memory);
+    if (lowered.state_memory && std::ranges::any_of(lowered.placement, is_stranded)) {
+      lowered.state_memory = nullptr;
+      continue;
+    }
+    const NodeSet decomposed = composites_to_decompose(lowered, environment, backends);
+    if (decomposed.empty()) return;
+    lowered.program = lower_once(lowered.program, environment, decomposed);
+  }
+}
+
+// Fails if no state suits pages, or if these backends would have to copy it out of them.
+bool place_with_pages(Lowered& lowered, const Program& program, const Environment& environment,
+                      const Backends& backends) {
+  if (lowered.state_axes.empty()) return false;
+  lowered.paging =
+      choose_paged_state(program, place(program, backends, nullptr), lowered.state_axes);
+  if (std::ranges::none_of(lowered.paging, [](const PagedRef& ref) { return !!ref.pool; }))
+    return false;
+  place_all(lowered, with_paged_state(program, environment, lowered.paging), environment, backends);
+  return reads_pages_in_place(lowered.program, lowered.placement);
+}
+
 }  // namespace
 
 constinit const Operation kRefWindow{
@@ -142,33 +160,33 @@ std::string describe(const Node& node) {
                             : fmt::format("{} \"{}\"", node.op->name(), node.label);
 }
 
-Lowered lower(const Program& program, const Environment& environment, const Backends& backends) {
-  bool has_writes = false;
-  for_all_nodes(program, [&](const Node& node) {
-    has_writes |= is_partial_write(node) || (node.op->custom && writes_in_place(node));
-  });
-  Lowered lowered{has_writes ? lower_once(program, environment, {}) : program};
+Lowered lower(const Program& program, const Environment& environment, const Backends& backends,
+              StateUse use) {
+  const bool is_for_sessions = use == StateUse::kSessions;
+  const std::optional<Program> updated = update_in_place(
+      program, environment, is_for_sessions ? RefOwner::kSession : RefOwner::kCaller);
+  const Program& in_place = updated ? *updated : program;
+
+  Lowered lowered;
+  for (const ValueId id : program.main.parameters) lowered.declared.push_back(program.type(id));
+  lowered.state_axes = find_state_axes(in_place, lowered.declared);
+  const Backend* device = nullptr;
   for (const auto& backend : backends) {
-    if (!lowered.state_memory) lowered.state_memory = backend->memory();
+    if (!device) device = backend->memory();
   }
-  const auto is_stranded = [](const auto& entry) {
-    return entry.second.backend < 0 && writes_in_place(*entry.first);
-  };
-  while (true) {
-    lowered.placement = place(lowered.program, backends, lowered.state_memory);
-    if (lowered.state_memory && std::ranges::any_of(lowered.placement, is_stranded)) {
-      lowered.state_memory = nullptr;
-      continue;
-    }
-    const NodeSet decomposed = composites_to_decompose(lowered, environment, backends);
-    if (decomposed.empty()) break;
-    lowered.program = lower_once(lowered.program, environment, decomposed);
+  lowered.state_memory = use == StateUse::kHandedOn ? nullptr : device;
+
+  const bool shares_host = is_for_sessions && !device;
+  if (!shares_host || !place_with_pages(lowered, in_place, environment, backends)) {
+    lowered.paging.assign(lowered.state_axes.size(), {});
+    place_all(lowered, in_place, environment, backends);
   }
   for_all_nodes(lowered.program, [&](const Node& node) {
     const auto found = lowered.placement.find(&node);
     if (found == lowered.placement.end() || found->second.backend >= 0) return;
     fail("{}: no backend can run it\n  {}", describe(node), found->second.declined);
   });
+  if (shares_host) lowered.merging = Merging(lowered.program, environment, lowered.state_axes);
   return lowered;
 }
 

@@ -119,7 +119,8 @@ class RoutinePlanner {
     const Node& node = *unit.nodes[0];
     Step step{.kind = host_step_kind(node),
               .sizes = draft.add(integer_attributes(node)),
-              .shares = unit.shares};
+              .shares = unit.shares,
+              .needs_dense = unit.needs_dense};
     if (node.is(compiler::kScan)) {
       for (const ValueId id : std::span(node.results).subspan(node.attributes.integer("carried")))
         draft.add(program_.tensor(id).shape());
@@ -185,7 +186,24 @@ class RoutinePlanner {
     for (const Slots* slots : {&step.operands, &step.results}) {
       routine_.arguments.insert(routine_.arguments.end(), slots->begin(), slots->end());
     }
+    for (const MergeAxis& axis : plan_.lowered.merging.axes_of(unit.nodes))
+      step.merges.push_back(plan_merge(offer, axis));
     return step;
+  }
+
+  Merge plan_merge(const Offer& offer, const MergeAxis& axis) const {
+    Merge merge;
+    for (const std::string& name : axis.ones) merge.ones.push_back(routine_.symbols.at(name));
+    for (const ValueId id : offer.inputs()) {
+      const int position = axis.position_in(program_.tensor(id).shape());
+      if (position < 0 && !program_.values[id].constant)
+        merge.compared.push_back(merge.axes.size());
+      merge.axes.push_back(position);
+    }
+    for (const ValueId id : offer.outputs())
+      merge.axes.push_back(axis.position_in(program_.tensor(id).shape()));
+    for (const Dim& size : offer.symbols()) merge.is_summed.push_back(axis.is_in(size));
+    return merge;
   }
 
   size_t report(const Unit& unit) {

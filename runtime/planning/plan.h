@@ -22,13 +22,22 @@ struct Binding {
   int symbol;
 };
 
+// One way to call a region once for several sessions. See merging.h.
+struct Merge {
+  std::vector<int> ones;        // The symbols that must be 1.
+  std::vector<int> axes;        // Of each operand and then each result; negative if it has none.
+  std::vector<bool> is_summed;  // Each of the region's sizes is summed, or else must be equal.
+  // The operands without an axis that are not constants, and so must be compared.
+  std::vector<size_t> compared;
+};
+
 struct Step {
   StepKind kind = StepKind::kRegion;
   const compiler::Node* node = nullptr;
   Slots operands, results;
   size_t sizes = 0;  // Where they begin among those of the phase.
   std::vector<Binding> bindings;
-  bool shares = false;  // As in Unit.
+  bool shares = false, needs_dense = false;  // As in Unit.
 
   const Backend* memory = nullptr;  // Where a transfer or a scan puts its results.
   std::vector<Body> bodies;         // For control flow.
@@ -41,6 +50,7 @@ struct Step {
   Slots pooled;          // The results that take memory from their pools before each call.
   // The results that the kernel sizes, and where their shapes begin in `sizes`.
   std::vector<std::pair<Slot, size_t>> unsized;
+  std::vector<Merge> merges;  // Best first.
 };
 
 // Steps between which no symbol is bound. All their sizes are worked out, checked and given memory

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "compiler/ops/refs.h"
 #include "compiler/ops/table.h"
+#include "compiler/passes/in_place.h"
 
 namespace tenon::runtime {
 namespace {
@@ -17,20 +20,24 @@ bool is_strided_view(const Node& node) {
 bool is_dense_view(const Node& node) { return node.is(kReshape) || node.is(kBind); }
 bool reads_ref(const Node& node) { return node.is(kRefGet) || node.is(kRefFreeze); }
 bool may_overwrite(const Node& node) {
-  return node.is(kRefWindow) || node.is(kCall) || !node.regions.empty();
+  if (node.is(kRefKeep)) return node.attributes.integer("drops_end") != 0;
+  return node.is(kRefWindow) || node.is(kRefSelect) || node.is(kCall) || !node.regions.empty();
 }
 
 // A group stays open, and gathers nodes, until something outside it needs one of its values.
 class Grouping {
  public:
-  std::vector<Unit> run(const Block& block, const Placement& placement) {
+  std::vector<Unit> run(const Block& block, const Lowered& lowered) {
+    const Placement& placement = lowered.placement;
     for (const Node& node : block.nodes) {
       const auto found = placement.find(&node);
       const int backend = found == placement.end() ? -1 : found->second.backend;
       const bool alone = backend < 0 || !node.binds.empty() || writes_in_place(node);
-      const Key key = alone ? Key{-1, -1} : Key{backend, found->second.group};
+      const Key key =
+          alone ? Key{-1, -1, 0} : Key{backend, found->second.group, lowered.merging.part_of(node)};
       // Otherwise a read of a ref could be put off past a write, which would cost a copy of it.
-      if (may_overwrite(node)) close_all();
+      if (may_overwrite(node) || changes_listed_pages(node)) close_all();
+      if (node.is(kRefPages)) listed_.insert(node.operands[0]);
       for (const ValueId operand : node.operands) {
         const auto maker = pending_.find(operand);
         if (maker != pending_.end() && maker->second != key) close(maker->second);
@@ -47,10 +54,14 @@ class Grouping {
   }
 
  private:
-  using Key = std::pair<int, int32_t>;  // A backend and its group.
+  using Key = std::tuple<int, int32_t, int>;  // A backend, its group, and Merging's part.
+
+  bool changes_listed_pages(const Node& node) const {
+    return writes_in_place(node) && !node.operands.empty() && listed_.contains(node.operands[0]);
+  }
 
   void close(Key key) {
-    units_.push_back({std::move(open_.extract(key).mapped()), key.first});
+    units_.push_back({std::move(open_.extract(key).mapped()), std::get<0>(key)});
     for (const Node* node : units_.back().nodes) {
       for (const ValueId result : node->results) pending_.erase(result);
     }
@@ -58,11 +69,13 @@ class Grouping {
 
   void close_all() {
     while (!open_.empty()) close(open_.begin()->first);
+    listed_.clear();
   }
 
   std::vector<Unit> units_;
   std::map<Key, std::vector<const Node*>> open_;
   std::unordered_map<ValueId, Key> pending_;
+  std::set<ValueId> listed_;  // The refs whose pages an open group may still read.
 };
 
 // Walks backwards, so that all readers of a value are known when its maker is reached.
@@ -134,15 +147,9 @@ class Lifetimes {
     };
     if (origins_.contains(result) && is_overwritten(origins_[result], index, last)) return false;
     if (reads_ref(node)) {
-      // Room to grow leaves gaps, unless it is on the first axis.
-      const Shape& shape = lowered_.program.type(operand)
-                               .as<abstract::Ref>()
-                               .contents.as<abstract::Tensor>()
-                               .shape();
-      const bool has_gaps = !shape.empty() && std::any_of(shape.begin() + 1, shape.end(),
-                                                          std::mem_fn(&Dim::is_unknown));
       if (usage.escapes && node.is(kRefGet)) return false;
-      return unit.shares = !has_gaps || strides_suit(lowered_.state_memory);
+      unit.needs_dense = !strides_suit(lowered_.state_memory);
+      return unit.shares = true;
     }
     if (!strides_suit(memory_of(index))) return false;
     use(operand, {last, false, false, memory_of(index)});
@@ -198,7 +205,7 @@ class Lifetimes {
 }  // namespace
 
 Schedule make_schedule(const Block& block, const Lowered& lowered, const Backends& backends) {
-  Schedule schedule{Grouping().run(block, lowered.placement)};
+  Schedule schedule{Grouping().run(block, lowered)};
   Lifetimes(schedule, lowered, backends).run(block);
   return schedule;
 }

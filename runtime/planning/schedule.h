@@ -14,6 +14,8 @@ struct Unit {
   // Nothing is copied: the result lies in the operand's memory or, for a write to a ref, the ref
   // takes over the operand's buffer.
   bool shares = false;
+  // A read of a ref is copied after all if its room to grow has left gaps.
+  bool needs_dense = false;
 };
 
 // What becomes of a value, and of its views, outside the unit that makes it.

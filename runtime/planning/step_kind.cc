@@ -1,6 +1,7 @@
 #include "runtime/planning/step_kind.h"
 
 #include "compiler/ops/table.h"
+#include "compiler/passes/in_place.h"
 #include "runtime/planning/lowering.h"
 
 namespace tenon::runtime {
@@ -19,6 +20,8 @@ StepKind host_step_kind(const compiler::Node& node) {
       {&kRefNew, StepKind::kRefNew},       {&kRefGet, StepKind::kRefRead},
       {&kRefFreeze, StepKind::kRefRead},   {&kRefAssign, StepKind::kRefAssign},
       {&kRefAppend, StepKind::kRefAppend}, {&kRefWindow, StepKind::kRefWindow},
+      {&kRefKeep, StepKind::kRefKeep},     {&kRefSelect, StepKind::kRefSelect},
+      {&kRefPages, StepKind::kRefPages},   {&kRefSetPages, StepKind::kRefSetPages},
   };
   for (const auto& [op, kind] : kKinds) {
     if (node.op == op) return kind;

@@ -33,6 +33,10 @@ enum class StepKind {
   kRefAssign,
   kRefAppend,
   kRefWindow,
+  kRefKeep,
+  kRefSelect,
+  kRefPages,
+  kRefSetPages,
 };
 
 // For a node that the host runs, or that is only a view. Throws for any other.

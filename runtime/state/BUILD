@@ -3,8 +3,8 @@ load("//tools/build:rules.bzl", "tenon_library")
 # The contents of refs, and the undoing of changes to them.
 tenon_library(
     name = "state",
-    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    joined_srcs = glob(["*.cc"]),
     visibility = ["//runtime:users"],
     deps = [
         "//effects",

@@ -1,10 +1,11 @@
 #include "runtime/state/ref.h"
 
+#include "runtime/state/dense_storage.h"
 #include "runtime/state/exchange.h"
 
 namespace tenon::runtime {
 
-Ref::Ref(ffi::TensorView initial) : storage_(std::make_shared<RefStorage>(nullptr)) {
+Ref::Ref(ffi::TensorView initial) : storage_(std::make_shared<DenseStorage>(nullptr)) {
   write(initial);
 }
 

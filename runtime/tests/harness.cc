@@ -58,9 +58,9 @@ const Environment& environment() {
 }
 
 std::shared_ptr<const Model> compile(Program program, const std::string& backend,
-                                     const BackendOptions& options) {
+                                     const BackendOptions& options, StateUse use) {
   return std::make_shared<Model>(std::move(program), environment(),
-                                 open_backends(discovery(), backend, options));
+                                 open_backends(discovery(), backend, options), use);
 }
 
 void OnBackend::SetUp() {

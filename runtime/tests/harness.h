@@ -31,7 +31,8 @@ std::string error_of(const std::function<void()>& action);
 
 const Environment& environment();
 std::shared_ptr<const Model> compile(Program program, const std::string& backend,
-                                     const BackendOptions& options = {});
+                                     const BackendOptions& options = {},
+                                     StateUse use = StateUse::kSessions);
 Program build(const std::function<Values(Builder&)>& body);
 
 // The parameter is the backend that is asked first and then, after "_without_", the operations that

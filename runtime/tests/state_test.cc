@@ -198,7 +198,7 @@ TEST_P(State, StateThatDoesNotFitIsRefusedWhole) {
 }
 
 TEST_P(State, RefsOfTheCallerAreWrittenOnlyByARunThatSucceeds) {
-  Session rows = session(table);
+  Session rows(compile(build(table), backend(), {}, StateUse::kLent));
   const std::vector<Ref> refs{Ref(floats(Floats(2000, 9), {1000, 2}))};
   std::vector<ffi::Value> outputs(1);
   rows.run(Inputs{integer(0), floats({1, 2})}, outputs, refs);

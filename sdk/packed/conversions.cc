@@ -34,6 +34,8 @@ void set_option(Options& options, std::string_view name, ValueView value) {
     options.timeout = value.as<double>();
   } else if (name == "optimise") {
     options.optimise = value.as<bool>();
+  } else if (name == "outputs") {
+    options.outputs = value.as<Texts>();
   } else {
     internal::fail("TypeError", "there is no such option");
   }

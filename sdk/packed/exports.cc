@@ -2,6 +2,7 @@
 #include <set>
 
 #include "sdk/packed/conversions.h"
+#include "sdk/src/session_impl.h"
 #include "tenon/ffi/export.h"
 
 namespace tenon::packed {
@@ -36,15 +37,57 @@ Map signature(const Model& model) {
           {"state", list(model.state())}};
 }
 
-Map run(Session& session, const Map& inputs) {
-  const Outputs outputs = session.run(Value(inputs).as<Inputs>());
-  std::vector<Map::Entry> entries;
-  std::set<std::string_view> names;  // A model may list one output twice.
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = outputs.names()[i];
-    if (names.insert(name).second) entries.emplace_back(name, outputs.values()[i]);
+// Borrows from `inputs`.
+std::vector<TenonValue> by_position(const Model& model, const Map& inputs) {
+  const internal::ModelImpl& impl = internal::impl_of(model);
+  std::vector<TenonValue> arguments(impl.inputs.size(), tenon_none());
+  for (const auto& [name, value] : inputs)
+    arguments[impl.position_of_input(name.as<std::string_view>())] = value.raw();
+  return arguments;
+}
+
+// Names the outputs of runs of one model, which may list one output twice.
+class OutputNames {
+ public:
+  explicit OutputNames(const Model& model) {
+    std::set<std::string_view> seen;
+    for (size_t i = 0; i < model.outputs().size(); ++i) {
+      if (seen.insert(model.outputs()[i].name).second)
+        names_.emplace_back(model.outputs()[i].name, i);
+    }
   }
-  return Map(entries);
+
+  Map operator()(std::span<const Value> outputs) const {
+    std::vector<Map::Entry> entries;
+    entries.reserve(names_.size());
+    for (const auto& [name, position] : names_) entries.emplace_back(name, outputs[position]);
+    return Map(entries);
+  }
+
+ private:
+  std::vector<std::pair<Value, size_t>> names_;
+};
+
+Map run(Session& session, const Map& inputs) {
+  std::vector<Value> outputs(session.model().outputs().size());
+  session.run(by_position(session.model(), inputs), outputs);
+  return OutputNames(session.model())(outputs);
+}
+
+std::vector<Value> run_batch(const ffi::Array& handles, const ffi::Array& inputs) {
+  std::vector<Session*> sessions;
+  for (const ffi::ValueView handle : handles) sessions.push_back(&*handle.as<Object<Session>>());
+  const std::vector<Value> outputs = internal::run_batch_by_position(
+      sessions, inputs.size(),
+      [&](size_t i) { return by_position(sessions[i]->model(), inputs[i].as<Map>()); });
+  if (sessions.empty()) return {};
+  const OutputNames named(sessions[0]->model());
+  const size_t width = outputs.size() / sessions.size();
+  std::vector<Value> maps;
+  maps.reserve(sessions.size());
+  for (size_t i = 0; i < sessions.size(); ++i)
+    maps.emplace_back(named(std::span(outputs).subspan(i * width, width)));
+  return maps;
 }
 
 std::vector<Value> fallbacks(const Model& model) {
@@ -96,6 +139,10 @@ Map private_functions() {
   add_checkpoints(table);
   add_journal(table);
   add_tracing(table);
+  table.emplace_back("model_contents", [](const Model& model) {
+    return Value(
+        ffi::Bytes(std::as_bytes(std::span(internal::impl_of(model).source.contents.bytes))));
+  });
   std::vector<Map::Entry> entries;
   for (const ffi::Function& function : table) entries.emplace_back(function.name(), function);
   return Map(entries);
@@ -112,6 +159,7 @@ TENON_EXPORT(warnings, [](const Model& model) { return model.warnings(); });
 TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });
 TENON_EXPORT(session, open_session);
 TENON_EXPORT(run, run);
+TENON_EXPORT(run_batch, run_batch);
 TENON_EXPORT(fallbacks, fallbacks);
 TENON_EXPORT(profile, profile);
 TENON_EXPORT(memory, memory);
@@ -121,6 +169,13 @@ TENON_EXPORT(rollback, [](Session& session, const Checkpoint& mark) { session.ro
 TENON_EXPORT(release, [](Session& session, const Checkpoint& mark) { session.release(mark); });
 TENON_EXPORT(fork, [](Session& session) { return Object<Session>::make(session.fork()); });
 TENON_EXPORT(reset, [](Session& session) { session.reset(); });
+TENON_EXPORT(truncate, [](Session& session, int64_t length) { session.truncate(length); });
+TENON_EXPORT(select,
+             [](Session& session, const std::vector<int64_t>& rows) { session.select(rows); });
+TENON_EXPORT(assign, [](Session& session, const std::map<std::string, Tensor>& state) {
+  session.assign(state);
+});
+TENON_EXPORT(trim, [](Session& session) { session.trim(); });
 TENON_EXPORT(state, [](Session& session) { return session.state(); });
 TENON_EXPORT(save, [](Session& session, Text path) { session.save(path); });
 TENON_EXPORT(_private, private_functions);

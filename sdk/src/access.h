@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "tenon/sdk/types.h"
+#include "tenon/sdk/session.h"
 
 namespace tenon::internal {
 
@@ -10,6 +10,10 @@ struct Access {
   template <class Handle, class Pointer>
   static Handle make(Pointer impl) {
     return Handle(std::move(impl));
+  }
+  template <class Names, class Values>
+  static Outputs outputs(Names names, Values values) {
+    return Outputs(std::move(names), std::move(values));
   }
   template <class Handle>
   static auto& impl(const Handle& handle) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "compiler/passes/pipeline.h"
 #include "formats/checkpoints/checkpoints.h"
 #include "formats/mapped_file.h"
 #include "formats/text/text.h"
@@ -26,7 +25,16 @@ Options checked(Options options) {
     if (std::error_code error; !std::filesystem::exists(path, error))
       fail("OSError", "there is no plugin file or folder \"{}\"", path);
   }
+  for (const std::string& name : options.outputs) {
+    if (std::ranges::count(options.outputs, name) > 1)
+      fail("ValueError", "outputs lists \"{}\" twice", name);
+  }
   return options;
+}
+
+// A pair's output may be followed by a starting shape.
+bool names_output(std::string_view paired, const std::string& output) {
+  return paired == output || paired.starts_with(output + "[");
 }
 
 }  // namespace
@@ -70,6 +78,8 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
   known.seed = options_.seed;
   known.trainable = options_.trainable;
   for (const auto& pair : options_.state.names) known.state.push_back(pair.first);
+  if (!options_.outputs.empty())
+    known.choose_outputs = [this](const auto& all) { return outputs_to_import(all); };
   try {
     return formats::import_onnx(source.contents, source.place, environment_, known);
   } catch (const formats::DeferredImport&) {
@@ -80,25 +90,62 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
   }
 }
 
-compiler::Program Pipeline::pair_state(compiler::Program program) const {
-  std::vector<compiler::StatePair> pairs;
-  const bool has_state = std::ranges::any_of(program.main.parameters, [&](auto id) {
-    return program.type(id).template is<abstract::Ref>();
-  });
-  if (options_.state.automatic && !has_state) pairs = compiler::automatic_pairs(program);
-  std::erase_if(pairs, [&](const auto& pair) { return options_.state.names.contains(pair.input); });
-  for (const auto& [input, output] : options_.state.names) pairs.push_back({input, output});
-  if (pairs.empty()) return program;
-  return compiler::pair_state(program, environment_, pairs);
+std::vector<std::string> Pipeline::outputs_to_import(const std::vector<std::string>& all) const {
+  for (const std::string& name : options_.outputs) {
+    if (!std::ranges::count(all, name))
+      compiler::fail("outputs: the model has no output \"{}\"\n  its outputs are {}", name,
+                     quoted_names(all));
+  }
+  std::vector<std::string> kept = options_.outputs;
+  for (const std::string& name : all) {
+    const auto is_its_pair = [&](const auto& pair) { return names_output(pair.second, name); };
+    if ((options_.state.automatic && name.starts_with("present.")) ||
+        std::ranges::any_of(options_.state.names, is_its_pair)) {
+      kept.push_back(name);
+    }
+  }
+  return kept;
 }
 
-std::shared_ptr<const Compilation> Pipeline::compile(compiler::Program program) const {
+std::vector<compiler::StatePair> Pipeline::state_pairs(const compiler::Program& program) const {
+  std::vector<compiler::StatePair> pairs;
+  if (options_.state.automatic) pairs = compiler::automatic_pairs(program);
+  std::erase_if(pairs, [&](const auto& pair) { return options_.state.names.contains(pair.input); });
+  for (const auto& [input, output] : options_.state.names) pairs.push_back({input, output});
+  return pairs;
+}
+
+std::vector<compiler::Output> Pipeline::visible_outputs(
+    std::vector<compiler::Output> all, const std::vector<compiler::StatePair>& pairs) const {
+  std::erase_if(all, [&](const compiler::Output& output) {
+    return std::ranges::any_of(pairs,
+                               [&](auto& pair) { return names_output(pair.output, output.name); });
+  });
+  if (options_.outputs.empty()) return all;
+  std::vector<compiler::Output> chosen;
+  for (const std::string& name : options_.outputs) {
+    const auto found = std::ranges::find(all, name, &compiler::Output::name);
+    if (found == all.end()) fail("ModelError", "outputs: the model has no output \"{}\"", name);
+    chosen.push_back(*found);
+  }
+  return chosen;
+}
+
+compiler::Program Pipeline::apply_signature(compiler::Program program) const {
+  const std::vector<compiler::StatePair> pairs = state_pairs(program);
+  if (!pairs.empty()) program = compiler::pair_state(program, environment_, pairs);
+  if (options_.outputs.empty()) return program;
+  return compiler::keep_outputs(std::move(program), environment_, options_.outputs);
+}
+
+std::shared_ptr<const Compilation> Pipeline::compile(compiler::Program program,
+                                                     runtime::StateUse use) const {
   runtime::BackendOptions settings = options_.backend_options;
   settings["threads"] = std::to_string(options_.threads);
   settings["precision"] = options_.precision;
   runtime::Backends backends = runtime::open_backends(discovery_, options_.backend, settings);
   auto placed = std::make_shared<const runtime::Model>(compiler::optimise(program, environment_),
-                                                       environment_, std::move(backends));
+                                                       environment_, std::move(backends), use);
   return std::make_shared<const Compilation>(Compilation{std::move(program), std::move(placed)});
 }
 

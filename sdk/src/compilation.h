@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/builder.h"
+#include "compiler/passes/pipeline.h"
 #include "formats/onnx/import.h"
 #include "runtime/model.h"
 #include "tenon/plugins/loader.h"
@@ -35,10 +36,19 @@ class Pipeline {
 
   // May throw formats::DeferredImport, to ask for more in `known`.
   compiler::Program read(const Source& source, formats::OnnxOptions known = {}) const;
-  compiler::Program pair_state(compiler::Program program) const;
-  std::shared_ptr<const Compilation> compile(compiler::Program program) const;
+  // Pairs the state, and keeps only the outputs that were asked for.
+  compiler::Program apply_signature(compiler::Program program) const;
+  std::shared_ptr<const Compilation> compile(compiler::Program program,
+                                             runtime::StateUse use) const;
+
+  // What `apply_signature` will do. Only the program's inputs and outputs are looked at.
+  std::vector<compiler::StatePair> state_pairs(const compiler::Program& program) const;
+  std::vector<compiler::Output> visible_outputs(
+      std::vector<compiler::Output> all, const std::vector<compiler::StatePair>& pairs) const;
 
  private:
+  std::vector<std::string> outputs_to_import(const std::vector<std::string>& all) const;
+
   Options options_;
   plugins::Discovery discovery_;
   compiler::Environment environment_;

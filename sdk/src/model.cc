@@ -57,19 +57,31 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Sour
   try {
     adopt(pipeline.read(source, {.warnings = &warnings}));
   } catch (const formats::DeferredImport& request) {
-    why_deferred = request.what();
-    const StatePairs& pairs = pipeline.options().state;
-    if (pairs.automatic || !pairs.names.empty()) fixed();
-    specialiser = std::make_unique<internal::Specialiser>(request);
-    for (size_t i = 0; i < request.inputs.size(); ++i) {
-      inputs.push_back(port_of(request.inputs[i], request.input_types[i]));
-      if (std::ranges::count(request.ranks, inputs.back().name)) inputs.back().shape.reset();
-    }
-    for (const compiler::Output& output : request.outputs) {
-      outputs.push_back({.name = output.name, .is_optional = output.optional});
-    }
-    index_ports();
+    defer(request);
   }
+}
+
+// The signature is as pair_state will make it, but for which sizes of the state may change.
+void internal::ModelImpl::defer(formats::DeferredImport request) {
+  why_deferred = request.what();
+  const std::vector<compiler::StatePair> pairs =
+      pipeline.state_pairs({.inputs = request.inputs, .outputs = request.outputs});
+  const auto is_state = [&](const std::string& name) {
+    return std::ranges::count(pairs, name, &compiler::StatePair::input) > 0;
+  };
+  for (const auto* needed : {&request.values, &request.ranks, &request.shapes}) {
+    if (std::ranges::any_of(*needed, is_state)) fixed();
+  }
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    Port port = port_of(request.inputs[i], request.input_types[i]);
+    if (std::ranges::count(request.ranks, port.name)) port.shape.reset();
+    (is_state(port.name) ? state : inputs).push_back(std::move(port));
+  }
+  std::erase_if(request.inputs, [&](const compiler::Input& input) { return is_state(input.name); });
+  specialiser = std::make_unique<internal::Specialiser>(request);
+  for (const compiler::Output& output : pipeline.visible_outputs(request.outputs, pairs))
+    outputs.push_back({.name = output.name, .is_optional = output.optional});
+  index_ports();
 }
 
 internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, compiler::Program program)
@@ -78,7 +90,8 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, compiler::Prog
 }
 
 void internal::ModelImpl::adopt(compiler::Program read) {
-  compilation = pipeline.compile(pipeline.pair_state(std::move(read)));
+  compilation =
+      pipeline.compile(pipeline.apply_signature(std::move(read)), runtime::StateUse::kSessions);
   fallbacks = fallbacks_of(*compilation->placed, pipeline.options());
   if (const auto warning = slow_path_warning(fallbacks)) warnings.push_back(*warning);
   const compiler::Program& program = compilation->program;
@@ -113,6 +126,12 @@ size_t internal::ModelImpl::position_of_input(std::string_view name) const {
   }
   fail("KeyError", "the model has no input \"{}\"; its inputs are {}", name,
        internal::quoted_names(internal::names_of(inputs)));
+}
+
+std::vector<TenonValue> internal::ModelImpl::by_position(const Inputs& given) const {
+  std::vector<TenonValue> arguments(inputs.size(), tenon_none());
+  for (const auto& [name, value] : given) arguments[position_of_input(name)] = value.raw();
+  return arguments;
 }
 
 const std::vector<Port>& Model::inputs() const { return impl_->inputs; }

@@ -13,6 +13,8 @@ struct ModelImpl {
   const Compilation& fixed() const;
   // Throws, with the names that there are.
   size_t position_of_input(std::string_view name) const;
+  // Borrows from `given`. None stands for an input that is left out.
+  std::vector<TenonValue> by_position(const Inputs& given) const;
 
   Pipeline pipeline;
   Source source;
@@ -30,6 +32,7 @@ struct ModelImpl {
 
  private:
   void adopt(compiler::Program program);
+  void defer(formats::DeferredImport request);
   void index_ports();
 };
 

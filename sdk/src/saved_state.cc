@@ -67,7 +67,7 @@ Session Model::session(const std::string& saved_state) const {
     check_version(file.metadata);
     const std::vector<Tensor> tensors = arrange(file, state());
     if (!tensors.empty()) {
-      internal::translated([&] { internal::impl_of(made).fixed().set_state(tensors); },
+      internal::translated([&] { internal::impl_of(made).idle().set_state(tensors); },
                            "StateError");
     }
   } catch (const Error& error) {

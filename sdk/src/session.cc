@@ -44,13 +44,6 @@ std::vector<Value> converted(ffi::ValueSpan inputs, const std::vector<Port>& por
   return values;
 }
 
-// Borrows from `inputs`. None stands for an input that is left out.
-std::vector<TenonValue> by_position(const internal::ModelImpl& model, const Inputs& inputs) {
-  std::vector<TenonValue> arguments(model.inputs.size(), tenon_none());
-  for (const auto& [name, value] : inputs) arguments[model.position_of_input(name)] = value.raw();
-  return arguments;
-}
-
 }  // namespace
 
 const Value& Outputs::value(std::string_view name) const {
@@ -71,72 +64,59 @@ internal::CheckpointImpl::~CheckpointImpl() {
   }
 }
 
-internal::SessionImpl::SessionImpl(Model given)
-    : model(std::move(given)), watch(internal::impl_of(model).pipeline.options().timeout) {}
-
-void internal::SessionImpl::attach(runtime::Session session) {
-  const size_t budget = internal::impl_of(model).pipeline.options().memory_budget;
-  if (budget > 0) session.set_memory_budget(budget);
-  session.set_poll([this] { watch.poll(); });
-  running = std::move(session);
+internal::SessionImpl::SessionImpl(Model given, runtime::Session session)
+    : model(std::move(given)),
+      watch(impl_of(model).pipeline.options().timeout),
+      running(std::move(session)) {
+  const size_t budget = impl_of(model).pipeline.options().memory_budget;
+  if (budget > 0) running.set_memory_budget(budget);
+  running.set_poll([this] { watch.poll(); });
 }
 
 void internal::SessionImpl::release_dropped() {
   if (!dropped->any.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(dropped->mutex);
-  for (; !dropped->marks.empty(); dropped->marks.pop_back())
-    running->release(dropped->marks.back());
+  for (; !dropped->marks.empty(); dropped->marks.pop_back()) running.release(dropped->marks.back());
   dropped->any = false;
 }
 
-runtime::Session& internal::SessionImpl::fixed() {
-  internal::impl_of(model).fixed();
+runtime::Session& internal::SessionImpl::idle() {
   release_dropped();
-  return *running;
+  return running;
 }
 
-// The only state of such a model is its count of random draws, which moves along.
-void internal::SessionImpl::specialise(ffi::ValueSpan inputs) {
-  const internal::ModelImpl& source = internal::impl_of(model);
-  const auto placed =
-      source.specialiser->compilation_for(source.pipeline, source.source, inputs)->placed;
-  if (running && running->model() == placed) return;
-  runtime::Session next(placed);
-  if (running && running->model()->state().size() == placed->state().size()) {
-    next.set_state(running->state());
+internal::SessionImpl::Run internal::SessionImpl::begin_run(ffi::ValueSpan inputs) {
+  Run run{.given = inputs, .converted = converted(inputs, model.inputs()), .turn = turns.take()};
+  if (const ModelImpl& source = impl_of(model); source.specialiser) {
+    auto placed =
+        source.specialiser->compilation_for(source.pipeline, source.source, run.inputs())->placed;
+    if (placed != running.model()) running.hand_on(std::move(placed));
   }
-  attach(std::move(next));
+  release_dropped();
+  watch.start();
+  return run;
 }
 
 void internal::SessionImpl::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
-  const std::vector<Value> changed = converted(inputs, model.inputs());
-  if (!changed.empty()) inputs = changed;
-  const auto turn = turns.take();
-  if (impl_of(model).specialiser) specialise(inputs);
-  release_dropped();
-  watch.start();
-  running->run(inputs, outputs);
+  const Run run = begin_run(inputs);
+  running.run(run.inputs(), outputs);
 }
 
 runtime::RunProfile internal::SessionImpl::profile(const Inputs& inputs) {
-  const std::vector<TenonValue> given = by_position(impl_of(model), inputs);
-  const std::vector<Value> changed = converted(given, model.inputs());
-  const ffi::ValueSpan arguments =
-      changed.empty() ? ffi::ValueSpan(given) : ffi::ValueSpan(changed);
-  const auto turn = turns.take();
-  if (impl_of(model).specialiser) specialise(arguments);
-  release_dropped();
-  watch.start();
-  running->profile(arguments);
+  const std::vector<TenonValue> given = impl_of(model).by_position(inputs);
+  const Run run = begin_run(given);
+  running.profile(run.inputs());
   watch.restart_clock();
-  return running->profile(arguments);
+  return running.profile(run.inputs());
 }
 
 Session Model::session() const {
   return translated([&] {
-    auto impl = std::make_unique<internal::SessionImpl>(*this);
-    if (impl_->compilation) impl->attach(runtime::Session(impl_->compilation->placed));
-    return internal::Access::make<Session>(std::move(impl));
+    runtime::Session fresh = impl_->compilation
+                                 ? runtime::Session(impl_->compilation->placed)
+                                 : runtime::Session::without_model(internal::names_of(state()));
+    return internal::Access::make<Session>(
+        std::make_unique<internal::SessionImpl>(*this, std::move(fresh)));
   });
 }
 
@@ -150,7 +130,7 @@ const Model& Session::model() const { return impl_->model; }
 Outputs Session::run(const Inputs& inputs) {
   return translated([&] {
     const internal::ModelImpl& source = internal::impl_of(model());
-    const std::vector<TenonValue> arguments = by_position(source, inputs);
+    const std::vector<TenonValue> arguments = source.by_position(inputs);
     std::vector<Value> results(source.outputs.size());
     impl_->run(arguments, results);
     return Outputs(source.output_names, std::move(results));
@@ -163,8 +143,7 @@ void Session::run(ffi::ValueSpan inputs, std::span<Value> outputs) {
 
 MemoryUse Session::memory() {
   const auto turn = impl_->turns.take();
-  if (!impl_->running) return {};
-  const runtime::MemoryReport report = impl_->running->memory();
+  const runtime::MemoryReport report = impl_->running.memory();
   return {.arena = report.arena,
           .unshared = report.unshared,
           .workspace = report.workspace,
@@ -178,46 +157,25 @@ void Session::cancel() { impl_->watch.cancel(); }
 Checkpoint Session::checkpoint() {
   const auto turn = impl_->turns.take();
   return translated([&] {
-    return Checkpoint(std::make_shared<const internal::CheckpointImpl>(impl_->fixed().checkpoint(),
+    return Checkpoint(std::make_shared<const internal::CheckpointImpl>(impl_->idle().checkpoint(),
                                                                        impl_->dropped));
   });
 }
 
 void Session::rollback(const Checkpoint& mark) {
   const auto turn = impl_->turns.take();
-  translated([&] { impl_->fixed().rollback(mark.impl_->mark); });
+  translated([&] { impl_->idle().rollback(mark.impl_->mark); });
 }
 
 void Session::release(const Checkpoint& mark) {
   const auto turn = impl_->turns.take();
-  translated([&] { impl_->fixed().release(mark.impl_->mark); });
+  translated([&] { impl_->idle().release(mark.impl_->mark); });
 }
 
 Session Session::fork() {
-  const auto turn = impl_->turns.take();
+  const auto turn = impl_->turns.share();
   return translated([&] {
-    auto twin = std::make_unique<internal::SessionImpl>(model());
-    if (impl_->running) twin->attach(impl_->running->fork());
-    return Session(std::move(twin));
-  });
-}
-
-void Session::reset() {
-  const auto turn = impl_->turns.take();
-  if (impl_->running) translated([&] { impl_->running->reset(); });
-}
-
-std::map<std::string, Tensor> Session::state() {
-  const auto turn = impl_->turns.take();
-  return translated([&] {
-    std::map<std::string, Tensor> named;
-    const std::vector<Port>& ports = model().state();
-    if (ports.empty()) return named;
-    const std::vector<Tensor> tensors = impl_->fixed().state();
-    for (size_t i = 0; i < ports.size(); ++i) {
-      if (tensors[i]) named[ports[i].name] = tensors[i];
-    }
-    return named;
+    return Session(std::make_unique<internal::SessionImpl>(model(), impl_->running.fork()));
   });
 }
 

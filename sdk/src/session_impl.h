@@ -26,23 +26,37 @@ struct CheckpointImpl {
 };
 
 struct SessionImpl {
-  explicit SessionImpl(Model given);
+  // A run that is about to start, which has the session to itself.
+  struct Run {
+    ffi::ValueSpan inputs() const { return converted.empty() ? given : ffi::ValueSpan(converted); }
 
-  void attach(runtime::Session session);
-  // Throws for a model that is compiled only when its inputs are seen.
-  runtime::Session& fixed();
+    ffi::ValueSpan given;
+    std::vector<Value> converted;  // Empty if every input already has its port's dtype.
+    Turns::Turn turn;
+  };
+
+  SessionImpl(Model given, runtime::Session session);
+
+  // For a call that has its turn, and is no run.
+  runtime::Session& idle();
+  Run begin_run(ffi::ValueSpan inputs);
   void run(ffi::ValueSpan inputs, std::span<Value> outputs);
   runtime::RunProfile profile(const Inputs& inputs);
 
   Model model;
   const Turns turns{"session"};  // One is needed for `running`, once the session is handed out.
   Watch watch;
-  std::optional<runtime::Session> running;  // Empty until such a model has run.
+  runtime::Session running;  // It has no model until one that is specialised has run.
   std::shared_ptr<DroppedMarks> dropped = std::make_shared<DroppedMarks>();
 
  private:
   void release_dropped();
-  void specialise(ffi::ValueSpan inputs);
 };
+
+// The arguments of one session of a batch, by position. They are borrowed.
+using ArgumentsOf = std::function<std::vector<TenonValue>(size_t)>;
+// The first session's outputs, then the second's, and so on.
+std::vector<Value> run_batch_by_position(std::span<Session* const> sessions, size_t input_count,
+                                         const ArgumentsOf& arguments_of);
 
 }  // namespace tenon::internal

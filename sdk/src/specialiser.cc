@@ -78,7 +78,8 @@ std::shared_ptr<const Compilation> Specialiser::compilation_for(const Pipeline& 
     const size_t lessons = lessons_;
     lock.unlock();  // Other threads' cases need not wait for this one.
     try {
-      const auto compilation = pipeline.compile(pipeline.read(source, facts));
+      const auto compilation = pipeline.compile(
+          pipeline.apply_signature(pipeline.read(source, facts)), runtime::StateUse::kHandedOn);
       lock.lock();
       cases_.emplace_front(key, compilation);
       if (cases_.size() > kKept) cases_.pop_back();

@@ -17,7 +17,7 @@ DType dtype_of_number(ffi::ValueView number) {
 
 Compiled::Compiled(const Pipeline& pipeline, Recording recording)
     : slots_(std::move(recording.slots)),
-      model_(pipeline.compile(std::move(recording.program))->placed),
+      model_(pipeline.compile(std::move(recording.program), runtime::StateUse::kLent)->placed),
       timeout_(pipeline.options().timeout),
       memory_budget_(pipeline.options().memory_budget) {
   for (const Slot& slot : slots_) {

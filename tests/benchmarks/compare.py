@@ -16,6 +16,7 @@ WORK = {
     "models": "minilm new_shapes resnet vit whisper piper gpt2 first_token",
     "narrow": "bfloat16 float16_files static_int8 dynamic_int8 four_bits float64_product "
     "embedding_cost",
+    "state": "chat_batch silero_streams fork long_context beams",
     "kernels": "narrow_kernels",
     "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
 }

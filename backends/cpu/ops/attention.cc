@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/ops/formats.h"
+#include "backends/cpu/ops/pages.h"
+#include "backends/cpu/ops/weights.h"
 #include "backends/cpu/plan/constants.h"
 #include "backends/cpu/plan/lowering.h"
 #include "backends/cpu/plan/maps.h"
@@ -26,7 +28,9 @@ struct AttentionStep {
   void operator()(const Frame& frame) const;
   Size scratch_bytes() const;
 
-  View query, key, value, result;
+  View query;
+  Sequences key, value;
+  View result;
   std::optional<View> bias = {}, visible = {}, lengths = {};
   float scale;
   bool is_causal;
@@ -62,8 +66,6 @@ class Bands {
         kernels_(frame.kernels),
         step_(step),
         query_(frame, step.query),
-        key_(frame, step.key),
-        value_(frame, step.value),
         result_(frame, step.result),
         bias_(frame, step.bias.value_or(step.query)),
         visible_(frame, step.visible.value_or(step.query)),
@@ -83,7 +85,8 @@ class Bands {
         queries_(visible_row_ + pitch_),
         mixed_(queries_ + kBand * query_pitch_),
         packed_keys_(mixed_ + kBand * round_up(width_, 64)),
-        packed_values_(packed_keys_ + query_pitch_ * pitch_) {}
+        packed_values_(packed_keys_ + query_pitch_ * pitch_),
+        joined_keys_(packed_values_ + round_up(width_, 64) * pitch_) {}
 
   void run(int64_t pair, int64_t first) {
     if (pair != pair_) begin_pair(pair);
@@ -100,6 +103,10 @@ class Bands {
     score();
     weigh();
     mix();
+    if (is_brief_ && step_.value.counts && !cleans_values_ && !is_tame(mixed_, count_ * width_)) {
+      cleans_values_ = true;
+      mix();
+    }
     for (int64_t i = 0; i < count_; ++i) {
       kernels_.scale(mixed_ + i * width_, band_[i].share,
                      floats(result_.at(batch_, band_[i].head, band_[i].index)), width_);
@@ -113,8 +120,12 @@ class Bands {
     float share;   // What its mix of values is still to be multiplied by.
   };
 
-  bool is_dense_float32(const View& x, Lines lines) const {
-    return x.dtype == ffi::float32 && lines.column == sizeof(float);
+  static bool is_dense_float32(const Sequences& x, Lines lines) {
+    return x.elements.dtype == ffi::float32 && lines.column == sizeof(float);
+  }
+  bool is_tame(const float* values, int64_t count) const {
+    return kernels_.fold(Fold::kMax, values, count) < kTameValue &&
+           kernels_.fold(Fold::kMin, values, count) > -kTameValue;
   }
   int64_t words(int64_t count) const { return divide_up(count, format_.per_word); }
   int64_t panel_pitch(int64_t columns_left) const {
@@ -130,32 +141,60 @@ class Bands {
       std::memcpy(&length, frame_.data(*step_.lengths) + batch_ * sizeof length, sizeof length);
       keys_ = std::clamp<int64_t>(length, 0, capacity_);
     }
-    own_keys_ = key_.at(batch_, pair % groups_);
-    own_values_ = value_.at(batch_, pair % groups_);
+    own_keys_ = Sequence(frame_, step_.key, batch_, pair % groups_);
+    own_values_ = Sequence(frame_, step_.value, batch_, pair % groups_);
     has_tame_values_ = !is_brief_;
+    cleans_values_ = false;
     if (is_brief_) return;
     for (int64_t j = 0; j < keys_; j += kernels_.panel) {
-      const Lines transposed{own_keys_.data + j * own_keys_.row, own_keys_.column, own_keys_.row};
-      format_.pack(kernels_, transposed, step_.key.dtype, depth_,
-                   std::min(kernels_.panel, keys_ - j), packed_keys_ + j * words(depth_),
-                   panel_pitch(keys_ - j));
+      const int64_t count = std::min(kernels_.panel, keys_ - j);
+      const Lines keys = evenly_spaced_keys(j, count);
+      format_.pack(kernels_, {keys.data, keys.column, keys.row}, step_.key.elements.dtype, depth_,
+                   count, packed_keys_ + j * words(depth_), panel_pitch(keys_ - j));
     }
     for (int64_t j = 0; j < width_; j += kernels_.panel) {
       float* const to = packed_values_ + j * words(keys_);
       const int64_t pitch = pack_values(0, keys_, j, to);
-      has_tame_values_ &= kernels_.fold(Fold::kMax, to, keys_ * pitch) < kTameValue &&
-                          kernels_.fold(Fold::kMin, to, keys_ * pitch) > -kTameValue;
+      bool are_tame = is_tame(to, keys_ * pitch);
+      if (!are_tame && step_.value.counts) {
+        clean_values(0, keys_, to, pitch);
+        are_tame = is_tame(to, keys_ * pitch);
+      }
+      has_tame_values_ &= are_tame;
       if (&format_ == &kBfloats) kernels_.pair_rows(to, keys_, pitch, to);
     }
   }
 
+  Lines evenly_spaced_keys(int64_t first, int64_t count) const {
+    Lines keys = own_keys_.at(first);
+    if (own_keys_.run_from(first) >= count) return keys;
+    keys.data = reinterpret_cast<char*>(joined_keys_);
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+      run = std::min(own_keys_.run_from(first + done), count - done);
+      std::memcpy(keys.data + done * keys.row, own_keys_.at(first + done).data, run * keys.row);
+    }
+    return keys;
+  }
+
   // As float32. Returns their pitch.
   int64_t pack_values(int64_t first, int64_t count, int64_t column, float* to) const {
-    Lines from = own_values_;
-    from.data += first * from.row + column * from.column;
-    kFloats.pack(kernels_, from, step_.value.dtype, count,
-                 std::min(kernels_.panel, width_ - column), to, panel_pitch(width_ - column));
-    return panel_pitch(width_ - column);
+    const int64_t pitch = panel_pitch(width_ - column);
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+      run = std::min(own_values_.run_from(first + done), count - done);
+      Lines from = own_values_.at(first + done);
+      from.data += column * from.column;
+      kFloats.pack(kernels_, from, step_.value.elements.dtype, run,
+                   std::min(kernels_.panel, width_ - column), to + done * pitch, pitch);
+    }
+    return pitch;
+  }
+
+  void clean_values(int64_t first, int64_t count, float* packed, int64_t pitch) const {
+    for (int64_t i = 0; i < count; ++i, packed += pitch) {
+      if (own_values_.counts(first + i)) continue;
+      std::replace_if(
+          packed, packed + pitch, [](float x) { return !std::isfinite(x); }, 0.f);
+    }
   }
 
   // Leaves a row of floats as the left operand of the format, where it lies.
@@ -193,13 +232,12 @@ class Bands {
   }
 
   void score_few_rows() const {
-    for (int64_t first = 0; first < span_; first += kKeysAtOnce) {
-      const int64_t count = std::min(kKeysAtOnce, span_ - first);
-      Lines keys = own_keys_;
-      keys.data += first * keys.row;
+    for (int64_t first = 0, count = 0; first < span_; first += count) {
+      count = std::min({kKeysAtOnce, span_ - first, own_keys_.run_from(first)});
+      Lines keys = own_keys_.at(first);
       if (!is_dense_float32(step_.key, keys)) {
         const int64_t pitch = round_up(depth_, kernels_.lanes);
-        kFloats.pack(kernels_, keys, step_.key.dtype, count, depth_, packed_keys_, pitch);
+        kFloats.pack(kernels_, keys, step_.key.elements.dtype, count, depth_, packed_keys_, pitch);
         keys = {reinterpret_cast<char*>(packed_keys_), pitch * 4, 4};
       }
       for (int64_t i = 0; i < count_; ++i) {
@@ -260,9 +298,10 @@ class Bands {
   }
 
   void mix() const {
-    const int64_t step = kKeysAtOnce * format_.per_word;
-    for (int64_t k = 0; k == 0 || k < span_; k += step) {
-      const int64_t count = std::min(step, span_ - k);
+    if (span_ == 0) std::fill_n(mixed_, count_ * width_, 0.f);
+    for (int64_t k = 0, count = 0; k < span_; k += count) {
+      count = std::min(kKeysAtOnce * format_.per_word, span_ - k);
+      if (is_brief_) count = std::min(count, own_values_.run_from(k));
       for (int64_t j = 0; j < width_; j += kernels_.panel) {
         PanelProduct job{.rows = count_,
                          .columns = std::min(kernels_.panel, width_ - j),
@@ -272,39 +311,53 @@ class Bands {
                          .c = mixed_ + j,
                          .c_pitch = width_,
                          .accumulates = k > 0};
-        if (!is_brief_) {
-          job.b_pitch = panel_pitch(width_ - j);
-          job.b = packed_values_ + j * words(keys_) + words(k) * job.b_pitch;
-        } else if (is_dense_float32(step_.value, own_values_) && width_ % kernels_.lanes == 0) {
-          job.b_pitch = own_values_.row / 4;
-          job.b = floats(own_values_) + k * job.b_pitch + j;
-          job.upcoming = job.b + step * job.b_pitch;
-        } else {
-          job.b_pitch = pack_values(k, count, j, packed_values_);
-          job.b = packed_values_;
-        }
+        set_values(job, k, count, j);
         (kernels_.*format_.multiply)(job);
       }
     }
   }
 
+  // Packed once for many rows. For a few, they are read where they lie if they can be.
+  void set_values(PanelProduct& job, int64_t first, int64_t count, int64_t column) const {
+    if (!is_brief_) {
+      job.b_pitch = panel_pitch(width_ - column);
+      job.b = packed_values_ + column * words(keys_) + words(first) * job.b_pitch;
+      return;
+    }
+    const Lines values = own_values_.at(first);
+    if (is_dense_float32(step_.value, values) && width_ % kernels_.lanes == 0 && !cleans_values_) {
+      job.b_pitch = values.row / 4;
+      job.b = floats(values) + column;
+      if (first + count < span_) job.upcoming = floats(own_values_.at(first + count)) + column;
+      return;
+    }
+    job.b_pitch = pack_values(first, count, column, packed_values_);
+    job.b = packed_values_;
+    if (cleans_values_) clean_values(first, count, packed_values_, job.b_pitch);
+  }
+
   const Frame& frame_;
   const Kernels& kernels_;
   const AttentionStep& step_;
-  const Heads query_, key_, value_, result_, bias_, visible_;
+  const Heads query_, result_, bias_, visible_;
   const int64_t groups_, sharing_, rows_, capacity_, depth_, width_, query_pitch_;
   const int64_t pitch_;  // Of the scores: not a power of two, whose rows would evict each other.
   const bool is_brief_;
   const ProductFormat& format_;
-  float *const scores_, *const bias_row_, *const visible_row_, *const queries_,
-                                                                   *const mixed_,
-                                                                       *const packed_keys_,
-                                                                           *const packed_values_;
+  float* const scores_;
+  float* const bias_row_;
+  float* const visible_row_;
+  float* const queries_;
+  float* const mixed_;
+  float* const packed_keys_;
+  float* const packed_values_;
+  float* const joined_keys_;  // One panel's, where they lie in several pages.
 
   // The item of the batch and the head of keys that it is working on.
   int64_t pair_ = -1, batch_ = 0, keys_ = 0;
-  Lines own_keys_{}, own_values_{};
+  Sequence own_keys_, own_values_;
   bool has_tame_values_ = false;
+  bool cleans_values_ = false;  // Some are not finite, so those that do not count are zeroed.
 
   Row band_[kBand];
   int64_t count_ = 0, span_ = 0;
@@ -313,12 +366,14 @@ class Bands {
 Size AttentionStep::scratch_bytes() const {
   const Size pitch = aligned(key.shape[2], 64) + 16;
   const Size sides = aligned(key.shape[3] + 1, 64) + aligned(value.shape[3], 64);
-  return (pitch * (sides + (kBand + 2)) + sides * kBand) * sizeof(float);
+  return (pitch * (sides + (kBand + 2)) + sides * kBand + key.shape[3] * kMaxPanel) * sizeof(float);
 }
 
 void AttentionStep::operator()(const Frame& frame) const {
   const int64_t groups = frame(key.shape[1]);
   if (groups == 0) return;
+  key.check(frame);
+  value.check(frame);
   const int64_t rows = frame(query.shape[1]) / groups * frame(query.shape[2]),
                 bands = divide_up(rows, kBand);
   const int64_t cost = 100 + (std::min(rows, kBand) + 8) * frame(key.shape[2]) *
@@ -340,8 +395,8 @@ void lower_attention(Lowering& lowering, const Node& node) {
   const bool is_rounded = lowering.multiplies_in_bfloat16(lowering.graph.result(node).dtype);
   AttentionStep step{
       .query = lowering.staged(lowering.operand(node, 0), ffi::float32, 1),
-      .key = lowering.operand(node, 1),
-      .value = lowering.operand(node, 2),
+      .key = sequences_of(lowering, node, 1),
+      .value = sequences_of(lowering, node, 2),
       .result = lowering.allocate_result(node, ffi::float32,
                                          wanted && wanted->back() == 3 ? *wanted : Axes()),
       .scale = static_cast<float>(node.real("scale")),
@@ -360,7 +415,9 @@ void lower_attention(Lowering& lowering, const Node& node) {
   if (has_effect(4, 1)) step.visible = broadcast(lowering.operand(node, 4), scores);
   if (node.operands.size() > 5) step.lengths = dense(plan, lowering.operand(node, 5));
 
-  std::vector<View> uses = {step.query, step.key, step.value, step.result};
+  std::vector<View> uses = {step.query, step.result};
+  for (const Sequences* each : {&step.key, &step.value})
+    std::ranges::copy(each->views(), std::back_inserter(uses));
   for (const std::optional<View>& each : {step.bias, step.visible, step.lengths}) {
     if (each) uses.push_back(*each);
   }

@@ -50,9 +50,10 @@ Fusion find_fusion(const Graph& graph) {
 
 const Operation* find_operation(std::string_view name) {
   for (const auto family :
-       {layout_operations, matmul_operations, normalisation_operations, attention_operations,
-        convolution_operations, transposed_convolution_operations, pooling_operations,
-        indexing_operations, reduction_operations, gguf_block_operations, rotary_operations}) {
+       {layout_operations, page_operations, matmul_operations, normalisation_operations,
+        attention_operations, convolution_operations, transposed_convolution_operations,
+        pooling_operations, indexing_operations, reduction_operations, gguf_block_operations,
+        rotary_operations}) {
     for (const Operation& operation : family()) {
       if (operation.name == name) return &operation;
     }

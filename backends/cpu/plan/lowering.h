@@ -37,6 +37,7 @@ Operations convolution_operations();
 Operations transposed_convolution_operations();
 Operations pooling_operations();
 Operations attention_operations();
+Operations page_operations();
 
 // Null for an elementwise or unknown operation.
 const Operation* find_operation(std::string_view name);

@@ -101,8 +101,8 @@ Values group_query_attention(const Node& node) {
     places = places - evicted;
     ends = ends - evicted;
   }
-  const Value keys = written_cache(node.get(3), qkv[1], places, total);
   const Value rows = finite_unless(unsqueeze(less(places, ends), {1, 3}), qkv[2]);
+  const Value keys = written_cache(node.get(3), qkv[1], places, total);
   const Value values = written_cache(node.get(4), rows, places, total);
 
   AttentionBuilder heads(qkv[0], slice_axis(keys, 2, 0, total), slice_axis(values, 2, 0, total),

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from tenon._errors import make_error
 from tenon._models import Model, Options, _loaded
 from tenon._native import private
+from tenon._origins import Origin
 from tenon._tracing.jit import pipeline_for
 from tenon._tracing.tracer import Tracer
 from tenon._tracing.trees import Tree
@@ -41,4 +42,4 @@ def trace(
             f"output_{i}" for i in range(len(leaves))
         ]
 
-    return _loaded(private.record_model(pipeline_for(dict(options)), record))
+    return _loaded(private.record_model(pipeline_for(dict(options)), record), Origin(options))

@@ -46,6 +46,8 @@ struct Options {
   size_t memory_budget = 0;  // The bytes that each session may allocate. 0 is no limit.
   double timeout = 0;        // The seconds that a run may take. 0 is no limit.
   bool optimise = true;      // Off runs the program as it was written, to track down a fault.
+  // The outputs to compute, in this order. Empty is all of them.
+  std::vector<std::string> outputs;
 };
 
 // An input, an output or a piece of state.

@@ -28,14 +28,15 @@ struct ProfileRow {
   double seconds = 0;  // Of all of its calls.
 };
 
-// The bytes that a session holds, on the host and on devices together.
+// Bytes, on the host and on devices together. The first three are the working memory of the model's
+// latest run, which its sessions share.
 struct MemoryUse {
   size_t arena = 0;      // Values between regions, as planned for the latest shapes.
   size_t unshared = 0;   // What those values would take if none reused another's place.
   size_t workspace = 0;  // What the backends have asked for inside their regions.
-  size_t state = 0;
-  size_t log = 0;    // What the live checkpoints hold.
-  size_t total = 0;  // All that counts towards Options::memory_budget.
+  size_t state = 0;      // With what it shares with forks.
+  size_t log = 0;        // What the live checkpoints hold.
+  size_t total = 0;      // What the session itself has allocated: see Options::memory_budget.
 };
 
 }  // namespace tenon

@@ -33,6 +33,7 @@ class Outputs {
 
  private:
   friend class Session;
+  friend struct internal::Access;
   Outputs(std::shared_ptr<const std::vector<std::string>> names, std::vector<Value> values)
       : names_(std::move(names)), values_(std::move(values)) {}
 
@@ -50,9 +51,9 @@ class Checkpoint {
   std::shared_ptr<const internal::CheckpointImpl> impl_;
 };
 
-// A model's state and working memory. Many sessions may share a model, but a call on a session that
-// is in use fails at once. A run that fails leaves the state as it was. One that has been moved
-// from may only be assigned or destroyed.
+// A model's state. Many sessions may share a model, but a call on a session that is in use fails at
+// once, unless both calls are forks. A run that fails leaves the state as it was. One that has been
+// moved from may only be assigned or destroyed.
 class Session {
  public:
   Session(Session&&) noexcept;
@@ -82,10 +83,21 @@ class Session {
   // Frees the log that only this checkpoint needs.
   void release(const Checkpoint& mark);
 
-  // A session with a copy of the present state, and no checkpoints.
+  // A session with the present state, and no checkpoints. The two share it until one writes.
   Session fork();
-  // Back to the state of a new session. This too can be rolled back.
+
+  // Each of these four edits can be rolled back, and changes nothing if it fails.
+  // Back to the state of a new session.
   void reset();
+  // Cuts the state that grows, such as a decoder's cache, to its first `length` positions.
+  void truncate(int64_t length);
+  // Makes item i of the batch what item rows[i] was. Rows may be repeated or left out.
+  void select(const std::vector<int64_t>& rows);
+  // Replaces the named state with copies of these tensors, and leaves the rest.
+  void assign(const std::map<std::string, Tensor>& state);
+
+  // Frees the memory that this session and its model keep only to make later runs faster.
+  void trim();
 
   // A copy of the state, by name. State whose sizes the first run decides is absent until then.
   std::map<std::string, Tensor> state();
@@ -100,5 +112,12 @@ class Session {
 
   std::unique_ptr<internal::SessionImpl> impl_;
 };
+
+// Runs each session on its own inputs, as separate runs would, but reads each weight once for all
+// of them. They must be different sessions of one model. If it fails, none of them has changed, and
+// the error names the position of the one at fault.
+std::vector<Outputs> run_batch(const std::vector<Session*>& sessions,
+                               const std::vector<Inputs>& inputs);
+std::vector<Outputs> run_batch(std::vector<Session>& sessions, const std::vector<Inputs>& inputs);
 
 }  // namespace tenon

@@ -1,0 +1,43 @@
+// The working memory of a model, which its sessions borrow for a run.
+#pragma once
+
+#include <mutex>
+
+#include "runtime/execution/boundary.h"
+
+namespace tenon::runtime {
+
+struct Runner {
+  Runner(const ExecutionPlan& plan, const Backends& backends)
+      : executor(plan, backends), boundary(executor) {}
+
+  Executor executor;
+  Boundary boundary;
+  // That of the session which used it last.
+  std::shared_ptr<const Budget> budget;
+};
+
+// It has as many runners as there have been runs at once. Threads may share it.
+class RunnerPool {
+ public:
+  RunnerPool(const ExecutionPlan& plan, const Backends& backends)
+      : plan_(plan), backends_(backends) {}
+
+  // A session with a limit gets its own last runner or a new one, so that all the memory in it
+  // counts towards that limit.
+  std::unique_ptr<Runner> take(const std::shared_ptr<Budget>& budget);
+  void give_back(std::unique_ptr<Runner> runner) noexcept;
+
+  // Of the runner that was given back last.
+  MemoryReport latest_memory() const;
+  // Frees those that are not in use.
+  void trim();
+
+ private:
+  const ExecutionPlan& plan_;
+  const Backends& backends_;
+  mutable std::mutex mutex_;
+  std::vector<std::unique_ptr<Runner>> idle_;
+};
+
+}  // namespace tenon::runtime
