@@ -24,77 +24,105 @@ TENON_INLINE void add_levels(Words& sum, Words levels, Words left) {
   }
 }
 
-// For `kVectors` of the panel's vectors, from the column `at`.
-template <class Dot, int kBits, int kRows, int kVectors>
-[[gnu::flatten, gnu::noinline]] void multiply_level_tile(const PanelProduct& job, int64_t row,
-                                                         int at, float* spilled) {
+// A count of 32 gives zero. As a shift of scalars, g++ would move each through a general register.
+TENON_INLINE Words shifted_left(Words x, Words counts) {
+#if defined(__AVX512F__)
+  return Words(_mm512_sllv_epi32(__m512i(x), __m512i(counts)));
+#else
+  return Words(_mm256_sllv_epi32(__m256i(x), __m256i(counts)));
+#endif
+}
+
+// A few rows by a panel. A block's sums are in registers, and the totals over the blocks in memory.
+template <class Dot, int kBits, int kRows>
+class LevelTile {
+ public:
+  [[gnu::flatten, gnu::noinline]] static void multiply(const PanelProduct& job, int64_t row,
+                                                       float* totals) {
+    const NarrowFormat format = *job.narrow;
+    const int64_t a_pitch = job.a_pitch, depth = job.depth;
+    const int64_t length = Unit::kRows > 1 ? Unit::kWeights : format.block;
+    const char* a = job.a + row * a_pitch;
+    // Without zeros, the sums start with what takes the middle level off each weight.
+    const Words middle_shifts = Words{} + (kIsCentred || format.has_zeros ? 32 : kBits - 1);
+    for_each([&](int i, int v) { store(totals + i * kPanel + v * kLanes, splat(0)); });
+
+    for (LevelBlock<kBits> block(format, job.b); block.start() < depth; block.advance()) {
+      const char* const headers = a;
+      a += sizeof(LevelsHeader);
+      block.fetch_header_ahead();
+      Sums sums;
+      for_each([&](int i, int v) {
+        const char* const header = headers + i * a_pitch;
+        sums[i][v] =
+            shifted_left(splat_word(header + offsetof(LevelsHeader, negated_sum)), middle_shifts);
+      });
+      const float* unit = block.words();
+      for (int64_t k = 0; k < length; k += Unit::kWeights, unit += Unit::kRows * kPanel) {
+        add_unit(sums, unit, a + k, a_pitch);
+      }
+      a += length;
+      add_scaled(sums, format, block, headers, a_pitch, totals);
+    }
+  }
+
+ private:
   using Unit = LevelUnit<kBits>;
-  constexpr bool kIsCentred = std::is_same_v<Dot, SignedLevels>;
-  const NarrowFormat format = *job.narrow;
-  const int64_t a_pitch = job.a_pitch, depth = job.depth;
-  const char* a = job.a + row * a_pitch;
-  Packet totals[kRows][kVectors] = {};
-  const auto for_each = [](auto visit) {
+  using Sums = Words[kRows][kPanelVectors];
+  static constexpr bool kIsCentred = std::is_same_v<Dot, SignedLevels>;
+
+  template <class Visit>
+  TENON_INLINE static void for_each(Visit visit) {
     TENON_UNROLL
     for (int i = 0; i < kRows; ++i) {
       TENON_UNROLL
-      for (int v = 0; v < kVectors; ++v) visit(i, v);
+      for (int v = 0; v < kPanelVectors; ++v) visit(i, v);
     }
-  };
-  for (LevelBlock<kBits> block(format, job.b); block.start() < depth; block.advance()) {
-    const char* const headers = a;
-    const auto left = [&](int i, size_t field) {
-      return splat_word(headers + i * a_pitch + field);
-    };
-    if (at == 0) block.fetch_header_ahead();
-    a += sizeof(LevelsHeader);
+  }
 
-    // Without zeros, the sums start with what takes the middle level off each weight.
-    const int32_t is_shifted = kIsCentred || format.has_zeros ? 0 : -1;
-    Words sums[kRows][kVectors];
-    for_each([&](int i, int v) {
-      sums[i][v] = (left(i, offsetof(LevelsHeader, negated_sum)) & is_shifted) << (kBits - 1);
-    });
-    const float* unit = block.words() + at;
-    const char* const end = a + format.block;
-    do {
+  TENON_INLINE static void add_unit(Sums& sums, const float* unit, const char* a, int64_t a_pitch) {
+    TENON_UNROLL
+    for (int index = 0; index < Unit::kQuads; ++index) {
+      Words levels[kPanelVectors];
       TENON_UNROLL
-      for (int index = 0; index < Unit::kQuads; ++index) {
-        Words levels[kVectors];
-        TENON_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          if (index < Unit::kRows) fetch_ahead(unit + index * kPanel, v);
-          levels[v] = Unit::quad(unit + v * kLanes, index);
-        }
-        for_each([&](int i, int v) {
-          add_levels<Dot>(sums[i][v], levels[v], splat_word(a + i * a_pitch + 4 * index));
-        });
+      for (int v = 0; v < kPanelVectors; ++v) {
+        if (index < Unit::kRows) fetch_ahead(unit + index * kPanel, v);
+        levels[v] = Unit::quad(unit + v * kLanes, index);
       }
-      a += Unit::kWeights;
-      unit += Unit::kRows * kPanel;
-    } while (a < end);
+      for_each([&](int i, int v) {
+        add_levels<Dot>(sums[i][v], levels[v], splat_word(a + i * a_pitch + 4 * index));
+      });
+    }
+  }
 
-    Packet scales[kVectors];
-    block.load_header(0, at, scales);
-    for_each([&](int i, int v) {
-      const Packet sum = to_floats(sums[i][v]) * Packet(left(i, offsetof(LevelsHeader, scale)));
-      totals[i][v] = pmadd(sum, scales[v], totals[i][v]);
-    });
-    if (!format.has_zeros) continue;
-    Packet minimums[kVectors];
-    block.load_header(1, at, minimums);
+  TENON_INLINE static void add_scaled(const Sums& sums, const NarrowFormat& format,
+                                      const LevelBlock<kBits>& block, const char* headers,
+                                      int64_t a_pitch, float* totals) {
+    const auto left = [&](int i, size_t field) {
+      return Packet(splat_word(headers + i * a_pitch + field));
+    };
+    const auto total = [&](int i, int v) { return totals + i * kPanel + v * kLanes; };
+    Packet scales[kPanelVectors];
+    block.load_header(0, 0, scales);
+    const auto scaled = [&](int i, int v) {
+      const Packet sum = to_floats(sums[i][v]) * left(i, offsetof(LevelsHeader, scale));
+      return pmadd(sum, scales[v], load(total(i, v)));
+    };
+    if (!format.has_zeros) return for_each([&](int i, int v) { store(total(i, v), scaled(i, v)); });
+
+    Packet minimums[kPanelVectors];
+    block.load_header(1, 0, minimums);
     if (format.scale_bytes == 4) {
       TENON_UNROLL
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kPanelVectors; ++v) {
         minimums[v] = ((kIsCentred ? 128.f : 0.f) - minimums[v]) * scales[v];
+      }
     }
     for_each([&](int i, int v) {
-      totals[i][v] =
-          pmadd(Packet(left(i, offsetof(LevelsHeader, total))), minimums[v], totals[i][v]);
+      store(total(i, v), pmadd(left(i, offsetof(LevelsHeader, total)), minimums[v], scaled(i, v)));
     });
   }
-  for_each([&](int i, int v) { store(spilled + i * kPanel + at + v * kLanes, totals[i][v]); });
-}
+};
 
 // Adds each outlier of a row, times its row of the panel.
 template <int kBits>
@@ -113,31 +141,23 @@ template <int kBits>
   }
 }
 
-// A tile keeps sums and totals, so it is half as wide as others, unless it has few rows.
-template <class Dot, int kBits, int kRows>
-void multiply_level_rows(const PanelProduct& job, int64_t row) {
-  constexpr int kVectors = kRows <= 2 ? kPanelVectors : 2;
-  alignas(64) float spilled[kRows * kPanel];
-  for (int at = 0; at < kPanel; at += kVectors * kLanes) {
-    multiply_level_tile<Dot, kBits, kRows, kVectors>(job, row, at, spilled);
-  }
-  for (int i = 0; i < kRows; ++i) {
-    const char* const end = job.a + (row + i + 1) * job.a_pitch;
-    const auto& outliers = *reinterpret_cast<const Outliers*>(end - sizeof(Outliers));
-    if (outliers.count > 0) add_outliers<kBits>(job, outliers, spilled + i * kPanel);
-  }
-  finish_sums(*job.finish, spilled, kPanel, job.row + row, job.column, kRows, job.columns);
-}
-
 template <class Dot, int kBits>
 void multiply_levels_of(const PanelProduct& job) {
-  constexpr int kTallest = kLanes == 16 ? 6 : 4;
-  int64_t row = 0;
-  for (; row + kTallest <= job.rows; row += kTallest) {
-    multiply_level_rows<Dot, kBits, kTallest>(job, row);
+  constexpr int64_t kBand = 12;  // Whole tiles of products, and of finish_sums.
+  for (int64_t first = 0; first < job.rows; first += kBand) {
+    alignas(64) float totals[kBand][kPanel];
+    const int64_t rows = lesser(kBand, job.rows - first);
+    int64_t i = 0;
+    for (; i + 4 <= rows; i += 4) LevelTile<Dot, kBits, 4>::multiply(job, first + i, totals[i]);
+    for (; i + 2 <= rows; i += 2) LevelTile<Dot, kBits, 2>::multiply(job, first + i, totals[i]);
+    if (i < rows) LevelTile<Dot, kBits, 1>::multiply(job, first + i, totals[i]);
+    for (i = 0; i < rows; ++i) {
+      const char* const end = job.a + (first + i + 1) * job.a_pitch;
+      const auto& outliers = *reinterpret_cast<const Outliers*>(end - sizeof(Outliers));
+      if (outliers.count > 0) add_outliers<kBits>(job, outliers, totals[i]);
+    }
+    finish_sums(*job.finish, totals[0], kPanel, job.row + first, job.column, rows, job.columns);
   }
-  for (; row + 2 <= job.rows; row += 2) multiply_level_rows<Dot, kBits, 2>(job, row);
-  if (row < job.rows) multiply_level_rows<Dot, kBits, 1>(job, row);
 }
 
 // The job has a `finish`, and its rows of a have no gaps.
