@@ -42,6 +42,7 @@ struct Command {
   // "error: ...", with status 1. With subcommands, this runs only if none is named.
   std::function<int()> run;
   std::vector<Command> subcommands = {};
+  bool takes_anything = false;  // Its arguments are not parsed.
 };
 
 // Exit status 2.
@@ -56,5 +57,8 @@ Command bench_command();
 Command check_command();
 Command explain_command();
 Command plugins_command();
+// These two are in text.cc.
+Command generate_command();
+Command serve_command();
 
 }  // namespace tenon::cli

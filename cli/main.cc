@@ -15,7 +15,8 @@ constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
 std::vector<Command> commands() {
-  return {run_command(), bench_command(), check_command(), explain_command(), plugins_command()};
+  return {run_command(),     bench_command(),    check_command(), explain_command(),
+          plugins_command(), generate_command(), serve_command()};
 }
 
 template <class T>
@@ -40,6 +41,7 @@ void add_command(CLI::App& parent, const Command& command, const Command*& chose
   CLI::App& parser = *parent.add_subcommand(command.name, command.help);
   parser.preparse_callback([&](size_t) { chosen = &command; });
   parser.require_subcommand(0, 1);
+  if (command.takes_anything) parser.prefix_command()->set_help_flag();
   for (const Flag& flag : command.flags) {
     CLI::Option* option =
         std::visit([&](auto* target) { return add_flag(parser, flag, *target); }, flag.target);

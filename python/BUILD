@@ -30,6 +30,11 @@ filegroup(
     srcs = glob(["tenon/_tracing/*.py"]),
 )
 
+filegroup(
+    name = "text_sources",
+    srcs = glob(["tenon/text/*.py"]),
+)
+
 # The package as it is installed: `import tenon` finds it from this package's folder in the runfiles.
 install_tree(
     name = "site/tenon",
@@ -37,6 +42,7 @@ install_tree(
         ":_bridge.abi3.so": "./",
         ":numpy_sources": "numpy/",
         ":sources": "./",
+        ":text_sources": "text/",
         ":tracing_sources": "_tracing/",
     },
     parts = ["//:prefix"],
@@ -47,4 +53,10 @@ alias(
     name = "python",
     actual = ":site/tenon",
     visibility = ["//:__subpackages__"],
+)
+
+sh_binary(
+    name = "command",
+    srcs = ["command.sh"],
+    data = [":site/tenon"],
 )

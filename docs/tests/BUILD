@@ -8,6 +8,7 @@ tenon_pytest(
         "//examples:running_mean.tn",
         "//examples/digits:digits.onnx",
         "//python",
+        "//tests/language:tiny.py",
         "//tests/models:tiny_decoder.py",
     ],
 )

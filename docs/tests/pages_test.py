@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import tenon
 
+from tests.language.tiny import write_text_gguf
 from tests.models.tiny_decoder import tiny_decoder
 
 COMMAND = Path(tenon.__file__).absolute().parent / "bin/tenon"
@@ -19,6 +20,7 @@ PAGES = [path.absolute() for path in (Path("README.md"), *sorted(Path("docs").gl
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(Path("examples").absolute())
     (tmp_path / "decoder.onnx").write_bytes(tiny_decoder())
+    write_text_gguf(tmp_path / "model.gguf")
     monkeypatch.chdir(tmp_path)
     blocks, names = (
         re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M),

@@ -27,6 +27,7 @@ tenon_script(
         "//:LICENSE",
         "//python",
         "//tests/cli:command",
+        "//tests/language:serving.py",
         "//tests/models:comparison.py",
     ],
     tags = ["manual"],

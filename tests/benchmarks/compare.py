@@ -17,6 +17,7 @@ WORK = {
     "narrow": "bfloat16 float16_files static_int8 dynamic_int8 four_bits float64_product "
     "embedding_cost",
     "state": "chat_batch silero_streams fork long_context beams",
+    "language": "smollm2_gguf billion_gguf gguf_memory gguf_perplexity gguf_server",
     "kernels": "narrow_kernels",
     "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
 }

@@ -12,6 +12,8 @@ Results = dict[int, tuple[dict[str, float], list[Row]]]
 
 
 def _amount(value: float, unit: str) -> str:
+    if not unit:
+        return f"{value:.4g}"
     if unit != "s":
         return f"{value:.0f} {unit}"
     scale, name = next(

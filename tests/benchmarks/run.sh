@@ -8,7 +8,9 @@ export TENON_MODELS=${TENON_MODELS:-$tenon_cache/models}
 export OPENVINO_TELEMETRY_OPTOUT=1
 
 "$here/../models/export.sh" gpt2 bert vit whisper-tiny resnet50-{fp16,qdq} mobilenet-qdq \
-  minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai}
+  minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai,gguf} seeded-1b-gguf
+TENON_LLAMA_CPP=$("$here/../models/llama_cpp.sh" llama-{bench,perplexity,server})
+export TENON_LLAMA_CPP
 install_test_tools
 install_python_packages "$here/packages.txt"
 "$here/../../tools/bazel" run --config=release //tests/benchmarks:compare -- "$@"

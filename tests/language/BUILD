@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "tenon_pytest")
+load("//tools/build:rules.bzl", "tenon_pytest", "tenon_script")
 
 exports_files([
     "serving.py",
@@ -16,3 +16,12 @@ exports_files([
 ) for source in glob(
     ["*_test.py"],
 )]
+
+tenon_script(
+    name = "endurance",
+    data = [
+        "serving.py",
+        "//python",
+    ],
+    tags = ["manual"],
+)

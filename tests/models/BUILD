@@ -62,3 +62,14 @@ tenon_pytest(
         "manual",
     ],
 )
+
+tenon_pytest(
+    name = "language_test",
+    timeout = "long",
+    data = [
+        "//:LICENSE",
+        "//python",
+        "//tests/language:serving.py",
+    ],
+    tags = ["download"],
+)

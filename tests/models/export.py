@@ -16,7 +16,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 from optimum.exporters.onnx import main_export, onnx_export_from_model
 from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
 
-from tests.models import narrowing
+from tests.models import gguf_files, narrowing
 
 # Fills a new folder, and is given the folder of all the models.
 Recipe = Callable[[Path, Path], None]
@@ -74,6 +74,12 @@ RECIPES: dict[str, Recipe] = {
     "smollm2-q4": derived("smollm2", narrowing.to_four_bits),
     "smollm2-q4f16": derived("smollm2-q4", narrowing.to_float16),
     "smollm2-genai": built_by_genai("HuggingFaceTB/SmolLM2-135M-Instruct", "int4"),
+    "smollm2-gguf": lambda target, _: gguf_files.published(
+        target, "HuggingFaceTB/SmolLM2-135M-Instruct"
+    ),
+    "seeded-1b-gguf": lambda target, models: gguf_files.seeded(
+        target, provide("smollm2-gguf", models)
+    ),
     "minilm-fp16": derived("minilm-export", narrowing.to_float16),
     "minilm-qint8": derived("minilm-export", narrowing.to_int8_for("avx512_vnni")),
     "minilm-quint8": derived("minilm-export", narrowing.to_int8_for("avx2")),
