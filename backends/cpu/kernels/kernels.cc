@@ -2,6 +2,7 @@
 // Nothing here runs as the library loads.
 #include "backends/cpu/kernels/kernels.h"
 
+#include "backends/cpu/kernels/few_queries.h"
 #include "backends/cpu/kernels/general_product.h"
 #include "backends/cpu/kernels/levels.h"
 #include "backends/cpu/kernels/maps.h"
@@ -45,6 +46,8 @@ constexpr Kernels kWithoutExtensions = {
 #endif
     .finish = finish_sums,
     .dot_rows = dot_rows,
+    .score_keys = score_keys,
+    .mix_values = mix_values,
     .multiply_general = multiply_general,
 };
 

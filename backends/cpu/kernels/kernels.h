@@ -179,6 +179,20 @@ struct PanelProduct {
 
 using Multiply = void (*)(const PanelProduct& job);
 
+// A few rows of float32 with some positions of one head's keys or values, as they are stored.
+struct CacheProduct {
+  int64_t queries, positions;
+  int64_t size;  // Of a key or a value, in whole vectors of consecutive elements.
+  const float* left;
+  int64_t left_pitch;
+  const char* cache;
+  int64_t cache_pitch;  // In bytes.
+  Element element;
+  const char* upcoming;  // As many positions again, to fetch meanwhile.
+  float* result;
+  int64_t result_pitch;
+};
+
 // ---- Rows and windows ----
 
 enum class Fold { kSum, kMax, kMin };
@@ -269,6 +283,10 @@ struct Kernels {
   // y[i] is the dot product of x with row i.
   void (*dot_rows)(const float* x, const float* rows, int64_t pitch, int64_t count, int64_t depth,
                    float* y);
+  // result = left times the transpose of the cache.
+  void (*score_keys)(const CacheProduct& job);
+  // result += left times the cache.
+  void (*mix_values)(const CacheProduct& job);
   // c = a b in float64, int32 or int64. The columns of each are consecutive.
   void (*multiply_general)(Element element, Lines c, Lines a, Lines b, int64_t rows,
                            int64_t columns, int64_t depth);

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kBand = 24;
 // With no more rows than this for a head of keys, as in decoding, they are not packed.
-constexpr int64_t kFewQueries = 6;
+constexpr int64_t kFewQueries = 8;
 // Keys whose values stay in the first-level cache together.
 constexpr int64_t kKeysAtOnce = 128;
 // No sum of values below this, with weights of at most 1, overflows.
@@ -217,6 +217,7 @@ class Bands {
                      scales_query() ? step_.scale : 1, query, depth_);
       make_left(query, depth_);
     }
+    if (reads_in_place(step_.key, own_keys_, depth_)) return score_in_place();
     if (is_brief_) return score_few_rows();
     for (int64_t j = 0; j < span_; j += kernels_.panel) {
       (kernels_.*format_.multiply)({.rows = count_,
@@ -228,6 +229,52 @@ class Bands {
                                     .b_pitch = panel_pitch(keys_ - j),
                                     .c = scores_ + j,
                                     .c_pitch = pitch_});
+    }
+  }
+
+  // Whether a CacheProduct suits. One row of float32 would waste most of its work.
+  bool reads_in_place(const Sequences& x, const Sequence& own, int64_t size) const {
+    return is_brief_ && span_ > 0 && size % kernels_.lanes == 0 &&
+           own.at(0).column == x.elements.width() &&
+           (count_ > 1 || x.elements.dtype != ffi::float32);
+  }
+
+  // The run of positions from `first` on. After the last, it fetches `following`.
+  CacheProduct cache_run(const Sequences& x, const Sequence& own, int64_t first,
+                         const char* following) const {
+    const int64_t count = std::min({kKeysAtOnce, span_ - first, own.run_from(first)});
+    const Lines lines = own.at(first);
+    return {.queries = count_,
+            .positions = count,
+            .size = frame_(x.shape[3]),
+            .cache = lines.data,
+            .cache_pitch = lines.row,
+            .element = *element_of(x.elements.dtype),
+            .upcoming = first + count < span_ ? own.at(first + count).data : following};
+  }
+
+  void score_in_place() const {
+    for (int64_t first = 0; first < span_;) {
+      CacheProduct job = cache_run(step_.key, own_keys_, first, own_values_.at(0).data);
+      job.left = queries_;
+      job.left_pitch = query_pitch_;
+      job.result = scores_ + first;
+      job.result_pitch = pitch_;
+      kernels_.score_keys(job);
+      first += job.positions;
+    }
+  }
+
+  void mix_in_place() const {
+    std::fill_n(mixed_, count_ * width_, 0.f);
+    for (int64_t first = 0; first < span_;) {
+      CacheProduct job = cache_run(step_.value, own_values_, first, own_values_.at(first).data);
+      job.left = scores_ + first;
+      job.left_pitch = pitch_;
+      job.result = mixed_;
+      job.result_pitch = width_;
+      kernels_.mix_values(job);
+      first += job.positions;
     }
   }
 
@@ -298,6 +345,7 @@ class Bands {
   }
 
   void mix() const {
+    if (!cleans_values_ && reads_in_place(step_.value, own_values_, width_)) return mix_in_place();
     if (span_ == 0) std::fill_n(mixed_, count_ * width_, 0.f);
     for (int64_t k = 0, count = 0; k < span_; k += count) {
       count = std::min(kKeysAtOnce * format_.per_word, span_ - k);
