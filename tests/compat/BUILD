@@ -23,6 +23,15 @@ tenon_test(
     deps = ["//sdk:shared"],
 )
 
+tenon_test(
+    name = "linked_against_1_0_test",
+    srcs = ["linked_against_1_0.cc"],
+    copts = ["-O0"],
+    data = STORED,
+    plugins = CPU_PLUGINS,
+    deps = ["//sdk:shared"],
+)
+
 tenon_pytest(
     name = "compat_test",
     data = STORED + glob(["v1/**"]) + [

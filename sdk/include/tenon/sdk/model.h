@@ -32,7 +32,8 @@ struct StatePairs {
   Names names;
 };
 
-struct Options {
+// The tag is part of the linked names of the functions that take it, and changes when it grows.
+struct [[gnu::abi_tag("v1_1")]] Options {
   std::string backend;            // "name" or "name:device". Empty takes the best one found.
   int threads = 0;                // 0 is one for each core.
   std::string precision = "f32";  // Or "bf16", "int8", and on a GPU "tf32" or "f16".
