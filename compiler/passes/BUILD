@@ -13,6 +13,7 @@ tenon_library(
         "update_chains.h",
     ],
     hdrs = [
+        "hidden_values.h",
         "in_place.h",
         "independence.h",
         "pipeline.h",

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/passes/causality.h"
+#include "compiler/passes/hidden_values.h"
 #include "compiler/passes/patterns.h"
 
 namespace tenon::compiler {
@@ -171,6 +172,18 @@ Value unrepeated(Value x) {
   return fits ? reshape(source, {x.dim(0), groups, x.dim(2), x.dim(3)}) : x;
 }
 
+// x with its last two axes swapped. An exporter may have swapped them between two reshapes.
+Value with_matrices_transposed(Value x) {
+  if (!regroups_matrices(x) || !is_a(x.operand(0), kTranspose)) return move_axis(x, -1, -2);
+  const Value turned = x.operand(0);
+  Integers swap = range(turned.rank());
+  std::swap(swap.end()[-1], swap.end()[-2]);
+  if (turned.producer()->attributes.integers("permutation") != swap) return move_axis(x, -1, -2);
+  Shape shape = x.shape();
+  std::swap(shape.end()[-1], shape.end()[-2]);
+  return reshape(turned.operand(0), shape);
+}
+
 // x, which broadcasts to scores of this rank, with rank 4. A lone leading axis is the batch.
 Value with_heads(Value x, size_t rank) {
   if (!x || x.rank() == 4) return x;
@@ -214,7 +227,7 @@ Value as_attention(Value result, const Uses& uses) {
 
   double factor = 1;
   parts[0] = unscaled(parts[0], factor, uses);
-  parts[1] = move_axis(unscaled(parts[1], factor, uses), -1, -2);
+  parts[1] = with_matrices_transposed(unscaled(parts[1], factor, uses));
   const size_t rank = scores->shape.size();
   const Dim batch = rank > 2 ? outer[0] : 1, heads = rank > 3 ? outer[1] : 1;
   if (!proves_less_equal(1, heads)) return {};  // The composite divides by them.
@@ -248,6 +261,20 @@ Value as_attention(Value result, const Uses& uses) {
       attention(convert(query, common), convert(key, common), convert(value, common), options),
       dtype);
   return reshape(mixed, result.shape());
+}
+
+Value without_repeated_heads(Value x, const Uses&) {
+  if (!is_a(x, kAttention) && !is_a(x, kMaskedAttention)) return {};
+  Values operands;
+  for (size_t i = 0; i < x.producer()->operands.size(); ++i) operands.push_back(x.operand(i));
+  GuardedValues guarded = without_guard(operands[2]);
+  const Value key = unrepeated(operands[1]), value = unrepeated(guarded.values);
+  const bool is_guarded_by_head = guarded.counts && guarded.counts.dim(1) != 1;
+  if (key == operands[1] || key.dim(1) != value.dim(1) || is_guarded_by_head) return {};
+  guarded.values = value;
+  operands[1] = key;
+  operands[2] = with_guard(guarded);
+  return x.builder->apply(*x.producer()->op, operands, x.producer()->attributes);
 }
 
 }  // namespace tenon::compiler

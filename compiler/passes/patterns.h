@@ -35,6 +35,7 @@ Value into_normalisation(Value x, const Uses& uses);
 Value without_unused_rows(Value x, const Uses& uses);
 // attention.cc
 Value as_attention(Value x, const Uses& uses);
+Value without_repeated_heads(Value x, const Uses& uses);
 // products.cc
 Value into_weights(Value x, const Uses& uses);
 Value without_padding(Value x, const Uses& uses);

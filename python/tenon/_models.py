@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -197,11 +198,25 @@ def run_batch(
     The sessions are of one model, and may differ in their histories and in their numbers of new
     tokens. If it fails, none has changed, and the error names the position of the one at fault.
     """
-    if isinstance(inputs, Mapping) or not all(isinstance(each, Session) for each in sessions):
+    if isinstance(inputs, Mapping) or not all(map(isinstance, sessions, repeat(Session))):
         raise make_error("TypeError", "run_batch takes a list of sessions and a list of dicts")
     if len(sessions) != len(inputs):
         message = f"run_batch was given {len(sessions)} sessions, and inputs for {len(inputs)}"
         raise make_error("ValueError", message)
+    given = list(inputs) if _are_plain(inputs) else _prepared_batch(sessions, inputs)
+    outputs: list[dict[str, Any]] = public.run_batch([each._handle for each in sessions], given)
+    return outputs
+
+
+def _are_plain(inputs: Sequence[Any]) -> bool:
+    """Whether they can cross as they are. It loops in C, since a batch may have many streams."""
+    values = chain.from_iterable(map(dict.values, inputs))
+    return set(map(type, inputs)) <= {dict} and _PLAIN_ARRAYS.issuperset(map(type, values))
+
+
+def _prepared_batch(
+    sessions: Sequence[Session], inputs: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
     given: list[dict[str, Any]] = []
     try:
         for session, own in zip(sessions, inputs, strict=True):
@@ -209,8 +224,7 @@ def run_batch(
     except Error as error:
         error.args = (f"{error}\n  in session {len(given)} of the batch",)
         raise
-    outputs: list[dict[str, Any]] = public.run_batch([each._handle for each in sessions], given)
-    return outputs
+    return given
 
 
 class Model:

@@ -90,10 +90,14 @@ class Merging::Analysis {
  private:
   bool is_common(ValueId id) const { return program_.values[id].constant || common_.contains(id); }
 
-  // Whether it gives every session the same, as a transpose of weights does.
+  // Whether it gives the same to all sessions that may merge, as a transpose of weights does. Those
+  // of a decoder differ in their sizes, and other sessions only in their batch.
   bool is_common(const Node& node) const {
+    const auto may_differ = [&](const Dim& size) {
+      return merging_.has_tokens_ ? !size.constant() : merging_.axes_[0].is_in(size);
+    };
     return std::ranges::all_of(node.operands, [&](ValueId id) { return is_common(id); }) &&
-           !has_dim(node.attributes, [](const Dim& size) { return !size.constant(); });
+           !has_dim(node.attributes, may_differ);
   }
 
   bool has_weights(const Node& node) const {

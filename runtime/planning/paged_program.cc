@@ -1,9 +1,8 @@
 // Rewriting a program for state that lies in pages.
-#include <cmath>
-
 #include "compiler/ops/pages.h"
 #include "compiler/ops/refs.h"
 #include "compiler/ops/rules.h"
+#include "compiler/passes/hidden_values.h"
 #include "compiler/passes/rewriter.h"
 #include "runtime/planning/paging.h"
 
@@ -11,21 +10,6 @@ namespace tenon::runtime {
 namespace {
 
 using namespace compiler;
-
-bool is_made_by(Value x, const Operation& op) { return x.producer() && x.producer()->is(op); }
-
-// The mask in select(mask | is_finite(x), x, 0), by which attention ignores what is hidden.
-Value guard_of_hidden_values(Value guarded) {
-  if (!is_made_by(guarded, kSelect) || !is_made_by(guarded.operand(0), kOr)) return {};
-  const Value x = guarded.operand(1), mask = guarded.operand(0).operand(0);
-  const Value test = guarded.operand(0).operand(1);
-  const bool fits = known_scalar(guarded.operand(2)) == 0 && guarded.shape() == x.shape() &&
-                    mask.rank() == 4 && mask.dim(3) == 1 && is_made_by(test, kLess) &&
-                    known_scalar(test.operand(1)) == INFINITY && is_made_by(test.operand(0), kAbs);
-  if (!fits) return {};
-  const Value tested = test.operand(0).operand(0);
-  return tested == x || tested == widened(x) ? mask : Value();
-}
 
 // Each read of a paged ref becomes a gather_pages. A slice or a conversion of one that is still
 // current becomes another, and attention gets its own just before it, so that a backend sees both
@@ -149,10 +133,10 @@ class PagedRewriter {
     Values operands = rewriter.values(node.operands);
     std::vector<std::tuple<size_t, Read, Pages>> paged;
     for (const size_t i : {1, 2}) {
-      const Value counts = i == 2 ? guard_of_hidden_values(operands[i]) : Value();
-      std::optional<Read> read = current_read(counts ? operands[i].operand(1) : operands[i]);
+      const GuardedValues parts = i == 2 ? without_guard(operands[i]) : GuardedValues{operands[i]};
+      std::optional<Read> read = current_read(parts.values);
       if (!read || read->state->paging.axis != 2) continue;
-      read->counts = counts;
+      read->counts = parts.counts;
       paged.emplace_back(i, *read, pages_of(*read));
     }
     for (const auto& [i, read, pages] : paged) operands[i] = gather(read, pages);

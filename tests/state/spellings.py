@@ -17,7 +17,9 @@ CAPACITY, WINDOW = 300, 70
 _FRAME = """<ir_version: 10, opset_import: ["": 24, "com.microsoft": 1]>
 g (float[b, n, 32] x, int64[1] probe, {inputs}) => (float[b, n, 1] y, {outputs})
   <int64[4] split = {{0, 0, 2, 16}}, int64[3] joined = {{0, 0, 32}}, int64[1] time = {{2}},
-   int64[1] end = {{1000000}}, int64[1] window = {{-70}}, int64[1] last = {{1}}> {{
+   int64[1] end = {{1000000}}, int64[1] window = {{-70}}, int64[1] last = {{1}},
+   int64[1] three = {{3}}, int64[1] rest = {{-1}}, int64[5] twice = {{1, 1, 2, 1, 1}},
+   int64[4] heads4 = {{0, 4, -1, 16}}> {{
   q0 = MatMul(x, wq)  q1 = Reshape(q0, split)  q = Transpose <perm = [0, 2, 1, 3]> (q1)
   k0 = MatMul(x, wk)  k1 = Reshape(k0, split)  k = Transpose <perm = [0, 2, 1, 3]> (k1)
   v0 = MatMul(x, wv)  v1 = Reshape(v0, split)  v = Transpose <perm = [0, 2, 1, 3]> (v1)
@@ -97,6 +99,15 @@ def _beams(random: np.random.Generator, batch: int, *_: int) -> dict[str, Any]:
     return {"beam": random.integers(0, batch, batch)}
 
 
+def _holes(random: np.random.Generator, batch: int, past: int, new: int) -> dict[str, Any]:
+    return {"mask": random.random((batch, 1, new, past + new)) < 0.8}
+
+
+def _repeated(cache: str, result: str) -> str:
+    return f"""{result}a = Unsqueeze({cache}, time)  {result}b = Expand({result}a, twice)
+      {result} = Reshape({result}b, heads4)"""
+
+
 def _scattered(cache: str, rows: str, result: str) -> str:
     return f"""{result}a = Transpose <perm = [2, 0, 1, 3]> ({cache})
       {result}b = Transpose <perm = [2, 0, 1, 3]> ({rows})
@@ -108,6 +119,24 @@ SPELLINGS = {
     "concatenation": Spelling(f"{_APPEND} {_WRITTEN_OUT.format('k2', 'v2')}", can_truncate=True),
     "Attention with a past": Spelling(
         'mixed, k2, v2 = Attention <is_causal = 1> (q, k, v, "", pk, pv)', can_truncate=True
+    ),
+    "Attention on repeated heads": Spelling(
+        f"""{_APPEND} {_repeated("k2", "kr")} {_repeated("v2", "vr")}  qq = Concat <axis = 1> (q, q)
+            four = Attention(qq, kr, vr, mask)  mixed = Slice(four, last, three, last)""",
+        inputs="bool[b, 1, n, all] mask,",
+        feed=_holes,
+        can_truncate=True,
+    ),
+    "keys transposed between reshapes": Spelling(
+        f"""{_APPEND} {_repeated("k2", "kr")} {_repeated("v2", "vr")}  qq = Concat <axis = 1> (q, q)
+            t = Shape <start = 2, end = 3> (k2)  d = Shape <start = 3> (k2)
+            o = Shape <end = 2> (kr)
+            stack = Concat <axis = 0> (rest, t, d)  apart = Concat <axis = 0> (o, d, t)
+            ks = Reshape(kr, stack)  kt = Transpose <perm = [0, 2, 1]> (ks)
+            keys = Reshape(kt, apart)
+            scores = MatMul(qq, keys)  shares = Softmax(scores)  four = MatMul(shares, vr)
+            mixed = Slice(four, last, three, last)""",
+        can_truncate=True,
     ),
     "GroupQueryAttention": Spelling(
         """all, k2, v2 = com.microsoft.GroupQueryAttention
