@@ -156,7 +156,7 @@ def changes_a_local_in_a_branch(state, x):
             lambda state, x: tenon.scan(lambda c, y: (c, state["log"].append(y)), 0, x),
             "once for each turn",
         ),
-        (lambda state, x: state["queue"].append(x), "deque cannot be followed"),
+        (lambda state, x: state["queue"].append(x), "UserList cannot be followed"),
         (lambda state, x: setattr(state["frozen"], "x", x), "frozen"),
         (lambda state, x: state.update(f=lambda: x), "would escape"),
         (changes_a_local_in_a_branch, "local variable or container"),
@@ -167,7 +167,7 @@ def test_what_cannot_be_replayed_is_refused(function, message):
         "Frozen", ["x"], frozen=True, namespace={"__module__": __name__}
     )(0)
     frozen.__class__.__module__ = __name__
-    state = {"log": [], "queue": collections.deque(), "frozen": frozen}
+    state = {"log": [], "queue": collections.UserList(), "frozen": frozen}
     with pytest.raises(tenon.TraceError, match=message):
         tenon.jit(function)(state, X)
     assert (list(state), state["log"]) == (["log", "queue", "frozen"], [])

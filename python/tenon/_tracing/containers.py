@@ -11,7 +11,7 @@ from collections.abc import (
     MutableSequence,
     ValuesView,
 )
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tenon._context import refusal
 from tenon._tracing.journal import Container, Journal
@@ -21,18 +21,20 @@ from tenon._tracing.script import ABSENT
 class Proxy:
     """Reads and edits go through the journal."""
 
+    plain: ClassVar[type]  # The kind of container that it stands for.
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         """`type(x)(items)`, as in `dataclasses.asdict`, makes a plain container."""
         if args and type(args[0]) is Journal:
             return super().__new__(cls)
-        return (list if cls is ListProxy else dict)(*args, **kwargs)
+        return cls.plain(*args, **kwargs)
 
     def __init__(self, journal: Journal, container: Container) -> None:
         self._journal, self._container = journal, container
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return list if self._container.is_list else dict
+        return self.plain
 
     def copy(self) -> Any:
         return self.__class__(self)
@@ -41,7 +43,7 @@ class Proxy:
         return self.copy()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.__class__, (self.copy(),)
+        return self.copy().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(self.copy())
@@ -72,6 +74,7 @@ class _Items(ItemsView[Any, Any], _Reversible):
 
 
 class DictProxy(Proxy, MutableMapping[Any, Any]):
+    plain: ClassVar[type] = dict
     fromkeys = dict.fromkeys
 
     def keys(self) -> _Keys:
@@ -93,7 +96,8 @@ class DictProxy(Proxy, MutableMapping[Any, Any]):
         self._journal.set(self._container, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        self[key]
+        if key not in self:
+            raise KeyError(key)
         self._journal.set(self._container, key, ABSENT)
 
     def __iter__(self) -> Iterator[Any]:
@@ -123,6 +127,8 @@ class DictProxy(Proxy, MutableMapping[Any, Any]):
 
 @functools.total_ordering
 class ListProxy(Proxy, MutableSequence[Any]):
+    plain: ClassVar[type] = list
+
     def __len__(self) -> int:
         return self._journal.size(self._container)
 

@@ -1,5 +1,6 @@
 """The journal of the `effects` library, over Python's containers. It never changes an original."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -20,7 +21,7 @@ class HostReader(Trace, Protocol):
 
 @dataclass(eq=False)
 class Container:
-    """A list, or something with a dict's `get`, `pop` and item assignment."""
+    """A list or a deque, or something with a dict's `get`, `pop` and item assignment."""
 
     original: Any
     variable: str
@@ -31,7 +32,7 @@ class Container:
 
     @property
     def is_list(self) -> bool:
-        return type(self.original) is list
+        return type(self.original) in (list, deque)
 
 
 @dataclass

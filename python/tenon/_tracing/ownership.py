@@ -22,6 +22,14 @@ _PLAIN_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Nam
 _ANNOTATING_MODULES = ("abc", "collections.abc", "typing")
 
 
+def _is_native(cls: type) -> bool:
+    """Whether C code makes its instances, which then hold more than their attributes."""
+    own = vars(cls)
+    return isinstance(own.get("__new__"), types.BuiltinFunctionType) or isinstance(
+        own.get("__init__"), types.WrapperDescriptorType
+    )
+
+
 class Ownership:
     """All but installed packages is the user's, and so is the first function's own package."""
 
@@ -53,7 +61,7 @@ class Ownership:
             and all(
                 base in _PLAIN_BASES
                 or base.__module__ in _ANNOTATING_MODULES
-                or self.owns_module(base.__module__)
+                or (self.owns_module(base.__module__) and not _is_native(base))
                 for base in cls.__mro__
             )
         )

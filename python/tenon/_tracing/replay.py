@@ -108,9 +108,9 @@ class Replay:
                 for x in items
             ]
             gathered = script.gather(f"[{', '.join(parts)}]")
-            return script.store(
-                f"{target}.extend({gathered})" if is_appended else f"{target}[:] = {gathered}"
-            )
+            if not is_appended:
+                script.store(f"{target}.clear()")
+            return script.store(f"{target}.extend({gathered})")
         for key, (is_erased, value) in journal.dict_changes(container).items():
             if is_erased:
                 script.store(f"{target}.pop({script.constant(key)}, None)")

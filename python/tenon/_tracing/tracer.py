@@ -14,6 +14,7 @@ from tenon._arrays import Array, Ref, Tensor
 from tenon._context import context, leak, refusal
 from tenon._native import private
 from tenon._numbers import Symbolic
+from tenon._tracing.collection_proxies import DefaultDictProxy, DequeProxy, OrderedDictProxy
 from tenon._tracing.containers import DictProxy, ListProxy, Proxy, SetProxy
 from tenon._tracing.host_numbers import HostNumber
 from tenon._tracing.journal import Container, Journal
@@ -24,6 +25,7 @@ from tenon._tracing.shadows import Globals, Shadows
 from tenon._tracing.static_attributes import StaticAttributes
 
 _VALUES = (str, bytes, complex, frozenset, range)
+_CONTAINERS = (dict, list, collections.OrderedDict, collections.defaultdict, collections.deque)
 _UNTRACKED = (dict, list, collections.deque, collections.UserDict, collections.UserList, bytearray)
 
 
@@ -206,7 +208,7 @@ class Tracer:
             return self._ref
         if issubclass(cls, np.generic) or hasattr(cls, "__dlpack__"):
             return self._array
-        if cls in (dict, list):
+        if cls in _CONTAINERS:
             return self._container
         if issubclass(cls, tuple):
             return self._tuple
@@ -220,11 +222,12 @@ class Tracer:
             return None if isinstance(value.__globals__, Globals) else self.shadows.function
         if cls in (slice, functools.partial, types.MethodType):
             return self._record
-        if cls is types.BuiltinMethodType and type(value.__self__) in (dict, list):
+        if cls is types.BuiltinMethodType and type(value.__self__) in _CONTAINERS:
             return self._container_method
         if issubclass(cls, _UNTRACKED):
             raise refusal(
-                f"changes to a {cls.__name__} cannot be followed", "use a plain dict, list or tuple"
+                f"changes to a {cls.__name__} cannot be followed",
+                "use a plain dict, list, tuple, OrderedDict, defaultdict or deque",
             )
         if issubclass(cls, Iterator) and not issubclass(cls, io.IOBase):
             raise refusal("an iterator would move on only once", "pass its next item, or a list")
@@ -244,10 +247,19 @@ class Tracer:
         return self._stand_for(value, variable, array)
 
     def _container(self, value: Any, variable: str) -> Any:
-        proxy = ListProxy if type(value) is list else DictProxy
-        return self.remember(
-            value, variable, proxy(self.journal, self.journal.add(value, variable))
-        )
+        cls, container = type(value), self.journal.add(value, variable)
+        proxy: Proxy
+        if cls is collections.deque:
+            self.script.guard_equal(f"{variable}.maxlen", value.maxlen)
+            proxy = DequeProxy(self.journal, container, value.maxlen)
+        elif cls is collections.defaultdict:
+            factory = self.wrap(value.default_factory, f"{variable}.default_factory")
+            proxy = DefaultDictProxy(self.journal, container, factory)
+        elif cls is collections.OrderedDict:
+            proxy = OrderedDictProxy(self.journal, container)
+        else:
+            proxy = (ListProxy if cls is list else DictProxy)(self.journal, container)
+        return self.remember(value, variable, proxy)
 
     def _tuple(self, value: tuple[Any, ...], variable: str) -> Any:
         self.script.guard(f"len({variable}) == {len(value)}")
