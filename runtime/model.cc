@@ -10,11 +10,19 @@ namespace tenon::runtime {
 
 Model::Model(compiler::Program program, const compiler::Environment& environment, Backends backends,
              StateUse use)
-    : program_(std::move(program)),
-      backends_(std::move(backends)),
-      use_(use),
-      plan_(make_plan(lower(program_, environment, backends_, use), backends_)),
-      runners_(std::make_unique<RunnerPool>(*plan_, backends_)) {
+    : program_(std::move(program)), backends_(std::move(backends)), use_(use) {
+  Refusals refusals;
+  do {
+    plan_.reset();
+    plan_ = make_plan(lower(program_, environment, backends_, use, refusals), backends_, refusals);
+  } while (refusals.end_attempt());
+  for (const auto& [backend, reason] : refusals.reasons()) {
+    warnings_.push_back(
+        fmt::format("the backend \"{}\" leaves to others what it failed to compile: {}",
+                    backends_[backend]->name(), reason));
+  }
+  runners_ = std::make_unique<RunnerPool>(*plan_, backends_);
+
   const effects::EffectSet effects = effects_of(program_);
   std::vector<std::string> names;
   for (size_t i = 0; i < program_.inputs.size(); ++i) {

@@ -32,6 +32,8 @@ class Model {
   // A node of `lowered` that is in no region is run by the host, or is only a view.
   const std::vector<RegionReport>& regions() const;
   const Backends& backends() const { return backends_; }
+  // Of backends that failed to compile what they had claimed.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The positions of the state in `program().inputs`.
   const std::vector<size_t>& state() const { return state_; }
@@ -62,6 +64,7 @@ class Model {
   compiler::Program program_;
   Backends backends_;
   StateUse use_;
+  std::vector<std::string> warnings_;
   std::vector<size_t> state_;
   std::vector<bool> is_written_;
   std::shared_ptr<const std::vector<std::string>> state_names_;

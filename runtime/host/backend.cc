@@ -38,8 +38,9 @@ Choice named_device(const plugins::Discovery& discovery, const std::string& name
 
 }  // namespace
 
-Backend::Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options)
-    : plugin_(candidate.plugin), device_(candidate.devices[device].memory) {
+Backend::Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options,
+                 bool is_named)
+    : plugin_(candidate.plugin), device_(candidate.devices[device].memory), is_named_(is_named) {
   if (!plugin_.open) return;
   std::vector<TenonOption> list;
   for (const auto& option : options) list.push_back({option.first.c_str(), option.second.c_str()});
@@ -78,7 +79,7 @@ Kernel Backend::compile(const TenonGraph& graph) const {
 }
 
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
-                       const BackendOptions& options) {
+                       const BackendOptions& options, std::vector<std::string>& warnings) {
   std::vector<Choice> choices;
   if (!preferred.empty()) choices.push_back(named_device(discovery, preferred));
   const size_t named = choices.size();
@@ -93,7 +94,18 @@ Backends open_backends(const plugins::Discovery& discovery, const std::string& p
   });
   Backends backends;
   for (const Choice& choice : choices) {
-    backends.push_back(std::make_shared<Backend>(*choice.candidate, choice.device, options));
+    const bool is_named = named && backends.empty();
+    try {
+      backends.push_back(
+          std::make_shared<Backend>(*choice.candidate, choice.device, options, is_named));
+    } catch (const ffi::Error& error) {
+      // A ValueError is about an option that the user gave.
+      if (is_named || &choice == &choices.back() || error.kind() == std::string_view("ValueError"))
+        throw;
+      warnings.push_back(
+          fmt::format("the backend \"{}\" is left out, since it cannot be opened: {}",
+                      choice.candidate->plugin.name, error.what()));
+    }
   }
   return backends;
 }

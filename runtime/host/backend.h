@@ -32,13 +32,16 @@ struct Kernel {
 
 class Backend {
  public:
-  Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options);
+  Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options,
+          bool is_named = false);
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend();
 
   std::string name() const { return plugin_.name; }
   const TenonPlugin& plugin() const { return plugin_; }
+  // Whether the user asked for it, so that no other may stand in for it.
+  bool is_named() const { return is_named_; }
   void* context() const { return context_; }
   DLDevice device() const { return device_; }
   // Names where its tensors lie: the backend itself, or null for host memory.
@@ -50,14 +53,16 @@ class Backend {
  private:
   TenonPlugin plugin_;
   DLDevice device_;
+  bool is_named_;
   void* context_ = nullptr;
 };
 
 using Backends = std::vector<std::shared_ptr<const Backend>>;
 
 // The backends in the order in which they are asked: `preferred` ("name" or "name:device"), if not
-// empty, and then the rest by score. A preferred backend keeps other accelerators out.
+// empty, and then the rest by score. A preferred backend keeps other accelerators out. Any other
+// that cannot be opened is left out, and adds to `warnings`.
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
-                       const BackendOptions& options);
+                       const BackendOptions& options, std::vector<std::string>& warnings);
 
 }  // namespace tenon::runtime

@@ -88,13 +88,14 @@ bool runs_decomposed(const Program& program, const Node& node, const Environment
 
 // A composite goes to the first backend that claims either it or all of its parts.
 NodeSet composites_to_decompose(const Lowered& lowered, const Environment& environment,
-                                const Backends& backends) {
+                                const Backends& backends, const Refusals& refusals) {
   NodeSet chosen;
   for (const auto& entry : lowered.placement) {
     const Node& node = *entry.first;
     const int claimant = entry.second.backend;
     const auto runs = [&](const auto& backend) {
-      return runs_decomposed(lowered.program, node, environment, backend);
+      return !refusals.has(&backend - backends.data(), lowered.program, node) &&
+             runs_decomposed(lowered.program, node, environment, backend);
     };
     if (node.op->decompose &&
         (claimant < 0 || std::any_of(backends.begin(), backends.begin() + claimant, runs))) {
@@ -106,7 +107,7 @@ NodeSet composites_to_decompose(const Lowered& lowered, const Environment& envir
 
 // Sets the program and its placement, after decomposing what no backend takes whole.
 void place_all(Lowered& lowered, const Program& program, const Environment& environment,
-               const Backends& backends) {
+               const Backends& backends, const Refusals& refusals) {
   bool has_writes = false;
   for_all_nodes(program, [&](const Node& node) {
     has_writes |= is_partial_write(node) || (node.op->custom && writes_in_place(node));
@@ -116,12 +117,12 @@ void place_all(Lowered& lowered, const Program& program, const Environment& envi
     return entry.second.backend < 0 && writes_in_place(*entry.first);
   };
   while (true) {
-    lowered.placement = place(lowered.program, backends, lowered.state_memory);
+    lowered.placement = place(lowered.program, backends, lowered.state_memory, refusals);
     if (lowered.state_memory && std::ranges::any_of(lowered.placement, is_stranded)) {
       lowered.state_memory = nullptr;
       continue;
     }
-    const NodeSet decomposed = composites_to_decompose(lowered, environment, backends);
+    const NodeSet decomposed = composites_to_decompose(lowered, environment, backends, refusals);
     if (decomposed.empty()) return;
     lowered.program = lower_once(lowered.program, environment, decomposed);
   }
@@ -129,13 +130,14 @@ void place_all(Lowered& lowered, const Program& program, const Environment& envi
 
 // Fails if no state suits pages, or if these backends would have to copy it out of them.
 bool place_with_pages(Lowered& lowered, const Program& program, const Environment& environment,
-                      const Backends& backends) {
+                      const Backends& backends, const Refusals& refusals) {
   if (lowered.state_axes.empty()) return false;
   lowered.paging =
-      choose_paged_state(program, place(program, backends, nullptr), lowered.state_axes);
+      choose_paged_state(program, place(program, backends, nullptr, refusals), lowered.state_axes);
   if (std::ranges::none_of(lowered.paging, [](const PagedRef& ref) { return !!ref.pool; }))
     return false;
-  place_all(lowered, with_paged_state(program, environment, lowered.paging), environment, backends);
+  place_all(lowered, with_paged_state(program, environment, lowered.paging), environment, backends,
+            refusals);
   return reads_pages_in_place(lowered.program, lowered.placement);
 }
 
@@ -161,7 +163,7 @@ std::string describe(const Node& node) {
 }
 
 Lowered lower(const Program& program, const Environment& environment, const Backends& backends,
-              StateUse use) {
+              StateUse use, const Refusals& refusals) {
   const bool is_for_sessions = use == StateUse::kSessions;
   const std::optional<Program> updated = update_in_place(
       program, environment, is_for_sessions ? RefOwner::kSession : RefOwner::kCaller);
@@ -177,9 +179,9 @@ Lowered lower(const Program& program, const Environment& environment, const Back
   lowered.state_memory = use == StateUse::kHandedOn ? nullptr : device;
 
   const bool shares_host = is_for_sessions && !device;
-  if (!shares_host || !place_with_pages(lowered, in_place, environment, backends)) {
+  if (!shares_host || !place_with_pages(lowered, in_place, environment, backends, refusals)) {
     lowered.paging.assign(lowered.state_axes.size(), {});
-    place_all(lowered, in_place, environment, backends);
+    place_all(lowered, in_place, environment, backends, refusals);
   }
   for_all_nodes(lowered.program, [&](const Node& node) {
     const auto found = lowered.placement.find(&node);

@@ -28,7 +28,7 @@ struct Lowered {
 
 // Throws for a node that no backend can run.
 Lowered lower(const compiler::Program& program, const compiler::Environment& environment,
-              const Backends& backends, StateUse use);
+              const Backends& backends, StateUse use, const Refusals& refusals);
 
 // Such as `matmul "/layer.0/MatMul"`.
 std::string describe(const compiler::Node& node);

@@ -7,7 +7,8 @@
 namespace tenon::runtime {
 namespace {
 
-void ask(const Backends& backends, size_t index, const Backend* state_memory,
+void ask(const Program& program, const Backends& backends, size_t index,
+         const Backend* state_memory, const Refusals& refusals,
          const std::vector<const Node*>& nodes, Offer& offer, Placement& placement) {
   const Backend& backend = *backends[index];
   const auto decline = [&](Assignment& assignment, const char* reason) {
@@ -21,6 +22,8 @@ void ask(const Backends& backends, size_t index, const Backend* state_memory,
     if (assignment.backend >= 0) continue;
     if (backend.memory() != state_memory && writes_in_place(*nodes[i])) {
       decline(assignment, "the state lies in other memory");
+    } else if (refusals.has(index, program, *nodes[i])) {
+      decline(assignment, "it failed to compile");
     } else {
       offer.node(i).available = 1;
       open.push_back(i);
@@ -41,7 +44,7 @@ void ask(const Backends& backends, size_t index, const Backend* state_memory,
 }
 
 void place_block(const Program& program, const compiler::Block& block, const Backends& backends,
-                 const Backend* state_memory, Placement& placement) {
+                 const Backend* state_memory, const Refusals& refusals, Placement& placement) {
   std::vector<const Node*> nodes;
   std::unordered_set<ValueId> leaving(block.results.begin(), block.results.end());
   for (const Node& node : block.nodes) {
@@ -52,11 +55,11 @@ void place_block(const Program& program, const compiler::Block& block, const Bac
     }
     for_each_use(node, [&](ValueId id) { leaving.insert(id); });
     for (const compiler::Block& region : node.regions)
-      place_block(program, region, backends, state_memory, placement);
+      place_block(program, region, backends, state_memory, refusals, placement);
   }
   Offer offer(program, nodes, [&](ValueId id) { return leaving.contains(id); });
   for (size_t i = 0; i < backends.size(); ++i)
-    ask(backends, i, state_memory, nodes, offer, placement);
+    ask(program, backends, i, state_memory, refusals, nodes, offer, placement);
 }
 
 }  // namespace
@@ -65,11 +68,12 @@ bool writes_in_place(const Node& node) {
   return node.op->effects && node.op->effects(*node.op, node).mutates();
 }
 
-Placement place(const Program& program, const Backends& backends, const Backend* state_memory) {
+Placement place(const Program& program, const Backends& backends, const Backend* state_memory,
+                const Refusals& refusals) {
   Placement placement;
-  place_block(program, program.main, backends, state_memory, placement);
+  place_block(program, program.main, backends, state_memory, refusals, placement);
   for (const compiler::Function& function : program.functions) {
-    place_block(program, function.body, backends, state_memory, placement);
+    place_block(program, function.body, backends, state_memory, refusals, placement);
   }
   return placement;
 }

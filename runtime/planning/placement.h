@@ -6,6 +6,7 @@
 
 #include "compiler/ir/operation.h"
 #include "runtime/host/backend.h"
+#include "runtime/planning/refusals.h"
 
 namespace tenon::runtime {
 
@@ -28,6 +29,6 @@ bool writes_in_place(const compiler::Node& node);
 
 // Asks the backends in order. A write in place is offered only to those in `state_memory`.
 Placement place(const compiler::Program& program, const Backends& backends,
-                const Backend* state_memory);
+                const Backend* state_memory, const Refusals& refusals = {});
 
 }  // namespace tenon::runtime

@@ -72,8 +72,13 @@ Shape integer_attributes(const Node& node) {
 
 class RoutinePlanner {
  public:
-  RoutinePlanner(ExecutionPlan& plan, const Backends& backends, Constants& constants)
-      : plan_(plan), program_(plan.lowered.program), backends_(backends), constants_(constants) {}
+  RoutinePlanner(ExecutionPlan& plan, const Backends& backends, Constants& constants,
+                 Refusals& refusals)
+      : plan_(plan),
+        program_(plan.lowered.program),
+        backends_(backends),
+        constants_(constants),
+        refusals_(refusals) {}
 
   Routine run(const Block& block) {
     routine_.body = plan_block(block);
@@ -148,7 +153,7 @@ class RoutinePlanner {
     Offer offer(program_, unit.nodes,
                 [&](ValueId id) { return keeps_all || schedule.usage.contains(id); });
     Step step{.kind = StepKind::kRegion,
-              .kernel = backend.compile(offer.graph()),
+              .kernel = compile(unit, offer),
               .backend = unit.backend,
               .region = report(unit)};
     const auto before_the_call = [&](Shape dims) {
@@ -189,6 +194,21 @@ class RoutinePlanner {
     for (const MergeAxis& axis : plan_.lowered.merging.axes_of(unit.nodes))
       step.merges.push_back(plan_merge(offer, axis));
     return step;
+  }
+
+  // Planning goes on after a failure, so that one attempt finds all of them.
+  Kernel compile(const Unit& unit, Offer& offer) {
+    const Backend& backend = *backends_[unit.backend];
+    try {
+      return backend.compile(offer.graph());
+    } catch (const ffi::Error& error) {
+      const bool is_host_full =
+          !backend.memory() && error.kind() == std::string_view("MemoryError");
+      const bool is_only_one = unit.nodes[0]->op->custom || &backend == backends_.back().get();
+      if (backend.is_named() || is_host_full || is_only_one) throw;
+      refusals_.add(unit.backend, program_, unit.nodes, error.what());
+      return {.absorbed = std::vector<uint8_t>(offer.inputs().size(), 1)};
+    }
   }
 
   Merge plan_merge(const Offer& offer, const MergeAxis& axis) const {
@@ -294,6 +314,7 @@ class RoutinePlanner {
   const Program& program_;
   const Backends& backends_;
   Constants& constants_;
+  Refusals& refusals_;
   Routine routine_;
   std::vector<Home> homes_;
   std::unordered_map<ValueId, Slot> slots_;
@@ -303,13 +324,15 @@ class RoutinePlanner {
 
 }  // namespace
 
-std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends) {
+std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends,
+                                               Refusals& refusals) {
   auto plan = std::make_unique<ExecutionPlan>();
   plan->lowered = std::move(lowered);
   Constants constants(*plan, backends);
-  plan->main = RoutinePlanner(*plan, backends, constants).run(plan->lowered.program.main);
+  plan->main = RoutinePlanner(*plan, backends, constants, refusals).run(plan->lowered.program.main);
   for (const compiler::Function& function : plan->lowered.program.functions) {
-    plan->functions.push_back(RoutinePlanner(*plan, backends, constants).run(function.body));
+    plan->functions.push_back(
+        RoutinePlanner(*plan, backends, constants, refusals).run(function.body));
   }
   return plan;
 }

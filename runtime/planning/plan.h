@@ -98,7 +98,10 @@ struct ExecutionPlan {
   std::vector<Buffer> constants;  // Those that were uploaded or realigned.
 };
 
-// Compiles the regions, and puts each constant where it is needed.
-std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends);
+// Compiles the regions, and puts each constant where it is needed. A region that fails to compile
+// is added to `refusals`, and the plan is then of no use; but that throws if no other backend may
+// stand in.
+std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends,
+                                               Refusals& refusals);
 
 }  // namespace tenon::runtime

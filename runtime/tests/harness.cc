@@ -59,8 +59,9 @@ const Environment& environment() {
 
 std::shared_ptr<const Model> compile(Program program, const std::string& backend,
                                      const BackendOptions& options, StateUse use) {
+  std::vector<std::string> warnings;
   return std::make_shared<Model>(std::move(program), environment(),
-                                 open_backends(discovery(), backend, options), use);
+                                 open_backends(discovery(), backend, options, warnings), use);
 }
 
 void OnBackend::SetUp() {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <mutex>
+#include <set>
 
 #include "formats/checkpoints/checkpoints.h"
 #include "formats/mapped_file.h"
@@ -30,6 +32,14 @@ Options checked(Options options) {
       fail("ValueError", "outputs lists \"{}\" twice", name);
   }
   return options;
+}
+
+// Once in the process, since each eager operation is a compilation of its own.
+void print_once(const std::string& warning) {
+  static std::mutex mutex;
+  static std::set<std::string> printed;
+  const std::lock_guard lock(mutex);
+  if (printed.insert(warning).second) fmt::print(stderr, "tenon: warning: {}\n", warning);
 }
 
 // A pair's output may be followed by a starting shape.
@@ -143,10 +153,16 @@ std::shared_ptr<const Compilation> Pipeline::compile(compiler::Program program,
   runtime::BackendOptions settings = options_.backend_options;
   settings["threads"] = std::to_string(options_.threads);
   settings["precision"] = options_.precision;
-  runtime::Backends backends = runtime::open_backends(discovery_, options_.backend, settings);
+  std::vector<std::string> warnings;
+  runtime::Backends backends =
+      runtime::open_backends(discovery_, options_.backend, settings, warnings);
   auto placed = std::make_shared<const runtime::Model>(compiler::optimise(program, environment_),
                                                        environment_, std::move(backends), use);
-  return std::make_shared<const Compilation>(Compilation{std::move(program), std::move(placed)});
+  warnings.insert(warnings.end(), placed->warnings().begin(), placed->warnings().end());
+  // Only a model that is compiled as it is loaded has a list of warnings that the user will see.
+  if (use != runtime::StateUse::kSessions) std::ranges::for_each(warnings, print_once);
+  return std::make_shared<const Compilation>(
+      Compilation{std::move(program), std::move(placed), std::move(warnings)});
 }
 
 compiler::Constant constant_of(ffi::TensorView tensor) {

@@ -24,6 +24,7 @@ struct Source {
 struct Compilation {
   compiler::Program program;  // From before it was optimised, so that it can still be transformed.
   std::shared_ptr<const runtime::Model> placed;
+  std::vector<std::string> warnings;  // Of backends that others stand in for.
 };
 
 // The plugins that were found, and the user's options. Each method is one stage.

@@ -92,6 +92,7 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, compiler::Prog
 void internal::ModelImpl::adopt(compiler::Program read) {
   compilation =
       pipeline.compile(pipeline.apply_signature(std::move(read)), runtime::StateUse::kSessions);
+  warnings.insert(warnings.end(), compilation->warnings.begin(), compilation->warnings.end());
   fallbacks = fallbacks_of(*compilation->placed, pipeline.options());
   if (const auto warning = slow_path_warning(fallbacks)) warnings.push_back(*warning);
   const compiler::Program& program = compilation->program;

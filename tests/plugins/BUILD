@@ -16,6 +16,13 @@ tenon_plugin(
     deps = ["//plugins:kit"],
 )
 
+tenon_plugin(
+    name = "unwilling",
+    srcs = ["unwilling.cc"],
+    copts = ["-O0"],
+    deps = ["//plugins:kit"],
+)
+
 tenon_binary(
     name = "exit_order",
     srcs = ["exit_order.cc"],
@@ -42,5 +49,13 @@ tenon_pytest(
         ":selection",
         "//python",
         "//tests/cli:command",
+    ],
+)
+
+tenon_pytest(
+    name = "standing_in_test",
+    data = [
+        ":unwilling",
+        "//python",
     ],
 )
