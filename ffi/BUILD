@@ -5,11 +5,16 @@ package(default_visibility = ["//ffi/tests:__pkg__"])
 
 NATIVE_HEADER = "include/tenon/ffi/native.h"
 
+TVM_HEADER = "include/tenon/ffi/tvm.h"
+
 tenon_library(
     name = "ffi",
     hdrs = glob(
         ["include/**/*.h"],
-        exclude = [NATIVE_HEADER],
+        exclude = [
+            NATIVE_HEADER,
+            TVM_HEADER,
+        ],
     ),
     linkopts = ["-ldl"],
     strip_include_prefix = "include",
@@ -32,6 +37,15 @@ tenon_library(
     ],
 )
 
+tenon_library(
+    name = "tvm",
+    srcs = glob(["src/tvm/*"]),
+    hdrs = [TVM_HEADER],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [":ffi"],
+)
+
 filegroup(
     name = "native_sources",
     srcs = glob(["src/*"]),
@@ -41,6 +55,7 @@ release(
     libraries = {
         "ffi": ":ffi",
         "ffi_native": ":native",
+        "ffi_tvm": ":tvm",
     },
     system_libraries = {
         "ffi": ["dl"],

@@ -8,6 +8,8 @@ tenon_binary(
     linkshared = True,
     deps = [
         "//ffi",
+        "//ffi:native",
+        "//ffi:tvm",
         "@python",
     ],
 )

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
+#include <charconv>
 #include <map>
 #include <optional>
 
@@ -12,12 +14,24 @@ namespace tenon::ffi::detail {
 namespace {
 
 constexpr size_t most_parameters = 127;  // What the C standard promises.
+constexpr int most_depth = 16;           // Of structs and callbacks inside each other.
+constexpr size_t most_scalars = 4096;    // In a struct that crosses by value.
+
+// libffi has no such types, and they travel otherwise than any that could stand in for them.
+constexpr std::string_view foreign_types[] = {"_Float16",  "__fp16",     "__bf16",
+                                              "_Float128", "__float128", "__int128"};
+// The tokens pass over attributes and pragmas, so a layout is trusted only where none of these is.
+constexpr std::string_view layout_marks[] = {"packed", "pack(", "pack (", "aligned", "lignas"};
 
 struct CType {
   std::optional<Type> base;  // Empty for a type whose layout is unknown.
   std::string_view spelling;
   bool is_const = false;  // Of the base.
   size_t pointers = 0;
+  bool is_array = false;                      // As a parameter it is a pointer, but not as a field.
+  std::shared_ptr<const Record> record = {};  // Of a struct whose fields could be read.
+  std::shared_ptr<const Declaration> function = {};  // Of a function whose type could be.
+  std::string_view tag = {};                         // Of a struct, which may be defined later.
 };
 
 constexpr std::pair<std::string_view, Type> standard_types[] = {
@@ -79,14 +93,18 @@ class NumberWords {
 class Parser {
  public:
   explicit Parser(std::string_view text) : tokens_(text) {
+    has_plain_layouts_ = std::ranges::none_of(
+        layout_marks, [&](std::string_view mark) { return text.find(mark) != text.npos; });
     for (const auto& [name, type] : standard_types) typedefs_[name] = {type, name};
   }
 
   Declaration parse() {
-    while (tokens_.take_if("typedef")) parse_typedef();
-
     Declaration declaration;
-    CType result = parse_specifiers();
+    CType result;
+    do {
+      while (tokens_.take_if("typedef")) parse_typedef();
+      result = parse_specifiers();
+    } while (tokens_.take_if(";"));  // That was a definition, such as a struct's.
     parse_stars(result);
     declaration.result = resolve(result);
     if (!tokens_.at_word()) tokens_.fail_expecting("the function's name");
@@ -102,12 +120,13 @@ class Parser {
     CType type = parse_specifiers();
     const std::string_view name = parse_declarator(type);
     if (name.empty()) tokens_.fail_expecting("the typedef's name");
+    refuse_if_foreign(name);
     typedefs_[name] = type;
     tokens_.expect(";");
   }
 
-  std::vector<Type> parse_parameters() {
-    std::vector<Type> parameters;
+  std::vector<Passed> parse_parameters() {
+    std::vector<Passed> parameters;
     tokens_.expect("(");
     if (tokens_.take_if(")")) return parameters;
     do {
@@ -115,8 +134,8 @@ class Parser {
       if (parameters.size() == most_parameters) tokens_.fail("there are over 127 parameters");
       CType type = parse_specifiers();
       const bool is_named = !parse_declarator(type).empty();
-      const Type parameter = resolve(type);
-      if (parameter.tag != TENON_NONE) {
+      const Passed parameter = resolve(type);
+      if (parameter.type.tag != TENON_NONE) {
         parameters.push_back(parameter);
       } else if (is_named || !parameters.empty() || tokens_.peek() != ")") {
         tokens_.fail("a parameter cannot be void");
@@ -157,12 +176,73 @@ class Parser {
   CType parse_named_type() {
     const std::string_view word = tokens_.take();
     if (word == "enum" || word == "struct" || word == "union") {
-      if (tokens_.at_word()) tokens_.take();
+      const std::string_view tag = tokens_.at_word() ? tokens_.take() : "";
+      if (word == "struct") return parse_struct(tag);
       if (tokens_.peek() == "{") tokens_.skip_brackets();
       return word == "enum" ? CType{type_of<int>, word} : CType{std::nullopt, word};
     }
     const auto found = typedefs_.find(word);
     return found == typedefs_.end() ? CType{std::nullopt, word} : found->second;
+  }
+
+  // What `parse` gives for the brackets that begin here, or null if it fails. A pointer to such a
+  // type can cross all the same.
+  template <class Parse>
+  auto parse_if_possible(Parse parse) -> std::shared_ptr<const decltype(parse())> {
+    const CTokens start = tokens_;
+    std::shared_ptr<const decltype(parse())> parsed;
+    if (++depth_ <= most_depth) {
+      try {
+        parsed = std::make_shared<const decltype(parse())>(parse());
+      } catch (const Error&) {
+        tokens_ = start;
+      }
+    }
+    --depth_;
+    if (!parsed) tokens_.skip_brackets();
+    return parsed;
+  }
+
+  CType parse_struct(std::string_view tag) {
+    CType type{.spelling = "struct", .tag = tag};
+    if (tokens_.peek() != "{") return type;
+    type.record = parse_if_possible([&] { return parse_fields(); });
+    if (!tag.empty()) records_[tag] = type.record;
+    return type;
+  }
+
+  Record parse_fields() {
+    Record record;
+    tokens_.expect("{");
+    do {
+      const CType base = parse_specifiers();
+      do {
+        const Record::Field& field = record.fields.emplace_back(parse_field(base));
+        record.scalars += std::max<size_t>(field.length, 1) *
+                          (field.passed.record ? field.passed.record->scalars : 1);
+        if (record.scalars > most_scalars) tokens_.fail("the struct is too large");
+      } while (tokens_.take_if(","));
+      tokens_.expect(";");
+    } while (!tokens_.take_if("}"));
+    return record;
+  }
+
+  Record::Field parse_field(CType type) {
+    Record::Field field;
+    parse_stars(type);
+    field.name = tokens_.at_word() ? tokens_.take() : parse_declarator(type);
+    field.passed = resolve(type);
+    if (field.name.empty() || field.passed.type.tag == TENON_NONE || type.is_array)
+      tokens_.fail_expecting("a field");
+    if (!tokens_.take_if("[")) return field;
+    const std::string_view digits = tokens_.take();
+    const char* const end = digits.data() + digits.size();
+    const bool is_decimal =
+        !digits.starts_with('0') && std::from_chars(digits.data(), end, field.length).ptr == end;
+    if (!is_decimal || field.length == 0 || field.length > most_scalars)
+      tokens_.fail_expecting("a length");
+    tokens_.expect("]");
+    return field;
   }
 
   void parse_stars(CType& type) {
@@ -174,24 +254,39 @@ class Parser {
   // Returns the name, which may be missing.
   std::string_view parse_declarator(CType& type) {
     parse_stars(type);
+    const CType result = type;                     // If this turns out to be a function.
     const bool is_grouped = tokens_.take_if("(");  // As in `int (*compare)(int, int)`.
     if (is_grouped) parse_stars(type);
     const std::string_view name = tokens_.at_word() ? tokens_.take() : "";
     if (is_grouped) tokens_.expect(")");
 
     if (tokens_.peek() == "(") {
-      tokens_.skip_brackets();
-      type = {std::nullopt, "function", false, 1};
+      const auto function = parse_if_possible([&] {
+        return Declaration{
+            .name = "a callback", .result = resolve(result), .parameters = parse_parameters()};
+      });
+      const bool is_direct = type.pointers - result.pointers <= 1;
+      type = {.spelling = "function", .pointers = 1, .function = is_direct ? function : nullptr};
     } else if (tokens_.peek() == "[" && !is_grouped) {
       ++type.pointers;
+      type.is_array = true;
     }
     while (tokens_.peek() == "[") tokens_.skip_brackets();
     return name;
   }
 
-  Type resolve(const CType& type) const {
-    if (type.pointers == 0 && !type.base) refuse_by_value(std::string(type.spelling));
-    if (type.pointers == 0) return *type.base;
+  Passed resolve(const CType& type) const {
+    if (type.pointers > 0)
+      return {.type = resolve_pointer(type),
+              .callback = type.pointers == 1 ? type.function : nullptr};
+    if (type.base) return {*type.base};
+    const auto defined = records_.find(type.tag);
+    const auto record = type.record || defined == records_.end() ? type.record : defined->second;
+    if (!record || !has_plain_layouts_) refuse_by_value(std::string(type.spelling));
+    return {.type = Type(TENON_ANY), .record = record};
+  }
+
+  static Type resolve_pointer(const CType& type) {
     if (type.pointers > 1) return type_of<void*>;
     if (type.is_const && type.spelling == "char") return type_of<const char*>.or_none();
     const DType pointee = !type.base                     ? DType()
@@ -200,16 +295,28 @@ class Parser {
     return {type.is_const ? TENON_CONST_POINTER : TENON_POINTER, pointee};
   }
 
+  void refuse_if_foreign(std::string_view name) const {
+    if (std::ranges::count(foreign_types, name) > 0)
+      tokens_.fail("a " + std::string(name) + " value cannot cross; only a pointer to one can");
+  }
+
   [[noreturn]] void refuse_by_value(const std::string& name) const {
-    if (name == "struct" || name == "union" || name == "complex") {
-      tokens_.fail("a " + name + " value cannot cross; only a pointer to one can");
+    refuse_if_foreign(name);
+    if (name == "struct") {
+      tokens_.fail(
+          "a struct value cannot cross unless it is defined first, with plain fields and "
+          "no attribute that moves them");
     }
-    tokens_.fail("the type " + name + " is unknown; define it first, as in 'typedef int " + name +
-                 ";'");
+    if (name == "union" || name == "complex")
+      tokens_.fail("a " + name + " value cannot cross; only a pointer to one can");
+    tokens_.fail("the type " + name + " is unknown; put its typedef, as its header has it, first");
   }
 
   CTokens tokens_;
   std::map<std::string_view, CType> typedefs_;
+  std::map<std::string_view, std::shared_ptr<const Record>> records_;  // By tag.
+  bool has_plain_layouts_;
+  int depth_ = 0;
 };
 
 }  // namespace

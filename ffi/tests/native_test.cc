@@ -1,8 +1,10 @@
 #include "tenon/ffi/native.h"
 
 #include <limits>
+#include <map>
 
 #include "ffi/tests/expect_error.h"
+#include "tenon/ffi/containers.h"
 
 namespace tenon::ffi {
 namespace {
@@ -106,13 +108,77 @@ TEST(Native, ReadsPrototypesAsHeadersAndManualsWriteThem) {
   for (const auto& [text, expected] : cases) EXPECT_EQ(signature_of(text), expected) << text;
 }
 
+struct Point {
+  float x, y;
+};
+
+struct Shape {
+  char mark;
+  Point corners[2];
+  const char* name;
+  double area;
+};
+
+Shape measured(Shape shape, Point (*moved)(Point, int8_t)) {
+  shape.corners[1] = moved(shape.corners[1], -2);
+  shape.area = shape.corners[1].x * shape.corners[1].y;
+  return shape;
+}
+
+TEST(Native, PassesStructsByValueAlsoThroughCallbacks) {
+  const Function measure = native_function(reinterpret_cast<void*>(measured), R"(
+      typedef struct Point Point;
+      struct Point { float x, y; };
+      typedef struct { char mark; Point corners[2]; const char* name; double area; } Shape;
+      Shape measured(Shape shape, Point (*moved)(Point, int8_t by));)");
+  const auto moved = [](const Map& point, int by) {
+    const auto at = Value(point).as<std::map<std::string, double>>();
+    return Array{at.at("x") + by, at.at("y") * 2};
+  };
+  const Array corners{Array{0, 0}, Map{{"y", 4}, {"x", 5}}};
+  const auto result =
+      measure(Array{7, corners, "box", 0}, moved).as<std::map<std::string, Value>>();
+  EXPECT_EQ(result.at("mark").as<int>(), 7);
+  EXPECT_EQ(result.at("name").as<std::string>(), "box");
+  EXPECT_EQ(result.at("area").as<double>(), 3 * 8);
+  EXPECT_EQ(FAILURE(measure(Array{7, corners, 1, 0}, moved)),
+            "TypeError: name of argument 1 of measured() must be string or none, not int64");
+  EXPECT_THAT(FAILURE(measure(Array{7}, moved)), HasSubstr("an array of 4 values"));
+}
+
+TEST(Native, ACallbackMayBeAFunctionOrAPointerAndItsErrorComesOut) {
+  const Function sort = from("libc.so.6", R"(typedef int (*Compare)(const int*, const int*);
+                                             void qsort(void*, size_t, size_t, Compare))");
+  int numbers[] = {2, -9, 4};
+  sort(&numbers[0], 3, sizeof(int), [](const int* a, const int* b) { return *b - *a; });
+  EXPECT_THAT(numbers, ElementsAre(4, 2, -9));
+  const auto ascending = +[](const void* a, const void* b) {
+    return *static_cast<const int*>(a) - *static_cast<const int*>(b);
+  };
+  sort(&numbers[0], 3, sizeof(int), reinterpret_cast<void*>(ascending));
+  EXPECT_THAT(numbers, ElementsAre(-9, 2, 4));
+
+  int calls = 0;
+  const auto failing = [&](const int*, const int*) -> int {
+    ++calls;
+    throw Error("KeyError", "no order");
+  };
+  EXPECT_EQ(FAILURE(sort(&numbers[0], 3, sizeof(int), failing)), "KeyError: no order");
+  EXPECT_EQ(calls, 1);
+}
+
 TEST(Native, SaysWhereADeclarationIsWrong) {
   EXPECT_EQ(FAILURE(declare("int f(int a,\n int b")),
             "ValueError: line 2, column 7 of the C declaration: expected ',' or ')', not the end");
   const std::pair<std::string, const char*> cases[] = {
       {"", "expected a type"},
       {"int (int)", "expected the function's name"},
-      {"int f(blasint n)", "define it first, as in 'typedef int blasint;'"},
+      {"int f(blasint n)", "the type blasint is unknown; put its typedef"},
+      {"_Float16 f(void)", "a _Float16 value cannot cross"},
+      {"typedef int _Float16; _Float16 f(void)", "a _Float16 value cannot cross"},
+      {"struct S { int a : 3; }; int f(struct S)", "a struct value cannot cross"},
+      {"typedef int V[2]; struct S { V a; }; int f(struct S)", "a struct value cannot cross"},
+      {"struct __attribute__((packed)) S { char a; int b; }; int f(struct S)", "no attribute"},
       {"int f(struct tm time)", "a struct value cannot cross"},
       {"double complex f(void)", "a complex value cannot cross"},
       {"int f(const char*, ...)", "'...' cannot be called"},

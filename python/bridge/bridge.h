@@ -49,6 +49,7 @@ struct Hooks {
   PyObject* classes =
       nullptr;  // {"tensor", "function" or a custom type's name: subclass of Object}
   PyTypeObject* tensor_type = nullptr;
+  PyTypeObject* pointer_type = nullptr;
   PyObject* coerce = nullptr;      // From any other object to one that can cross.
   PyObject* make_error = nullptr;  // From a kind and a message to an exception.
 };

@@ -5,6 +5,8 @@
 
 #include "python/bridge/bridge.h"
 #include "tenon/ffi/containers.h"
+#include "tenon/ffi/native.h"
+#include "tenon/ffi/tvm.h"
 
 namespace tenon::python {
 namespace {
@@ -81,9 +83,32 @@ PyObject* configure(PyObject*, PyObject* arguments) {
 PyObject* load_module(PyObject*, PyObject* path) {
   return guarded([&] {
     const auto module = ffi::Module::load(to_value(path).as<std::string>());
-    std::map<std::string, ffi::Function> functions;
+    std::map<std::string, ffi::Function> functions = ffi::tvm_functions(module.library());
     for (const std::string& name : module.names()) functions[name] = module[name];
+    if (functions.empty()) {
+      throw ffi::Error("OSError", module.library().path() +
+                                      " exports no packed function, of Tenon's or of tvm-ffi's\n  "
+                                      "for a plain C function, use native_function");
+    }
     return to_python(ffi::Value(functions));
+  });
+}
+
+PyObject* native_function(PyObject*, PyObject* arguments) {
+  PyObject *path, *declaration;
+  if (!PyArg_ParseTuple(arguments, "OU", &path, &declaration)) return nullptr;
+  return guarded([&] {
+    const auto library = ffi::Library::open(to_value(path).as<std::string>());
+    return to_python(
+        ffi::Value(ffi::native_function(library, to_value(declaration).as<std::string>())));
+  });
+}
+
+// int() of a pointer.
+PyObject* address_of(PyObject* self) {
+  return guarded([&] {
+    const void* const address = ffi::ValueView(value_in(self)).as<const void*>();
+    return checked(PyLong_FromVoidPtr(const_cast<void*>(address)));
   });
 }
 
@@ -114,6 +139,7 @@ PyObject* to_capsule(PyObject*, PyObject* arguments) {
 
 PyMethodDef functions[] = {{"configure", configure, METH_VARARGS},
                            {"load_module", load_module, METH_O},
+                           {"native_function", native_function, METH_VARARGS},
                            {"layout", layout, METH_O},
                            {"from_capsule", from_capsule, METH_O},
                            {"to_capsule", to_capsule, METH_VARARGS},
@@ -129,10 +155,14 @@ Owned make_module() {
   PyType_Slot function_slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_function)}, {}};
   PyType_Spec object_spec{"tenon._bridge.Object", sizeof(Object), 0, kFlags, object_slots};
   PyType_Spec function_spec{"tenon.ffi.Function", sizeof(Object), 0, kFlags, function_slots};
+  PyType_Slot pointer_slots[] = {{Py_nb_int, reinterpret_cast<void*>(address_of)}, {}};
+  PyType_Spec pointer_spec{"tenon._bridge.Pointer", sizeof(Object), 0, kFlags, pointer_slots};
   Owned module = checked(PyModule_Create(&definition));
   PyObject* const object = checked(PyType_FromSpec(&object_spec)).release();
   const Owned function = checked(PyType_FromSpecWithBases(&function_spec, object));
   hooks.tensor_type = hooks.object_type = reinterpret_cast<PyTypeObject*>(object);
+  hooks.pointer_type = reinterpret_cast<PyTypeObject*>(
+      checked(PyType_FromSpecWithBases(&pointer_spec, object)).release());
   hooks.classes = checked(Py_BuildValue("{sO}", "function", function.get())).release();
   hooks.make_error = PyExc_ImportError;
   if (PyModule_AddObjectRef(module.get(), "Object", object) != 0 ||

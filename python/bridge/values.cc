@@ -122,6 +122,9 @@ Owned to_python(ffi::ValueView value) {
       return checked(PyFloat_FromDouble(raw.as.float64));
     case TENON_DTYPE:
       return make_text(value.as<ffi::DType>().name());
+    case TENON_POINTER:
+    case TENON_CONST_POINTER:
+      return wrap(hooks.pointer_type, value);
     case TENON_TENSOR:
     case TENON_TENSOR_VIEW:
       return wrap(hooks.tensor_type, value);

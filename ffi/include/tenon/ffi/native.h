@@ -18,9 +18,12 @@ namespace tenon::ffi {
 //   long double                     float64, converted
 //   const char*                     a string, or none for null
 //   T*, const T*, T name[]          a pointer to T, none for null, or a dense tensor of T
+//   R (*name)(...)                  void*, or a function, which C may call until the call returns
 //   any other pointer               void*
+//   a struct that is defined here   a map of its fields; as an argument, also an array of them
 //
-// Structs by value, complex numbers and `...` are refused.
+// If a callback fails, it returns zero from then on, and the call fails with its error. Unions,
+// bit-fields, packed structs, complex numbers, 16-bit floats and `...` are refused.
 Function native_function(const Library& library, std::string_view declaration);
 
 // The same for a function whose address is known.
