@@ -22,6 +22,7 @@ tenon_script(
         ["*.py"],
         exclude = ["compare.py"],
     ) + [
+        "llama_peer.cc",
         ":libone_add.so",
         ":limits",
         "//:LICENSE",

@@ -1,6 +1,8 @@
 """Language models beside a native llama.cpp, on the same GGUF files. Both round activations."""
 
 import contextlib
+import ctypes
+import functools
 import http.client
 import json
 import os
@@ -8,6 +10,7 @@ import re
 import socket
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +21,7 @@ import numpy as np
 import tenon
 from tenon.text import LanguageModel
 
-from tests.benchmarks.timing import Row
+from tests.benchmarks.timing import PAUSE_SECONDS, Row
 from tests.language.serving import Server, served
 
 MODELS = Path(os.environ["TENON_MODELS"])
@@ -26,59 +29,72 @@ PROGRAMS = Path(os.environ["TENON_LLAMA_CPP"], "build/bin")
 THREADS = str(len(os.sched_getaffinity(0)))
 FOLDERS = {"SmolLM2": "smollm2-gguf", "1B": "seeded-1b-gguf"}
 KINDS = ("Q4_0", "Q8_0", "Q4_K_M")
-ROUNDS, REPEATS, STEPS = 3, 5, 4
-TOKENS = np.random.default_rng(0).integers(100, 40_000, (1, 2048))
+ROUNDS = 3
+TOKENS = np.random.default_rng(0).integers(100, 40_000, 2049, np.int32)
+# On one thread, this leaves out the time that other processes take.
+CLOCK = time.process_time if THREADS == "1" else time.perf_counter
 
 
-def _peer_seconds(path: Path, *flags: Any) -> list[float]:
-    """For each of the tests that the flags ask for, its best repeat."""
-    command = [
-        f"{PROGRAMS}/llama-bench",
-        "-m",
-        str(path),
-        "-t",
-        THREADS,
-        "-o",
-        "json",
-        *map(str, flags),
-    ]
-    tests = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return [min(test["samples_ns"]) / 1e9 for test in tests]
+@functools.cache
+def _peer_library() -> ctypes.CDLL:
+    tree = PROGRAMS.parent.parent
+    with tempfile.NamedTemporaryFile(suffix=".so") as built:
+        command = ["g++", "-shared", "-fPIC", "-w", str(Path(__file__).with_name("llama_peer.cc"))]
+        command += [f"-I{tree}/include", f"-I{tree}/ggml/include", f"-L{PROGRAMS}", "-lllama"]
+        subprocess.run([*command, f"-Wl,-rpath,{PROGRAMS}", "-o", built.name], check=True)
+        library = ctypes.CDLL(built.name)
+    library.peer_open.restype = ctypes.c_void_p
+    library.peer_run.restype = ctypes.POINTER(ctypes.c_float)
+    return library
 
 
-def _own_seconds(session: tenon.Session, pieces: list[Any], repeats: int) -> float:
-    mark, times = session.checkpoint(), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        for piece in pieces:
-            session.run({"input_ids": piece})
-        times.append(time.perf_counter() - start)
-        session.rollback(mark)
-    return min(times)
+class _Contenders:
+    """Each reads TOKENS[start:end] after the first `start`, and gives the last logits."""
+
+    def __init__(self, path: Path) -> None:
+        self.session = tenon.load(path, backend="cpu", precision="int8").session()
+        self.peer = ctypes.c_void_p(_peer_library().peer_open(bytes(path), int(THREADS), 2304))
+
+    def ours(self, start: int, end: int) -> Any:
+        if start == 0:
+            self.session.reset()
+        else:
+            self.session.truncate(start)
+        return self.session.run({"input_ids": TOKENS[None, start:end].astype(np.int64)})["logits"]
+
+    def theirs(self, start: int, end: int) -> Any:
+        return _peer_library().peer_run(self.peer, start, TOKENS[start:].ctypes, end - start)
+
+    def best_seconds(self, start: int, end: int, repeats: int) -> tuple[float, float]:
+        """They take turns, a few repeats at a time."""
+        times: tuple[list[float], list[float]] = [], []
+        for _ in range(ROUNDS):
+            for run, own in zip((self.ours, self.theirs), times, strict=True):
+                time.sleep(PAUSE_SECONDS)
+                for _ in range(repeats):
+                    began = CLOCK()
+                    run(start, end)
+                    own.append(CLOCK() - began)
+        return min(times[0]), min(times[1])
+
+    def check(self, start: int, end: int) -> None:
+        got = np.asarray(self.ours(start, end))[0]
+        want = np.ctypeslib.as_array(self.theirs(start, end), got.shape)
+        assert np.corrcoef(got, want)[0, 1] > 0.99
 
 
 def _speeds(name: str, kind: str) -> Iterator[Row]:
     path = MODELS / FOLDERS[name] / f"{kind}.gguf"
-    model = tenon.load(path, backend="cpu", precision="int8")
-    sessions = {context: model.session() for context in (16, 2048)}
-    for context, session in sessions.items():
-        for piece in np.split(TOKENS[:, :context], max(1, context // 512), axis=1):
-            session.run({"input_ids": piece})
-    steps = np.split(TOKENS[:, :STEPS], STEPS, axis=1)
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        prompt = _peer_seconds(path, "-p", 512, "-n", 0, "-r", 2, "--no-warmup")
-        tokens = _peer_seconds(path, "-p", 0, "-n", STEPS, "-d", "16,2048", "-r", REPEATS)
-        theirs.append(prompt + tokens)
-        prompt = [_own_seconds(model.session(), [TOKENS[:, :512]], 2)]
-        ours.append(prompt + [_own_seconds(each, steps, REPEATS) for each in sessions.values()])
-    best, peer_best = np.min(ours, axis=0), np.min(theirs, axis=0)
-    yield Row(f"{name} {kind}, a prompt of 512", best[0], peer_best[0], "llama.cpp")
-    for i, (context, session) in enumerate(sessions.items(), 1):
-        cache = sum(np.asarray(each).nbytes for each in session.state().values())
+    both = _Contenders(path)
+    yield Row(f"{name} {kind}, a prompt of 512", *both.best_seconds(0, 512, 1), "llama.cpp")
+    for start in range(512, 2048, 512):
+        both.check(start, start + 512)
+    for context in (2048, 16):
+        ours, theirs = both.best_seconds(context, context + 1, 8)
+        cache = sum(np.asarray(each).nbytes for each in both.session.state().values())
         work = f"{name} {kind}, a token at context {context}"
-        read = path.stat().st_size + cache
-        yield Row(work, best[i] / STEPS, peer_best[i] / STEPS, "llama.cpp", bytes_read=read)
+        yield Row(work, ours, theirs, "llama.cpp", bytes_read=path.stat().st_size + cache)
+    _peer_library().peer_close(both.peer)
 
 
 def smollm2_gguf() -> Iterator[Row]:
@@ -224,7 +240,7 @@ def _ask(server: Server, system: str, question: str) -> tuple[float, int]:
 
 def _eight_clients(server: Server, round: int) -> tuple[float, float]:
     """The seconds for each token, and the median to a first one. Each client asks twice."""
-    system = f"{round} " + " ".join(Path("LICENSE").read_text().split()[:398])  # 500 tokens.
+    system = f"{round} " + " ".join(Path("LICENSE").read_text().split()[:378])  # 500 tokens.
 
     def client(number: int) -> list[tuple[float, int]]:
         return [_ask(server, system, f"{number}{turn}: what does it say?") for turn in range(2)]

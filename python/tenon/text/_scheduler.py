@@ -13,7 +13,7 @@ from tenon.text._prefixes import KeptPrefixes, Prefix, bytes_per_token, shared_l
 # The tokens of prompts in one step. While others wait for their next token, there are fewer.
 _PIECE, _PIECE_AMONG_OTHERS = 512, 128
 # A job waits for another to read their common prefix, if that saves it this many tokens.
-_WORTH_WAITING = 32
+_WORTH_WAITING = 16
 
 
 class QueueFull(Exception):
