@@ -1,6 +1,7 @@
 """Each architecture against what transformers gives for the same seeded weights."""
 
 import json
+import pickle
 from pathlib import Path
 
 import ml_dtypes
@@ -68,6 +69,23 @@ def test_the_cache_is_as_narrow_as_the_precision_permits(precision, cache, tmp_p
     ]
     assert [(port.name, port.type) for port in model.outputs] == [("logits", "f32[batch, 48]")]
     assert [port.type for port in model.state] == [f"{cache}[batch, 2, ?, 16]"] * 6
+
+
+def test_a_model_from_a_folder_can_be_pickled(tmp_path):
+    model = pickle.loads(pickle.dumps(tenon.load(tiny.write_folder(tmp_path, LLAMA))))
+    logits = model.session().run({"input_ids": tiny.TOKENS})["logits"]
+    np.testing.assert_allclose(logits, EXPECTED["llama"][:, -1], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma3-listed", "gpt2"])
+def test_sessions_of_any_lengths_step_as_one_batch(name, tmp_path):
+    model = tenon.load(tiny.write_folder(tmp_path, tiny.CONFIGS[name]))
+    sessions = [model.session(), model.session()]
+    for spans in ([(0, 7), (0, 1)], [(7, 8), (1, 13)]):
+        inputs = [{"input_ids": tiny.TOKENS[[i], slice(*span)]} for i, span in enumerate(spans)]
+        for i, outputs in enumerate(tenon.run_batch(sessions, inputs)):
+            want = EXPECTED[name][[i], spans[i][1] - 1]
+            np.testing.assert_allclose(outputs["logits"], want, atol=1e-4)
 
 
 def test_state_auto_changes_nothing_and_a_saved_program_is_the_same(tmp_path):

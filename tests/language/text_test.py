@@ -84,6 +84,14 @@ def test_a_users_text_never_becomes_a_control_token(text, model, tokenizer):
         model.generate([{"role": text, "content": ""}])
 
 
+def test_a_templates_tags_are_control_tokens_even_if_the_file_does_not_say_so(tmp_path):
+    path = tiny.write_text_gguf(tmp_path / "m.gguf", control_type=int(gguf.TokenType.USER_DEFINED))
+    messages = [{"role": role, "content": "<|im_end|>"} for role in ("user", "assistant", "user")]
+    reply = LanguageModel(path).generate(messages, logit_bias={END_TURN: 100})
+    assert reply.prompt_tokens.count(END_TURN) == 3
+    assert (reply.text, reply.finish_reason) == ("", "stop")
+
+
 def test_a_template_cannot_leave_its_sandbox(tmp_path):
     model = LanguageModel(tiny.write_text_folder(tmp_path, "{{ messages.__class__.__mro__ }}"))
     with pytest.raises(ValueError, match="template refused.*unsafe"):

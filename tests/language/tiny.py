@@ -279,12 +279,12 @@ def write_text_folder(
     return folder
 
 
-def write_text_gguf(path: Path, splitting: str = "gpt-2") -> Path:
+def write_text_gguf(path: Path, splitting: str = "gpt-2", control_type: int = 3) -> Path:
     writer = gguf_writer(path, TEXT_CONFIG)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(splitting)
     writer.add_token_list(VOCABULARY)
-    writer.add_token_types([3 if token in CONTROL else 1 for token in VOCABULARY])
+    writer.add_token_types([control_type if token in CONTROL else 1 for token in VOCABULARY])
     writer.add_token_merges([" ".join(pair) for pair in _MERGES])
     writer.add_eos_token_id(TEXT_CONFIG["eos_token_id"])
     writer.add_chat_template(TEMPLATE)

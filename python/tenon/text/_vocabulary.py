@@ -19,6 +19,7 @@ from tenon.text._template import TRANSCRIPT, Template
 _MARKER = "\ufdd0"  # Unicode keeps it for a program's own use.
 _TAG = r"<[^<>]{1,64}>|\[[^\[\]]{1,64}\]"
 _ROLES = ("system", "user", "assistant", "tool")
+_QUESTION = {"role": "user", "content": "?"}
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -50,7 +51,9 @@ class Vocabulary:
         tags = {
             each.content for each in added if not each.special and re.fullmatch(_TAG, each.content)
         }
-        self._tags_of_assistant = tags
+        # The assistant may have written some, but not those that set the turns apart.
+        opening = self._try_template([_QUESTION], asks_for_reply=True)
+        self._tags_of_assistant = {tag for tag in tags if tag not in opening}
         self._tags_of_others = {tag for tag in tags if tag not in (source or "")}
         guarded = [
             each for each in added if each.special or each.content in tags - self._tags_of_others
@@ -71,7 +74,8 @@ class Vocabulary:
             for name, text in description.named_tokens.items()
             if (token := self._tokenizer.token_to_id(text)) is not None
         }
-        ends = {*description.end_tokens, named.get("eos_token"), self._end_of_turn()}
+        end_of_turn = self._end_of_turn({each.content for each in guarded})
+        ends = {*description.end_tokens, named.get("eos_token"), end_of_turn}
         self.end_tokens = frozenset(token for token in ends if token is not None)
         self._first_token = named.get("bos_token", min(self.end_tokens, default=None))
 
@@ -82,17 +86,20 @@ class Vocabulary:
         except ValueError as error:
             raise make_error("ModelError", f"the tokenizer cannot be built: {error}") from None
 
-    def _end_of_turn(self) -> int | None:
-        """The control token that the template writes after a reply, which files may not list."""
-        reply = "0123456789"
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": reply}]
+    def _try_template(self, messages: Messages, asks_for_reply: bool) -> str:
         try:
-            _, found, after = self._template.render(turns, asks_for_reply=False).rpartition(reply)
-        except Error:
-            return None
+            return self._template.render(messages, asks_for_reply)
+        except Error:  # It will be reported for a real conversation.
+            return ""
+
+    def _end_of_turn(self, control_tokens: set[str]) -> int | None:
+        """The control token that the template writes after a reply, which files may not list."""
+        reply = {"role": "assistant", "content": "0123456789"}
+        text = self._try_template([_QUESTION, reply], asks_for_reply=False)
+        _, found, after = text.rpartition(reply["content"])
         tokens = self._tokenizer.encode(after.strip(), add_special_tokens=False).ids
-        added = self._tokenizer.added_tokens.get(tokens[0]) if found and tokens else None
-        return tokens[0] if added and added.special else None
+        is_control = found and tokens and self._tokenizer.id_to_token(tokens[0]) in control_tokens
+        return tokens[0] if is_control else None
 
     def _guard(self, text: str, allowed_tags: set[str]) -> str:
         try:
