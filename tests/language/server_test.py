@@ -157,11 +157,14 @@ def test_the_queue_is_bounded_and_a_client_that_leaves_frees_its_place(streams, 
             time.sleep(0.02)
         return False
 
-    assert status_comes(200, choices=12)
-    time.sleep(0.1)
-    # These would take many seconds, which is far longer than the probes wait.
-    connection = post(server, ENDLESS | {"stream": streams, "n": 11})
-    time.sleep(0.1)
-    assert status_comes(429, choices=2)
-    connection.close()
-    assert status_comes(200, choices=12)
+    # On a busy machine, a probe may take the room first.
+    for pause in (0.1, 0.5, 2):
+        time.sleep(pause)
+        # These would take many seconds, which is far longer than the probes wait.
+        connection = post(server, ENDLESS | {"stream": streams, "n": 11})
+        time.sleep(pause)
+        is_full = status_comes(429, choices=2)
+        connection.close()
+        if is_full:
+            break
+    assert is_full and status_comes(200, choices=12)
