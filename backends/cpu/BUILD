@@ -28,7 +28,10 @@ tenon_library(
         "*.h",
         "ops/*.h",
         "plan/*.h",
-    ]) + ["kernels/kernels.h"],
+    ]) + [
+        "kernels/kernels.h",
+        "kernels/scalars.h",
+    ],
     copts = ["-fvisibility=hidden"],
     joined_srcs = glob([
         "ops/*.cc",

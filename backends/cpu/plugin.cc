@@ -44,7 +44,7 @@ class Backend {
 
   // A region may reorder its reads, so each store gets a region of its own.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {
-    int stores = 0;
+    int lone_nodes = 0;
     for (size_t i = 0; i < claims.size(); ++i) {
       const Node& node = graph.nodes[i];
       if (!node.available) continue;
@@ -52,14 +52,17 @@ class Backend {
       if (const char* const reason = objection(graph, node, operation)) {
         claims[i].reason = reason;
       } else {
-        if (node.op == "store") ++stores;
-        claims[i] = {.group = node.op == "store" ? stores : 0,
+        const bool is_alone = node.op == "store" || (operation && operation->compile_alone);
+        if (is_alone) ++lone_nodes;
+        claims[i] = {.group = is_alone ? lone_nodes : 0,
                      .strided_operands = operation ? operation->strided_operands : 0};
       }
     }
   }
 
   plugins::Region compile(const Graph& graph) const {
+    const Operation* const first = find_operation(graph.nodes.at(0).op);
+    if (first && first->compile_alone) return first->compile_alone(graph);
     return Lowering(engine_, graph).run().finish();
   }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/blocks.h"
 #include "compiler/ops/directives.h"
+#include "compiler/ops/images.h"
 #include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
 #include "compiler/ops/rotary.h"
@@ -25,7 +26,7 @@ std::span<const Operation* const> operations() {
       &kListInsert, &kListErase, &kListConcat, &kRefNew, &kRefGet, &kRefAssign, &kRefSet, &kRefAdd,
       &kDecodeBlocks, &kMatmulBlocks, &kRotary,
       &kRefAppend, &kRefFreeze, &kGatherPages, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
-      &kTopK,
+      &kTopK, &kResample, &kGroupNorm, &kSuppressBoxes,
       &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
       &kNameSize};
   // clang-format on

@@ -3,6 +3,7 @@
 #include <array>
 #include <numbers>
 
+#include "compiler/ops/images.h"
 #include "compiler/passes/patterns.h"
 
 namespace tenon::compiler {
@@ -233,6 +234,25 @@ Value into_normalisation(Value result, const Uses& uses) {
     operands[scales ? 1 : 2] = reshape(vector, {norm.dim(-1)});
     return norm.builder->apply(*norm.producer()->op, operands, norm.producer()->attributes);
   });
+}
+
+// Exporters write it as an instance norm of the image reshaped to [batch, groups, rest].
+Value as_group_norm(Value result, const Uses& uses) {
+  if (!is_a(result, kReshape) || result.rank() < 2) return {};
+  const Value norm = result.operand(0);
+  if (!is_a(norm, kGroupNorm) || !uses.once(norm) || !is_a(norm.operand(0), kReshape)) return {};
+  const Attributes attributes = norm.producer()->attributes;
+  const int64_t groups = attributes.integer("groups");
+  const int64_t channels = result.dim(1).constant().value_or(0);
+  if (channels == 0 || channels % groups != 0 || norm.dim(1) != groups ||
+      norm.dim(0) != result.dim(0))
+    return {};
+  Values operands{reshape(norm.operand(0).operand(0), result.shape())};
+  for (const int i : {1, 2}) {
+    const Value repeated = broadcast(unsqueeze(norm.operand(i), {1}), {groups, channels / groups});
+    operands.push_back(reshape(repeated, {channels}));
+  }
+  return result.builder->apply(kGroupNorm, operands, attributes);
 }
 
 }  // namespace tenon::compiler

@@ -31,6 +31,7 @@ Value as_sigmoid(Value x, const Uses& uses);
 Value as_softmax(Value x, const Uses& uses);
 Value as_normalisation(Value x, const Uses& uses);
 Value into_normalisation(Value x, const Uses& uses);
+Value as_group_norm(Value x, const Uses& uses);
 // rows.cc
 Value without_unused_rows(Value x, const Uses& uses);
 // attention.cc

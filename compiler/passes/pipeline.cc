@@ -17,7 +17,8 @@ constexpr Pattern kPatterns[] = {as_gated_activation, as_sigmoid,
                                  into_normalisation,  as_attention,
                                  into_weights,        without_padding,
                                  without_flattening,  without_transposed_product,
-                                 without_unused_rows, without_repeated_heads};
+                                 without_unused_rows, without_repeated_heads,
+                                 as_group_norm};
 
 std::vector<int> count_uses(const Program& program) {
   std::vector<int> counts(program.values.size());

@@ -3,6 +3,7 @@
 
 #include "compiler/ops/attention.h"
 #include "compiler/ops/blocks.h"
+#include "compiler/ops/images.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
@@ -85,6 +86,40 @@ Values draw_normalisation(Draft& d, const Operation& op) {
   Values operands{x, d.weights({x.dim(-1)})};
   if (&op == &kLayerNorm) operands.push_back(d.weights({x.dim(-1)}));
   return {d.builder.apply(op, operands, {{"epsilon", d.pick({1e-5, 0.25})}})};
+}
+
+Values draw_group_norm(Draft& d, const Operation&) {
+  const int64_t groups = d.pick({1, 2, 5}), channels = groups * d.pick({1, 3, 16});
+  const Shape pixels = d.shape(int(d.between(0, 2)), 0, 0.7);
+  const Fill fill = d.number % 6 == 5 ? Fill::kOffset : often_spiked(d);
+  const Dim batch = d.size(d.between(1, 2));
+  // A backend may have a kernel for each place of the channels in memory.
+  const Value x =
+      d.one_in(2) ? d.input(joined({batch, channels}, pixels), fill)
+                  : move_axis(d.input(joined(joined({batch}, pixels), {channels}), fill), -1, 1);
+  const Value scale = d.weights({channels}), bias = d.weights({channels});
+  return {group_norm(x, scale, bias, groups, d.pick({1e-5, 0.25}))};
+}
+
+Values draw_resample(Draft& d, const Operation&) {
+  const Value x = d.input(d.shape(int(d.between(1, 4)), 1, 0.8), often_spiked(d));
+  const int64_t axis = any_axis(d, x);
+  const Shape table{d.size(d.between(0, 20)), d.pick({1, 2, 4, 7})};
+  const Value indices = d.weights(table, Fill::kIndex, int64, x.dim(axis) + 1);
+  return {resample(x, indices, d.weights(table), axis)};
+}
+
+// The coordinates are a few exact values, so that no overlap lies within a rounding of the bound.
+Values draw_suppress_boxes(Draft& d, const Operation&) {
+  const Dim batch = d.size(d.between(1, 2)), count = d.size(d.between(0, 40));
+  const Value least = d.input({batch, count, 2}, Fill::kTies);
+  const Value sides = abs(d.input(least.shape(), Fill::kTies)) + 1;
+  const Value scores =
+      d.input({batch, d.size(d.between(1, 3)), count}, d.one_in(2) ? Fill::kTies : often_spiked(d));
+  const Value least_score = scalar_like(scores, d.pick({-9, 0}));
+  const Value most_overlap = scalar_like(scores, d.pick({0.0, 0.137, 0.419}));
+  return {suppress_boxes(concat({least, least + sides}, 2), scores, least_score, most_overlap,
+                         d.size(d.between(0, 12)))};
 }
 
 Values draw_reshape(Draft& d, const Operation&) {
@@ -401,6 +436,9 @@ Drawer drawer_of(const Operation& op) {
        draw_along_axis},
       {{&kTopK}, draw_top_k},
       {{&kLayerNorm, &kRmsNorm}, draw_normalisation},
+      {{&kGroupNorm}, draw_group_norm},
+      {{&kResample}, draw_resample},
+      {{&kSuppressBoxes}, draw_suppress_boxes},
       {{&kCopy, &kNonzero}, draw_plain},
       {{&kReshape}, draw_reshape},
       {{&kTranspose}, draw_transpose},

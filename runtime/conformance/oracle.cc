@@ -95,6 +95,7 @@ Reals Oracle::reals(const Constant& constant) const {
 
 void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
                  Estimates& known) const {
+  if (node.is(kWhile)) return run_loop(program, node, known);
   const ValueId result = node.is(kStore) ? node.operands[0] : node.results[0];
   Step step{node.op,
             {},
@@ -123,6 +124,26 @@ void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
     step.attributes.clear();
   }
   known[result] = estimate(std::move(step));
+}
+
+// Only a decomposition has one, so its sizes are constants.
+void Oracle::run_loop(const Program& program, const Node& node, Estimates& known) const {
+  const auto estimates_of = [&](const ValueIds& ids) {
+    std::vector<Estimate> all;
+    for (const ValueId id : ids) {
+      all.push_back(known.contains(id) ? known.at(id)
+                                       : Estimate{program.values[id].constant.value()});
+    }
+    return all;
+  };
+  const Block& body = node.regions[0];
+  std::vector<Estimate> state = estimates_of(node.operands);  // The predicate comes first.
+  while (reals(state[0].value)[0] != 0) {
+    for (size_t i = 1; i < state.size(); ++i) known[body.parameters[i - 1]] = state[i];
+    for (const Node& each : body.nodes) run(program, each, {}, known);
+    state = estimates_of(body.results);
+  }
+  for (size_t i = 1; i < state.size(); ++i) known[node.results[i - 1]] = state[i];
 }
 
 Estimate Oracle::estimate(Step step) const {

@@ -36,6 +36,7 @@ class Oracle {
   };
 
   Spacing spacing_of(DType dtype) const;
+  void run_loop(const Program& program, const Node& node, Estimates& known) const;
   Estimate estimate(Step step) const;
   std::vector<Estimate> decompose(const Step& step) const;
   Reals in_double(const Step& step, const std::vector<Reals>& operands) const;

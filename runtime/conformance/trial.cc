@@ -90,9 +90,14 @@ class Trial {
       return node->op->decompose && claims_[node].group < 0;
     };
     if (std::ranges::none_of(nodes_, declined)) return false;
-    program_ = rewrite(program_, subject_.environment, [&](Rewriter& rewriter, const Node& node) {
-      return declined(&node) ? std::optional(rewriter.decompose(node)) : std::nullopt;
-    });
+    Program parts =
+        rewrite(program_, subject_.environment, [&](Rewriter& rewriter, const Node& node) {
+          return declined(&node) ? std::optional(rewriter.decompose(node)) : std::nullopt;
+        });
+    // Only the host can run a loop, so such a composite stays whole, for the oracle.
+    if (std::ranges::any_of(parts.main.nodes, [](const Node& node) { return node.is(kWhile); }))
+      return false;
+    program_ = std::move(parts);
     return true;
   }
 

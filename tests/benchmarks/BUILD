@@ -30,6 +30,7 @@ tenon_script(
         "//tests/cli:command",
         "//tests/language:serving.py",
         "//tests/models:comparison.py",
+        "//tests/onnx:nodes.py",
     ],
     tags = ["manual"],
 )

@@ -20,7 +20,11 @@ WORK = {
     "language": "smollm2_gguf billion_gguf gguf_memory gguf_perplexity gguf_server",
     "kernels": "narrow_kernels",
     "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
+    "operators": "operators",
+    "zoo": "zoo",
 }
+# These have hundreds of rows between them, so they run only when named.
+LONG_WORK = {"operators", "zoo"}
 MODULES = {name: module for module, names in WORK.items() for name in names.split()}
 
 
@@ -51,10 +55,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - MODULES.keys():
         parser.error(f"there is no work named {', '.join(sorted(unknown))}")
+    names = arguments.names or [name for name in MODULES if name not in LONG_WORK]
     cpus, results = sorted(os.sched_getaffinity(0)), {}
     for threads in arguments.threads or (1, 2):
         os.sched_setaffinity(0, cpus[:threads])
-        results[threads] = measure(arguments.names or list(MODULES), threads)
+        results[threads] = measure(names, threads)
     if arguments.chart:
         report.draw(results, os.environ.get("BUILD_WORKING_DIRECTORY", ".") / arguments.chart)
 

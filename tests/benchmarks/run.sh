@@ -11,6 +11,7 @@ export OPENVINO_TELEMETRY_OPTOUT=1
   minilm-{fp16,qint8,quint8} smollm2-{q4f16,genai,gguf} seeded-1b-gguf
 TENON_LLAMA_CPP=$("$here/../models/llama_cpp.sh" llama-{bench,perplexity,server})
 export TENON_LLAMA_CPP
+if [[ " $* " == *" zoo "* ]]; then "$here/../models/export_zoo.sh"; fi
 install_test_tools
 install_python_packages "$here/packages.txt"
 "$here/../../tools/bazel" run --config=release //tests/benchmarks:compare -- "$@"

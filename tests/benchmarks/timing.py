@@ -28,19 +28,34 @@ class Row:
     note: str = ""
 
 
-def _block(run: Run) -> float:
-    time.sleep(PAUSE_SECONDS)
+def _times(run: Run, seconds: float) -> list[float]:
     run()
     times: list[float] = []
-    end = time.perf_counter() + BLOCK_SECONDS
+    end = time.perf_counter() + seconds
     while len(times) < 2 or time.perf_counter() < end:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return times
+
+
+def _block(run: Run) -> float:
+    time.sleep(PAUSE_SECONDS)
+    return statistics.median(_times(run, BLOCK_SECONDS))
 
 
 def interleaved(*runs: Run) -> list[float]:
     """For each, the median over rounds of its median in a block."""
     rounds = [[_block(run) for run in runs] for _ in range(ROUNDS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def briefly_interleaved(*runs: Run, pauses: bool) -> list[float]:
+    """For each, its least time in three short blocks, which suits hundreds of pieces of work."""
+
+    def least(run: Run) -> float:
+        time.sleep(PAUSE_SECONDS * pauses)
+        return min(_times(run, BLOCK_SECONDS / 25))
+
+    rounds = [[least(run) for run in runs] for _ in range(3)]
+    return [min(times) for times in zip(*rounds, strict=True)]

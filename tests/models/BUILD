@@ -26,6 +26,17 @@ tenon_pytest(
     tags = ["manual"],
 )
 
+# The same for the zoo.
+tenon_pytest(
+    name = "zoo_test",
+    timeout = "long",
+    data = [
+        "comparison.py",
+        "//python",
+    ],
+    tags = ["manual"],
+)
+
 tenon_pytest(
     name = "silero_test",
     data = [

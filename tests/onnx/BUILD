@@ -1,5 +1,7 @@
 load("//tools/build:rules.bzl", "tenon_pytest")
 
+exports_files(["nodes.py"])
+
 [tenon_pytest(
     name = source.removesuffix(".py"),
     timeout = "long",

@@ -72,6 +72,13 @@ class FinishedTile {
         return transform(lanewise::silu);
       case Op::kSigmoid:
         return transform(lanewise::sigmoid);
+      case Op::kGate:
+        return transform([&](Packet x) {
+          const Packet gate = pmadd(x, splat(stage.scale), splat(stage.zero));
+          return x * at_most(at_least(gate, splat(stage.low)), splat(stage.high));
+        });
+      case Op::kLeak:
+        return with_row(stage, [](Packet x, Packet slope) { return x < 0 ? x * slope : x; });
       case Op::kAdd:
         return with_row(stage, lanewise::add);
       case Op::kSub:

@@ -2,18 +2,25 @@
 // Nothing here runs as the library loads.
 #include "backends/cpu/kernels/kernels.h"
 
+#include "backends/cpu/kernels/blends.h"
+#include "backends/cpu/kernels/byte_windows.h"
+#include "backends/cpu/kernels/columns.h"
 #include "backends/cpu/kernels/few_queries.h"
 #include "backends/cpu/kernels/general_product.h"
 #include "backends/cpu/kernels/levels.h"
 #include "backends/cpu/kernels/maps.h"
+#include "backends/cpu/kernels/moments.h"
 #include "backends/cpu/kernels/narrow.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/products.h"
 #include "backends/cpu/kernels/rotation.h"
 #include "backends/cpu/kernels/rounding.h"
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/scalar_maps.h"
 #include "backends/cpu/kernels/tile_products.h"
+#include "backends/cpu/kernels/weaving.h"
 #include "backends/cpu/kernels/windows.h"
+#include "backends/cpu/kernels/winograd.h"
 
 namespace tenon::cpu {
 namespace {
@@ -23,14 +30,25 @@ constexpr Kernels kWithoutExtensions = {
     .panel = kPanel,
     .tile_rows = kTileRows,
     .maps = kMaps,
+    .scalar_maps = kScalarMaps,
     .transpose = transpose,
+    .weave = weave,
     .transpose_bytes = transpose_bytes,
     .fold = fold,
+    .find_reaching = find_reaching,
     .fold_windows = fold_windows,
+    .blend = blend,
+    .row_deviations = row_deviations,
+    .column_deviations = column_deviations,
+    .rescale = rescale,
+    .sum_magnitudes = sum_magnitudes,
+    .winograd = {kWinograd<2>, kWinograd<4>},
     .exponentiate = exponentiate<Subnormals::kKept>,
     .exponentiate_and_flush = exponentiate<Subnormals::kFlushed>,
     .scale = scale,
     .log_softmax = log_softmax,
+    .softmax_columns = softmax_columns<false>,
+    .log_softmax_columns = softmax_columns<true>,
     .normalise = normalise,
     .rotate = rotate,
     .pack = pack,
@@ -79,6 +97,7 @@ void tenon_cpu_fill_kernels([[maybe_unused]] const tenon::cpu::Extensions* exten
   }
 #endif
 #if defined(__AVX512F__)
+  if (extensions->vnni) kernels->convolve_bytes = convolve_bytes;
   if (extensions->bfloat16) kernels->multiply_bfloat16 = multiply<Bfloat16Dot>;
   if (extensions->amx) use_tiles<AmxTiles>(*kernels);
 #elif !defined(__AVX2__)

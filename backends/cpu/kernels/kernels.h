@@ -2,6 +2,7 @@
 // runs. This header is compiled for several instruction sets, so it holds no code.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 namespace tenon::cpu {
@@ -55,6 +56,7 @@ struct Stage {
     kGeluTanh,
     kSilu,
     kSigmoid,
+    kGate,  // x * clamp(x * scale + zero, low, high), as in hard swish.
     // These take one row of float32, which may repeat one element.
     kAdd,
     kSub,
@@ -62,6 +64,7 @@ struct Stage {
     kDiv,
     kMax,  // Its operand is not NaN, nor is that of kMin.
     kMin,
+    kLeak,         // Multiplies what is negative.
     kAddIntegers,  // The same in int32.
     // These take a matrix. One of u8 stands for (x - zero) * scale.
     kAddMatrix,
@@ -74,7 +77,16 @@ struct Stage {
   const float* shift = nullptr;
   float low = 0, high = 0;
   float zero = 0, scale = 1;
-  bool is_relu = false;  // A kMax with zero.
+};
+
+// The stages that the kernels of floats do themselves, in this order. The operands begin at the
+// first of the kernel's own results.
+struct InlineStages {
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  int64_t addend_pitch = 0;
+  float low = -INFINITY, high = INFINITY;
+  bool clamps = false;  // Whether those differ from their defaults.
 };
 
 // The stages, and then the store. Operands and result begin at the result's first element.
@@ -152,6 +164,7 @@ struct PanelProduct {
   const char* a = nullptr;
   const char* const* windows = nullptr;
   int64_t a_pitch = 0, a_offset = 0, taps = 1;
+  const char* padding = nullptr;  // A window of zeros, which a product of floats may skip.
 
   const float* b = nullptr;  // Its rows are readable to a whole number of vectors.
   int64_t b_pitch = 0;       // In words, as are the pitches below.
@@ -160,11 +173,7 @@ struct PanelProduct {
   int64_t c_pitch = 0;
   bool accumulates = false;
 
-  // Then, for sums of floats, and in this order:
-  const float* bias = nullptr;
-  const float* addend = nullptr;
-  int64_t addend_pitch = 0;
-  bool relu = false;
+  InlineStages inline_stages = {};
 
   // If there is one, the sums go through it and not to c. They are the result's at this place.
   const Finish* finish = nullptr;
@@ -197,19 +206,86 @@ struct CacheProduct {
 
 enum class Fold { kSum, kMax, kMin };
 
-// out[pixel][channel] folds windows[pixel * taps + tap][channel] over the taps, each times
-// weights[tap][channel] if there are any.
+// Neighbouring pixels of one row of a result. Each channel folds its window, with weights if there
+// are any. Padding takes no part.
 struct WindowFold {
+  // One of the image's rows under the window, and the number of its first tap.
+  struct Row {
+    const char* data;
+    int64_t tap;
+  };
+
   Fold fold;
-  int64_t pixels, taps, channels;
-  const char* const* windows;
   Element element;  // Float32, bfloat16 or u8.
-  const float* weights;
+  int64_t pixels, channels;
+
+  const Row* rows;
+  int64_t row_count;
+  int64_t length, step;  // The pixels of such a row that may be read, and the bytes between them.
+  int64_t first;         // The position there of the first tap of the first pixel.
+  int64_t extent, stride, dilation;
+
+  const float* weights;  // [taps, depth, channels]
+  // In small groups of float32, a channel reads `depth` of the image's from sources[channel] on.
+  // Those that a vector of channels reads fit one vector.
+  const int32_t* sources = nullptr;
+  int64_t depth = 1;
+  float zero = 0;  // What a convolution takes off bytes. It stores their sums as int32.
+
+  InlineStages inline_stages = {};
   float* out;
-  // For a convolution of bytes: the sums lose `zero` times the sum of the channel's weights, and
-  // are stored as int32.
-  const float* weight_sums = nullptr;
-  float zero = 0;
+  int64_t out_pitch;
+};
+
+// Row i of `out` folds the rows indices[i][term] of x, over the terms. A sum takes each times
+// weights[i][term]. An index that is not below `extent`, or is negative, takes no part.
+struct Blend {
+  Fold fold = Fold::kSum;  // Or kMax, for which the weights must only be readable.
+  const float* x;
+  int64_t pitch, extent;
+  Lines indices, weights;  // Of int64 and of float32.
+  int64_t rows, terms, length;
+  float* out;
+  int64_t out_pitch;
+};
+
+// Of some elements from a pivot: their sum, and the sum of their squares.
+struct Deviations {
+  float sum, squares;
+};
+
+// out = (x - centre) * factor + shift.
+struct Rescaling {
+  const float* x;
+  int64_t pitch, rows, columns;
+  const float *centre, *factor, *shift;
+  bool is_per_column;  // Otherwise each of those is one number.
+  float* out;
+  int64_t out_pitch;
+};
+
+// ---- Winograd's method ----
+//
+// A tile of side² results takes (side + 2)² products, one at each point. Pitches are in floats, and
+// lead from one point to the next.
+
+struct WinogradTile {
+  const float* sums;
+  int64_t pitch, features;
+  int64_t height, width;  // Of the part that lies in the image.
+  InlineStages inline_stages;
+  int64_t image_width;  // The rows of the addend from one row of the tile to the next.
+  float* out;
+  int64_t out_row, out_pixel;
+};
+
+struct WinogradKernels {
+  int64_t side;
+  // From nine runs of `count` weights, which is a whole number of vectors.
+  void (*transform_filters)(const float* taps, int64_t count, float* to, int64_t pitch);
+  // From the pixels under a tile, row by row. It writes whole vectors.
+  void (*transform_image)(const float* const* pixels, int64_t channels, float* to, int64_t pitch);
+  void (*transform_sums)(const WinogradTile& tile);
 };
 
 // The terms of a softmax: select(visible, x * scale, 0) + bias. Either pointer may be null.
@@ -232,26 +308,48 @@ struct Kernels {
   int64_t lanes;      // Floats in a vector.
   int64_t panel;      // Columns in a whole panel.
   int64_t tile_rows;  // Rows that a product works on at once.
-  // Whether products of bfloat16 take a bias, an addend and relu, as those of float32 do.
+  // Whether products of bfloat16 take InlineStages, as those of float32 do.
   bool has_inline_epilogue = true;
 
-  const Map* maps;  // Ends with a null op.
+  const Map *maps, *scalar_maps;  // Each ends with a null op.
   // For elements of four bytes; `to` has consecutive columns and `from` consecutive rows.
   void (*transpose)(Lines to, Lines from, int64_t rows, int64_t columns);
-  // The same for at least 16 rows and 16 columns of bytes.
+  // Copies lines of such elements and returns true, if one side has runs of 2 to 4 that the other
+  // has apart. There is at least one row and one column.
+  bool (*weave)(Lines to, Lines from, int64_t rows, int64_t columns);
+  // As `transpose`, for at least 16 rows and 16 columns of bytes.
   void (*transpose_bytes)(Lines to, Lines from, int64_t rows, int64_t columns);
 
   float (*fold)(Fold fold, const float* x, int64_t count);
+  // The first position at which sign * x is not less than the bound; or `count`.
+  int64_t (*find_reaching)(const float* x, int64_t count, float sign, float bound);
   void (*fold_windows)(const WindowFold& job);
+  // A depthwise convolution of u8 by 3×3 signed bytes, with a stride of 1 or 2 and no dilation
+  // along the row; or null. It finishes its sums, which are the result's from `first_pixel` on. For
+  // each 64 channels, the weights are a row of words for each column of the window, and one of
+  // sums.
+  void (*convolve_bytes)(const WindowFold& job, const Finish& finish, int64_t first_pixel);
+  void (*blend)(const Blend& job);
+  Deviations (*row_deviations)(const float* x, int64_t count, float pivot);
+  // The same for each column, with its first element as the pivot.
+  void (*column_deviations)(const float* x, int64_t pitch, int64_t rows, int64_t columns,
+                            float* sums, float* squares);
+  void (*rescale)(const Rescaling& job);
+  void (*sum_magnitudes)(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* sums);
+  WinogradKernels winograd[2];
   // Writes exp(score - the greatest score), and returns its sum. That is zero if each is -infinity.
   float (*exponentiate)(const Scores& scores, float* y, int64_t count);
   // The same, with zeros for subnormals, which would slow down a product.
   float (*exponentiate_and_flush)(const Scores& scores, float* y, int64_t count);
   void (*scale)(const float* x, float factor, float* y, int64_t count);
   void (*log_softmax)(const float* x, float* y, int64_t count);
-  // Layer norm, or RMS norm if there is no bias.
-  void (*normalise)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
-                    int64_t count);
+  // Each down the columns of a matrix.
+  void (*softmax_columns)(const float* x, float* y, int64_t pitch, int64_t rows, int64_t columns);
+  void (*log_softmax_columns)(const float* x, float* y, int64_t pitch, int64_t rows,
+                              int64_t columns);
+  // Layer norm, or RMS norm if there is no bias. The rows of y are dense.
+  void (*normalise)(const float* x, int64_t pitch, const float* scale, const float* bias,
+                    float epsilon, float* y, int64_t rows, int64_t count);
   // One row of `rotary`.
   void (*rotate)(const float* x, const float* cosines, const float* sines, float* y, int64_t pairs,
                  bool interleaved);

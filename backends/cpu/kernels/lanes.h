@@ -11,6 +11,9 @@ enum class Bfloat16 : uint16_t {};
 
 // clang-format off
 template <class T> constexpr Element kElementOf = Element::kFloat32;
+template <> inline constexpr Element kElementOf<bool> = Element::kBool;
+template <> inline constexpr Element kElementOf<int64_t> = Element::kInt64;
+template <> inline constexpr Element kElementOf<double> = Element::kFloat64;
 template <> inline constexpr Element kElementOf<int8_t> = Element::kInt8;
 template <> inline constexpr Element kElementOf<uint8_t> = Element::kUint8;
 template <> inline constexpr Element kElementOf<int16_t> = Element::kInt16;

@@ -72,9 +72,10 @@ template <auto kFunction, class Result, class... Operands>
 }
 
 // Unrolling these would gain nothing, and double the time to compile.
-template <auto kFunction>
+template <auto kFunction, class... Operands>
 [[gnu::flatten]] void costly_map(const Lines* lines, int64_t rows, int64_t columns) {
-  map_rows<kFunction, false, float, float>(lines, rows, columns, std::index_sequence<0>());
+  map_rows<kFunction, false, float, Operands...>(lines, rows, columns,
+                                                 std::index_sequence_for<Operands...>());
 }
 
 namespace lanewise {
@@ -113,17 +114,29 @@ inline Packet sigmoid(Packet x) {
   const Packet small = exp_of_nonpositive(-abs(x));
   return (x < 0 ? small : splat(1)) / (1 + small);
 }
-inline Packet silu(Packet x) { return x * sigmoid(x); }
+inline Packet times_sigmoid(Packet x, Packet y) {
+#if defined(__AVX512F__)
+  // Its scaling overflows and underflows as exp does, so one formula serves both signs.
+  const Packet bounded = at_most(at_least(y, splat(-100)), splat(80));
+  const Packet power = _mm512_roundscale_ps(bounded * -1.44269504f, _MM_FROUND_TO_NEAREST_INT);
+  return x / (1 + _mm512_scalef_ps(exp_beside_power(-bounded, power), power));
+#else
+  return x * sigmoid(y);
+#endif
+}
+inline Packet silu(Packet x) { return times_sigmoid(x, x); }
 inline Packet gelu(Packet x) { return x * pmadd(erf(x * 0.70710678f), splat(0.5f), splat(0.5f)); }
 // (1 + tanh(y)) / 2 is sigmoid(2 y).
 inline Packet gelu_tanh(Packet x) {
-  return x * sigmoid(x * pmadd(x * x, splat(1.59576912f * 0.044715f), splat(1.59576912f)));
+  return times_sigmoid(x, x * pmadd(x * x, splat(1.59576912f * 0.044715f), splat(1.59576912f)));
 }
 
 inline Packet add(Packet a, Packet b) { return a + b; }
 inline Packet sub(Packet a, Packet b) { return a - b; }
 inline Packet mul(Packet a, Packet b) { return a * b; }
 inline Packet div(Packet a, Packet b) { return a / b; }
+inline Packet pow(Packet a, Packet b) { return packets::generic_pow(a, b); }
+inline Packet atan2(Packet a, Packet b) { return packets::patan2(a, b); }
 inline Packet max(Packet a, Packet b) { return maximum(a, b); }
 inline Packet min(Packet a, Packet b) { return minimum(a, b); }
 
@@ -168,7 +181,12 @@ constexpr Map unary(const char* op) {
 
 template <auto kFunction>
 constexpr Map costly(const char* op, int cost) {
-  return {op, Element::kFloat32, Element::kFloat32, costly_map<kFunction>, cost};
+  return {op, Element::kFloat32, Element::kFloat32, costly_map<kFunction, float>, cost};
+}
+
+template <auto kFunction>
+constexpr Map costly_binary(const char* op, int cost) {
+  return {op, Element::kFloat32, Element::kFloat32, costly_map<kFunction, float, float>, cost};
 }
 
 template <auto kFunction>
@@ -219,6 +237,8 @@ inline constexpr Map kMaps[] = {
     binary<lanewise::sub>("sub"),
     binary<lanewise::mul>("mul"),
     binary<lanewise::div>("div", 3),
+    costly_binary<lanewise::pow>("pow", 40),
+    costly_binary<lanewise::atan2>("atan2", 16),
     binary<lanewise::max>("max"),
     binary<lanewise::min>("min"),
     comparison<lanewise::equal>("equal"),

@@ -32,6 +32,11 @@ inline constexpr int kCacheLine = 64;
 
 TENON_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
+// The lanes of vector `v` that lie among `count` elements.
+TENON_INLINE int64_t lanes_within(int64_t count, int v) {
+  return lesser(kLanes, count - lesser(count, v * kLanes));
+}
+
 TENON_INLINE Packet splat(float x) { return packets::pset1<Packet>(x); }
 TENON_INLINE Packet load(const float* from) { return packets::ploadu<Packet>(from); }
 TENON_INLINE void store(float* to, Packet x) { packets::pstoreu(to, x); }
@@ -51,6 +56,29 @@ TENON_INLINE Packet at_most(Packet x, Packet bound) { return packets::pmin(x, bo
 
 TENON_INLINE Packet maximum(Packet a, Packet b) { return b != b ? b : at_least(a, b); }
 TENON_INLINE Packet minimum(Packet a, Packet b) { return b != b ? b : at_most(a, b); }
+
+// Lane i is x[places[i]]. Only the low bits of a place count.
+TENON_INLINE Packet permute(Packet x, Words places) {
+#if defined(__AVX512F__)
+  return _mm512_permutexvar_ps(__m512i(places), x);
+#elif defined(__AVX2__)
+  return _mm256_permutevar8x32_ps(x, __m256i(places));
+#else
+  places &= kLanes - 1;
+  return Packet{x[places[0]], x[places[1]], x[places[2]], x[places[3]]};
+#endif
+}
+
+// Bit i is the sign of lane i.
+TENON_INLINE unsigned sign_bits(Words x) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask(__m512i(x));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(Packet(x));
+#else
+  return _mm_movemask_ps(Packet(x));
+#endif
+}
 
 // All ones in the first `count` lanes.
 TENON_INLINE Words first_lanes(int64_t count) {
@@ -98,6 +126,17 @@ TENON_INLINE void for_each_vector(int64_t count, Visit visit) {
   if (i < count) visit(i, count - i);
 }
 
+// exp(x) / 2^power, where the power is the integer nearest to x / ln(2).
+TENON_INLINE Packet exp_beside_power(Packet x, Packet power) {
+  const Packet rest = pmadd(power, splat(2.12194440e-4f), pmadd(power, splat(-0.693359375f), x));
+  // A minimax fit on [-ln(2) / 2, ln(2) / 2].
+  Packet series = splat(1.38146e-3f);
+  TENON_UNROLL
+  for (const float term : {8.3687156e-3f, 4.1668388e-2f, 0.16666521f, 0.49999993f, 1.f, 1.f})
+    series = pmadd(series, rest, splat(term));
+  return series;
+}
+
 enum class Subnormals { kKept, kFlushed };
 
 // exp(x) for x <= 0.
@@ -109,13 +148,7 @@ TENON_INLINE Packet exp_of_nonpositive(Packet x) {
   const Packet rounder = splat(0x1.8p23f + 127 + (kKeeps ? 64 : 0));
   const Packet clamped = at_least(x, splat(kLeast));
   const Packet shifted = pmadd(clamped, splat(1.44269504f), rounder), power = shifted - rounder;
-  const Packet rest =
-      pmadd(power, splat(2.12194440e-4f), pmadd(power, splat(-0.693359375f), clamped));
-  // A minimax fit on [-ln(2) / 2, ln(2) / 2].
-  Packet series = splat(1.38146e-3f);
-  TENON_UNROLL
-  for (const float term : {8.3687156e-3f, 4.1668388e-2f, 0.16666521f, 0.49999993f, 1.f, 1.f})
-    series = pmadd(series, rest, splat(term));
+  const Packet series = exp_beside_power(clamped, power);
   const Packet result = x < splat(kLeast) ? splat(0) : series * Packet(Words(shifted) << 23);
   return kKeeps ? result * 0x1p-64f : result;
 }

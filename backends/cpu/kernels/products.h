@@ -110,9 +110,13 @@ TENON_INLINE void leave_tile(const PanelProduct& job, int64_t row, Sum (&sums)[k
           [&](Packet& sum, int i, int at) { sum += load(from + i * pitch + at, lanes(at)); });
     };
     if (job.accumulates) add(c, c_pitch);
-    if (job.bias) add(job.bias, 0);
-    if (job.addend) add(job.addend + row * job.addend_pitch, job.addend_pitch);
-    if (job.relu) for_each_sum([](Packet& sum, int, int) { sum = at_least(sum, splat(0)); });
+    const InlineStages& stages = job.inline_stages;
+    if (stages.bias) add(stages.bias, 0);
+    if (stages.addend) add(stages.addend + row * stages.addend_pitch, stages.addend_pitch);
+    if (stages.clamps) {
+      const Packet low = splat(stages.low), high = splat(stages.high);
+      for_each_sum([&](Packet& sum, int, int) { sum = at_most(at_least(sum, low), high); });
+    }
   }
   if (!job.finish) {
     return for_each_sum(
@@ -139,6 +143,15 @@ inline void fetch_for_finish(const PanelProduct& job, int64_t row, int64_t rows)
   }
 }
 
+template <int kRows>
+TENON_INLINE bool is_all_padding(const char* const (&runs)[kRows], const char* padding) {
+  TENON_UNROLL
+  for (const char* const run : runs) {
+    if (run != padding) return false;
+  }
+  return true;
+}
+
 template <class Dot, int kRows, int kVectors>
 [[gnu::flatten]] void multiply_tile(const PanelProduct& job, int64_t row, Lookahead ahead) {
   using Sum = typename Dot::Sum;
@@ -162,7 +175,9 @@ template <class Dot, int kRows, int kVectors>
       sums[i][v] = kIsInteger ? Sum(load_words(terms + i * terms_pitch + v * kLanes)) : Sum{};
       if (kIsInteger || v * sizeof(Packet) % kCacheLine != 0) continue;
       if (!job.finish) __builtin_prefetch(job.c + (row + i) * job.c_pitch + v * kLanes, 1);
-      if (job.addend) __builtin_prefetch(job.addend + (row + i) * job.addend_pitch + v * kLanes);
+      if (const float* const addend = job.inline_stages.addend) {
+        __builtin_prefetch(addend + (row + i) * job.inline_stages.addend_pitch + v * kLanes);
+      }
     }
   }
   const float* b = job.b;
@@ -171,6 +186,10 @@ template <class Dot, int kRows, int kVectors>
     const char* a[kRows];
     TENON_UNROLL
     for (int i = 0; i < kRows; ++i) a[i] = left_run(job, row + i, tap);
+    if (!kIsInteger && job.padding && is_all_padding(a, job.padding + job.a_offset)) {
+      b += depth * b_pitch;
+      continue;
+    }
     for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead.at += 2 * ahead.half_step) {
       if (kRows <= 2) {
         // So low a tile is the panel's only one, and streams each line into the first-level cache.

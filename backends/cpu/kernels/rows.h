@@ -50,6 +50,16 @@ TENON_INLINE float maximum_of(int64_t count, Term term) {
   return sign * maximum_of(count, [&](int64_t at, int64_t n) { return sign * load(x + at, n); });
 }
 
+[[gnu::flatten]] inline int64_t find_reaching(const float* x, int64_t count, float sign,
+                                              float bound) {
+  const auto reaching = [&](Packet part) { return sign_bits(~(part * sign < bound)); };
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) {
+    if (const unsigned found = reaching(load(x + at))) return at + __builtin_ctz(found);
+  }
+  return at + __builtin_ctz(reaching(load(x + at, count - at)) | 1u << (count - at));
+}
+
 template <Subnormals kSubnormals>
 [[gnu::flatten]] float exponentiate(const Scores& scores, float* y, int64_t count) {
   const auto score = [scores, y](int64_t at, int64_t lanes) {
@@ -89,8 +99,8 @@ template <Subnormals kSubnormals>
       count, [&](int64_t at, int64_t n) { store(y + at, load(x + at, n) - most - log_sum, n); });
 }
 
-[[gnu::flatten]] inline void normalise(const float* x, const float* scale, const float* bias,
-                                       float epsilon, float* y, int64_t count) {
+TENON_INLINE void normalise_row(const float* x, const float* scale, const float* bias,
+                                float epsilon, float* y, int64_t count) {
   const float share = 1.f / static_cast<float>(count);
   const auto mean_of = [&](auto term) { return sum_of(count, term) * share; };
   // The mean is kept in two parts, because its rounding matters when it dwarfs the spread.
@@ -107,6 +117,60 @@ template <Subnormals kSubnormals>
     const Packet scaled = centred(at, n) * factor * load(scale + at, n);
     store(y + at, bias ? scaled + load(bias + at, n) : scaled, n);
   });
+}
+
+// The same for several short rows, each of which would otherwise wait for its sums in turn.
+template <int kRows>
+TENON_INLINE void normalise_together(const float* x, int64_t pitch, const float* scale,
+                                     const float* bias, float epsilon, float* y, int64_t count) {
+  const float share = 1.f / static_cast<float>(count);
+  const auto take_means = [&](float(&means)[kRows], auto term) {
+    Packet sums[kRows] = {};
+    for_each_vector(count, [&](int64_t at, int64_t n) {
+      TENON_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Packet part = term(i, load(x + i * pitch + at, n));
+        sums[i] += n == kLanes ? part : Packet(Words(part) & first_lanes(n));
+      }
+    });
+    TENON_UNROLL
+    for (int i = 0; i < kRows; ++i) means[i] = packets::predux(sums[i]) * share;
+  };
+  float coarse[kRows] = {}, fine[kRows] = {}, factors[kRows];
+  if (bias) {
+    take_means(coarse, [](int, Packet part) { return part; });
+    take_means(fine, [&](int i, Packet part) { return part - coarse[i]; });
+  }
+  const auto centred = [&](int i, Packet part) { return part - coarse[i] - fine[i]; };
+  take_means(factors, [&](int i, Packet part) { return centred(i, part) * centred(i, part); });
+  TENON_UNROLL
+  for (float& factor : factors) factor = 1 / std::sqrt(factor + epsilon);
+  for_each_vector(count, [&](int64_t at, int64_t n) {
+    const Packet scales = load(scale + at, n), biases = bias ? load(bias + at, n) : -splat(0);
+    TENON_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const Packet normal = centred(i, load(x + i * pitch + at, n)) * factors[i];
+      store(y + i * count + at, pmadd(normal, scales, biases), n);
+    }
+  });
+}
+
+// A row's result does not depend on the rows beside it.
+[[gnu::flatten]] inline void normalise(const float* x, int64_t pitch, const float* scale,
+                                       const float* bias, float epsilon, float* y, int64_t rows,
+                                       int64_t count) {
+  constexpr int kTogether = 4;
+  const bool is_short = count <= 16 * kLanes;
+  for (; is_short && rows >= kTogether;
+       rows -= kTogether, x += kTogether * pitch, y += kTogether * count)
+    normalise_together<kTogether>(x, pitch, scale, bias, epsilon, y, count);
+  for (; rows > 0; --rows, x += pitch, y += count) {
+    if (is_short) {
+      normalise_together<1>(x, pitch, scale, bias, epsilon, y, count);
+    } else {
+      normalise_row(x, scale, bias, epsilon, y, count);
+    }
+  }
 }
 
 }  // namespace tenon::cpu

@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include "backends/cpu/ops/left_operands.h"
+#include "backends/cpu/ops/planes.h"
 #include "backends/cpu/ops/window_fold.h"
+#include "backends/cpu/ops/winograd.h"
 #include "backends/cpu/plan/constants.h"
 
 namespace tenon::cpu {
@@ -18,20 +20,21 @@ struct ConvolutionStep {
         round_up(depth, product.weights().depth_multiple()) * window.image().width();
     const Tiling tiling(frame, frame(filters[0]), frame(window.pixels()), features,
                         taps * call.words(depth));
+    const Window::Call sliding = window.at(frame);
     frame.team.run(tiling.tasks, tiling.nanoseconds, [&](Share& share) {
       char* const padding = frame.scratch<char>(share) + frame(product_bytes);
       const char** const table = matrix ? nullptr : window.table_in(frame, padding);
       if (table) fill_padding(frame, padding, group_bytes);
       Product::Part part{.left = {.windows = table,
                                   .a_pitch = matrix ? frame.lines(*matrix).row : taps,
-                                  .taps = taps},
+                                  .taps = taps,
+                                  .padding = table ? padding : nullptr},
                          .depth = depth};
       int64_t located = -1;
       for (int64_t task; share.take(task);) {
         const Patch patch = tiling[task];
         if (matrix) part.left.a = frame.data(*matrix) + patch.row * part.left.a_pitch;
-        if (table && located != patch.row)
-          window.locate(frame, patch.row, patch.rows, padding, table);
+        if (table && located != patch.row) sliding.locate(patch.row, patch.rows, padding, table);
         located = patch.row;
         part.left.a_offset = patch.batch * group_bytes;
         part.right =
@@ -93,7 +96,7 @@ struct Sliding {
   Shape filters;
 };
 
-// With very few channels, as in a network's first layer, a tap is too short for a loop of its own.
+// With few channels, as in a network's first layer, a tap is too short for a loop of its own.
 // The taps along the last axis then become one, over a copy of the image that holds its padding.
 // The packed weights are the same.
 Sliding with_merged_taps(Plan& plan, const Window& plain, const Weights& weights,
@@ -107,7 +110,13 @@ Sliding with_merged_taps(Plan& plan, const Window& plain, const Weights& weights
   shape[axis] = max(last.low + last.input, last.output * last.stride + last.extent);
   shape.back() = channels;
   View padded = plan.allocate(weights.format->left, shape);
-  add_conversion(plan, padded, padding);
+  const Size end = last.low + last.input;
+  if (channels != filters[2]) {
+    add_conversion(plan, padded, padding);
+  } else {
+    if (last.low != 0) add_conversion(plan, sliced(padded, axis, 0, last.low), padding);
+    add_conversion(plan, sliced(padded, axis, end, shape[axis] - end), padding);
+  }
   add_conversion(plan, sliced(sliced(padded, axis, last.low, last.input), axis + 1, 0, filters[2]),
                  image);
 
@@ -126,7 +135,7 @@ Sliding with_merged_taps(Plan& plan, const Window& plain, const Weights& weights
 // `padding` is what lies round the image, or nothing if taps may not be merged.
 Sliding sliding_over(Lowering& lowering, const Node& node, const Filters& filters,
                      const Weights& weights, const View& x, const std::optional<View>& padding) {
-  constexpr int64_t kFewChannels = 4;
+  constexpr int64_t kFewChannels = 12;
   const Shape& shape = filters.view.shape;
   const bool merges = padding && weights.is_packed && filters.groups == 1 &&
                       fixed(shape[2]) <= kFewChannels && filters.extent.back() != 1 &&
@@ -139,27 +148,27 @@ Sliding sliding_over(Lowering& lowering, const Node& node, const Filters& filter
           shape};
 }
 
-void lower_depthwise(Lowering& lowering, const Node& node, const Filters& filters) {
-  Plan& plan = lowering.plan;
-  const View taps = filters.by_tap();
-  const WindowFoldStep step{
-      .window = {lowering, node, foldable_image(lowering, lowering.operand(node, 0)),
-                 filters.extent},
-      .weights = plan.constant_data(taps) ? constant_copy(plan, taps, ffi::float32)
-                                          : copied(plan, lowering.computed(taps)),
-      .epilogue = epilogue_of(lowering, node)};
-  step.add_to(plan, "depthwise conv f32");
-}
-
 void lower_conv(Lowering& lowering, const Node& node) {
+  Plan& plan = lowering.plan;
   const Filters filters(lowering, node);
-  if (filters.is_depthwise()) return lower_depthwise(lowering, node, filters);
+  const View& x = lowering.operand(node, 0);
+  const Window plain(lowering, node, channels_last(x), filters.extent);
+  if (suits_planes(plain, filters.view.shape)) {
+    return lowering.define(node, convolve_planes(lowering, plain, filters.view));
+  }
+  if (folds_windows(plan.kernels(), filters.view.shape)) {
+    return add_folded_convolution(lowering, plain, filters.view, epilogue_of(lowering, node));
+  }
   const Weights weights =
       convolution_weights(lowering, filters.view, lowering.graph.result(node).dtype);
-  const Sliding sliding = sliding_over(lowering, node, filters, weights, lowering.operand(node, 0),
-                                       zero(lowering.plan, weights.format->left));
-  add_convolution(lowering.plan, sliding.window, sliding.filters,
-                  Product(weights, epilogue_of(lowering, node)));
+  const Sliding sliding =
+      sliding_over(lowering, node, filters, weights, x, zero(plan, weights.format->left));
+  const Product product(weights, epilogue_of(lowering, node));
+  if (const WinogradKernels* const method =
+          choose_winograd(plan, sliding.window, weights, filters.view)) {
+    return add_winograd(plan, *method, sliding.window, filters.view, product);
+  }
+  add_convolution(plan, sliding.window, sliding.filters, product);
 }
 
 const char* decline_conv(const Graph& graph, const Node& node) {
@@ -173,21 +182,15 @@ constexpr int64_t kMostExactTaps = 256;
 void lower_integer_depthwise(Lowering& lowering, const Node& node, const Filters& filters) {
   Plan& plan = lowering.plan;
   const int64_t channels = filters.groups;
-  std::vector<float> weights = constant_floats(plan, filters.by_tap()), sums(channels);
+  std::vector<float> weights = constant_floats(plan, filters.by_tap());
   const std::vector<float> zeros =
       constant_floats(plan, broadcast(lowering.operand(node, 3), {channels}));
-  for (size_t i = 0; i < weights.size(); ++i) {
-    weights[i] -= zeros[i % channels];
-    sums[i % channels] += weights[i];
-  }
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] -= zeros[i % channels];
   const ByteOperand x =
       byte_operand(lowering, lowering.operand(node, 0), lowering.operand(node, 2), ffi::uint8);
-  const WindowFoldStep step{
-      .window = {lowering, node, foldable_image(lowering, x.levels), filters.extent},
-      .weights = plan.constant(weights, filters.by_tap().shape),
-      .levels = {{.zero = x.zero, .weight_sums = plan.constant(sums, {channels})}},
-      .epilogue = epilogue_of(lowering, node)};
-  step.add_to(plan, "depthwise conv u8");
+  const Window window(lowering, node, foldable_image(lowering, channels_last(x.levels)),
+                      filters.extent);
+  add_depthwise_of_bytes(plan, window, weights, x.zero, epilogue_of(lowering, node));
 }
 
 // Filters of bytes with each tap filled up to whole words, by levels that are packed as zeros.

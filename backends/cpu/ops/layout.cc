@@ -8,27 +8,49 @@
 namespace tenon::cpu {
 namespace {
 
+// A reshape that leaves the last axes alone, as in a shuffle of channels, keeps those outside the
+// ones that it changes if they were so.
+View reshaped_copy(Plan& plan, const View& x, const Shape& shape) {
+  const auto changed_end =
+      std::mismatch(x.shape.rbegin(), x.shape.rend(), shape.rbegin(), shape.rend()).first;
+  const int end = static_cast<int>(x.shape.rend() - changed_end);
+  const bool keeps_first = end > 1 && !shape.empty() && x.shape[0] == shape[0];
+  if (keeps_first && end < x.rank() && memory_order(x).back() < end) {
+    Axes order = row_major(x.rank());
+    std::rotate(order.begin() + 1, order.begin() + end, order.end());
+    return reshape(plan, copied(plan, x, order), shape);
+  }
+  return reshape(plan, x, shape);
+}
+
 // Only a reshape may have to copy.
 void lower_view(Lowering& lowering, const Node& node) {
   const View& x = lowering.operand(node, 0);
   const Shape shape = lowering.result_shape(node);
   const std::optional<View> view = rearranged(lowering.plan.sizes(), node, x, shape);
-  lowering.define(node, view ? *view : reshape(lowering.plan, x, shape));
+  lowering.define(node, view ? *view : reshaped_copy(lowering.plan, x, shape));
 }
 
-// A result that is made by copying keeps its first operand's layout, unless another is wanted.
+// A result that is made by copying keeps its operand's layout, or that of the largest that it
+// joins, unless another is wanted.
 View allocate_like_operand(Lowering& lowering, const Node& node) {
-  const Axes order = lowering.wanted_order(node).value_or(memory_order(lowering.operand(node, 0)));
-  return lowering.allocate_result(node, lowering.common_dtype(node, node.operands), order);
+  const int largest = std::ranges::max(
+      node.operands, {}, [&](int value) { return lowering.view(value).count().guess(); });
+  const View& model = lowering.view(node.op == "concat" ? largest : node.operands[0]);
+  const Axes order = lowering.wanted_order(node).value_or(memory_order(model));
+  return lowering.allocate_in_place(node, lowering.common_dtype(node, node.operands), order);
 }
 
 void lower_concat(Lowering& lowering, const Node& node) {
-  const View result = allocate_like_operand(lowering, node);
+  const std::optional<View> begun = lowering.begun_concat(node);
+  const View result = begun ? *begun : allocate_like_operand(lowering, node);
+  lowering.define_as_stored(node, result);
   const int axis = static_cast<int>(node.integer("axis"));
   Size start = 0;
   for (const int value : node.operands) {
     const View& part = lowering.view(value);
-    add_conversion(lowering.plan, sliced(result, axis, start, part.shape[axis]), part);
+    const View place = sliced(result, axis, start, part.shape[axis]);
+    if (place != part) add_conversion(lowering.plan, place, part);
     start = start + part.shape[axis];
   }
 }

@@ -1,3 +1,4 @@
+#include "backends/cpu/ops/planes.h"
 #include "backends/cpu/ops/window_fold.h"
 
 namespace tenon::cpu {
@@ -16,15 +17,27 @@ void lower_pool(Lowering& lowering, const Node& node) {
   Plan& plan = lowering.plan;
   const Shape extent = plan.sizes().of(node.dims("window")), shape = lowering.result_shape(node);
   const View& x = lowering.operand(node, 0);
-  const View image = foldable_image(lowering, reshape(plan, x, as_image(x.shape, extent.size())));
-  const Window window(lowering, node, image, extent);
-  const View result = plan.allocate(lowering.wanted_dtype(node), as_image(shape, extent.size()),
-                                    with_last(image.rank(), 1));
-  const WindowFoldStep step{.window = window,
-                            .fold = node.text("combine") == "max" ? Fold::kMax : Fold::kSum,
-                            .epilogue = Epilogue(*reshaped(channels_last(result),
-                                                           {window.pixels(), image.shape.back()}))};
-  step.add_to(plan, "pool");
+  const View image = channels_last(reshape(plan, x, as_image(x.shape, extent.size())));
+  const Window plain(lowering, node, image, extent);
+  const Fold fold = node.text("combine") == "max" ? Fold::kMax : Fold::kSum;
+  const Size channels = image.shape.back();
+  if (suits_planes(plain, {channels, plain.taps(), 1, 1})) {
+    return lowering.define(node, reshape(plan, pool_planes(lowering, plain, fold), shape));
+  }
+
+  const Window window(foldable_image(lowering, image), plain.axes());
+  const auto add = [&](Epilogue epilogue) {
+    WindowFoldStep{
+        .window = window, .channels = channels, .fold = fold, .epilogue = std::move(epilogue)}
+        .add_to(plan, "pool");
+  };
+  const Axes order = with_last(image.rank(), 1);
+  if (x.rank() == image.rank() && !unless_float(lowering.graph, node)) {
+    return add(Epilogue(lowering, node, order));
+  }
+  const View result =
+      plan.allocate(lowering.wanted_dtype(node), as_image(shape, extent.size()), order);
+  add(Epilogue(*reshaped(channels_last(result), {window.pixels(), channels})));
   lowering.define(node, reshape(plan, result, shape));
 }
 
@@ -37,7 +50,7 @@ const char* decline_pool(const Graph& graph, const Node& node) {
 }
 
 constexpr Operation kPoolingOperations[] = {
-    {.name = "pool", .lower = lower_pool, .decline = decline_pool},
+    {.name = "pool", .lower = lower_pool, .decline = decline_pool, .has_epilogue = true},
 };
 
 }  // namespace

@@ -63,6 +63,7 @@ class Product {
    public:
     Call(const Product& product, const Frame& frame);
 
+    const Epilogue::Call& epilogue() const { return epilogue_; }
     // For Tiling.
     int64_t words(int64_t depth) const;
     void run(const Patch& patch, const Part& part, float* scratch) const;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 
 #include "backends/cpu/plan/lowering.h"
@@ -67,6 +68,7 @@ struct Reduction {
     const int64_t outer = frame(x.shape[0]), length = frame(x.shape[1]), inner = frame(x.shape[2]),
                   width = x.width();
     char *const from = frame.data(x), *const to = frame.data(result);
+    if (inner == 1 && length <= kShortRow) return fold_short_rows(frame, outer, length);
     if (inner == 1 && x.dtype == ffi::float32) return fold_rows(frame, outer, length);
     const int64_t strips = divide_up(inner, kStrip);
     frame.team.for_each(
@@ -75,6 +77,22 @@ struct Reduction {
           fold_columns(frame.kernels, {to + (slab * inner + column) * width, 0, width},
                        {from + (slab * length * inner + column) * width, inner * width, width},
                        length, std::min(kStrip, inner - column));
+        });
+  }
+
+  // They are transposed, a strip at a time.
+  void fold_short_rows(const Frame& frame, int64_t rows, int64_t length) const {
+    const int64_t width = x.width();
+    frame.team.for_each(
+        divide_up(rows, kStrip), 20 + std::min(rows, kStrip) * length / 2, [&](int64_t strip) {
+          alignas(64) char columns[kShortRow * kStrip * 8];
+          const int64_t first = strip * kStrip, count = std::min(kStrip, rows - first);
+          const Lines transposed{columns, kStrip * width, width};
+          copy_lines(frame.kernels, transposed,
+                     {frame.data(x) + first * length * width, width, length * width}, length, count,
+                     width);
+          fold_columns(frame.kernels, {frame.data(result) + first * width, 0, width}, transposed,
+                       length, count);
         });
   }
 
@@ -103,13 +121,25 @@ struct Reduction {
   // By halves, so that the error of a long sum grows only with its logarithm.
   void fold_columns(const Kernels& kernels, Lines to, Lines from, int64_t rows,
                     int64_t columns) const {
+    alignas(64) char second[kStrip * 8];
+    // Several short rows, one after another, are folded as one.
+    if (const int64_t together = std::min(kStrip / columns, rows / 32 * 8);
+        together >= 8 && from.row == columns * from.column) {
+      const int64_t whole = rows / together;
+      const Lines wide{second, from.row, from.column};
+      fold_columns(kernels, {second, 0, from.column}, {from.data, together * from.row, from.column},
+                   whole, together * columns);
+      const Lines rest[3] = {
+          wide, wide, {from.data + whole * together * from.row, from.row, from.column}};
+      kernel(rest, rows % together, columns);
+      return fold_columns(kernels, to, wide, together, columns);
+    }
     if (rows <= 64) {
       copy_lines(kernels, to, {reinterpret_cast<char*>(const_cast<int64_t*>(&identity)), 0, 0}, 1,
                  columns, to.column);
       const Lines lines[3] = {to, to, from};
       return kernel(lines, rows, columns);
     }
-    alignas(64) char second[kStrip * 8];
     const Lines lines[3] = {to, to, {second, 0, to.column}};
     fold_columns(kernels, to, from, rows / 2, columns);
     from.data += rows / 2 * from.row;
@@ -117,7 +147,7 @@ struct Reduction {
     kernel(lines, 1, columns);
   }
 
-  static constexpr int64_t kStrip = 256;
+  static constexpr int64_t kStrip = 256, kShortRow = 12;
   View x, result;
   MapKernel kernel;
   Fold fold;
@@ -135,7 +165,10 @@ View around_axes(Plan& plan, const View& x, int first, int end) {
 void lower_reduce(Lowering& lowering, const Node& node) {
   Plan& plan = lowering.plan;
   const std::vector<int64_t> axes = node.integers("axes");
-  const View operand = lowering.computed(lowering.operand(node, 0));
+  const View computed = lowering.computed(lowering.operand(node, 0));
+  // In float32, a product could overflow part of the way.
+  const bool widens = node.op == "reduce_prod" && computed.dtype == ffi::float32;
+  const View operand = widens ? lowering.stored_as(computed, ffi::float64) : computed;
   const Axes order = memory_order(operand);
   View x = permuted(operand, order);
   const auto is_reduced = [&](int axis) { return std::ranges::count(axes, order[axis]) > 0; };
@@ -146,16 +179,15 @@ void lower_reduce(Lowering& lowering, const Node& node) {
     const View from = around_axes(plan, x, first, end);
     std::fill(x.shape.begin() + first, x.shape.begin() + end, 1);
     x = plan.allocate(x.dtype, x.shape);
-    const DType dtype = lowering.graph.result(node).dtype;
+    const DType dtype = widens ? x.dtype : lowering.graph.result(node).dtype;
     plan.add(node.op, {from, x}, Reduction(plan.kernels(), combine_of(node), dtype, from, x));
   }
-  lowering.define(node, permuted(x, inverse(order)));
+  lowering.define(node, permuted(lowering.stored_as(x, computed.dtype), inverse(order)));
 }
 
 const char* decline_reduce(const Graph& graph, const Node& node) {
   const DType dtype = computed_dtype(graph.operand(node, 0).dtype);
-  // A product of floats could overflow part of the way.
-  if (dtype.code == kDLFloat && node.op == "reduce_prod") return "its kernel is for integers";
+  if (dtype == ffi::float64 && node.op == "reduce_prod") return "no wider dtype to multiply in";
   return find_plain_map(combine_of(node), dtype, dtype) ? nullptr : "no kernel for this dtype";
 }
 
@@ -164,8 +196,11 @@ int64_t find_extreme(const Kernels& kernels, const char* data, int64_t length) {
   const auto* const line = reinterpret_cast<const T*>(data);
   if constexpr (std::is_same_v<T, float>) {
     const float extreme = kernels.fold(kFold, line, length);
-    const auto is_it = [&](float each) { return each == extreme || each != each; };
-    return std::find_if(line, line + length, is_it) - line;
+    if (extreme != extreme) {
+      return std::find_if(line, line + length, [](float each) { return each != each; }) - line;
+    }
+    const float sign = kFold == Fold::kMax ? 1 : -1;
+    return kernels.find_reaching(line, length, sign, sign * extreme);
   } else {
     int64_t best = 0;
     for (int64_t i = 0; i < length; ++i) {
@@ -196,29 +231,53 @@ void lower_extreme(Lowering& lowering, const Node& node) {
   });
 }
 
-template <class T, class Total>
-void running_sums(const Frame& frame, const View& x, const View& result) {
+template <class T, class Total, class Combine>
+void running_totals(const Frame& frame, const View& x, const View& result) {
+  constexpr int64_t kColumns = 256;
+  constexpr Total kIdentity = std::is_same_v<Combine, std::multiplies<>>;
   const int64_t length = frame(x.shape[1]), inner = frame(x.shape[2]);
-  frame.team.for_each(frame(x.shape[0]) * inner, 5 + length, [&](int64_t line) {
-    const int64_t start = line / inner * length * inner + line % inner;
-    const T* const from = frame.data<T>(x) + start;
-    T* const to = frame.data<T>(result) + start;
-    Total total = 0;
-    for (int64_t i = 0; i < length; ++i) to[i * inner] = static_cast<T>(total += from[i * inner]);
+  const int64_t strips = divide_up(inner, kColumns),
+                nanoseconds = 5 + length * std::min(inner, kColumns) / 2;
+  frame.team.for_each(frame(x.shape[0]) * strips, nanoseconds, [&](int64_t task) {
+    const int64_t first = task % strips * kColumns, start = task / strips * length * inner + first;
+    const T* from = frame.data<T>(x) + start;
+    T* to = frame.data<T>(result) + start;
+    const auto step = [&](Total& total, int64_t at) {
+      total = Combine()(total, static_cast<Total>(from[at]));
+      to[at] = static_cast<T>(total);
+    };
+    if (Total total = kIdentity; inner == 1) {
+      for (int64_t i = 0; i < length; ++i) step(total, i);
+      return;
+    }
+    constexpr int64_t kBlock = 8;  // Of columns, which the compiler makes vectors of.
+    const int64_t columns = std::min(kColumns, inner - first);
+    Total totals[kColumns];
+    std::fill_n(totals, columns, kIdentity);
+    for (int64_t i = 0; i < length; ++i, from += inner, to += inner) {
+      int64_t at = 0;
+      for (; at + kBlock <= columns; at += kBlock) {
+        for (int64_t j = 0; j < kBlock; ++j)
+          totals[at + j] = Combine()(totals[at + j], static_cast<Total>(from[at + j]));
+        for (int64_t j = 0; j < kBlock; ++j) to[at + j] = static_cast<T>(totals[at + j]);
+      }
+      for (; at < columns; ++at) step(totals[at], at);
+    }
   });
 }
 
-void lower_cumsum(Lowering& lowering, const Node& node) {
+template <class Combine>
+void lower_running(Lowering& lowering, const Node& node) {
   const int axis = static_cast<int>(node.integer("axis"));
   const View operand = lowering.computed(lowering.operand(node, 0));
   const View x = around_axes(lowering.plan, operand, axis, axis + 1);
   const View result = lowering.plan.allocate(x.dtype, operand.shape);
-  const auto sums = x.dtype == ffi::float32   ? running_sums<float, double>
-                    : x.dtype == ffi::float64 ? running_sums<double, double>
-                    : x.dtype == ffi::int64   ? running_sums<uint64_t, uint64_t>
-                                              : running_sums<uint32_t, uint32_t>;
+  const auto totals = x.dtype == ffi::float32   ? running_totals<float, double, Combine>
+                      : x.dtype == ffi::float64 ? running_totals<double, double, Combine>
+                      : x.dtype == ffi::int64   ? running_totals<uint64_t, uint64_t, Combine>
+                                                : running_totals<uint32_t, uint32_t, Combine>;
   lowering.plan.add(node.op, {x, result},
-                    [x, result, sums](const Frame& frame) { sums(frame, x, result); });
+                    [x, result, totals](const Frame& frame) { totals(frame, x, result); });
   lowering.define(node, result);
 }
 
@@ -234,7 +293,8 @@ constexpr Operation kReductionOperations[] = {
     {.name = "reduce_min", .lower = lower_reduce, .decline = decline_reduce},
     {.name = "argmax", .lower = lower_extreme<Fold::kMax>, .decline = unless_number},
     {.name = "argmin", .lower = lower_extreme<Fold::kMin>, .decline = unless_number},
-    {.name = "cumsum", .lower = lower_cumsum, .decline = unless_number},
+    {.name = "cumsum", .lower = lower_running<std::plus<>>, .decline = unless_number},
+    {.name = "cumprod", .lower = lower_running<std::multiplies<>>, .decline = unless_number},
 };
 
 }  // namespace

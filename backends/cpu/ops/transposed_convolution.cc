@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "backends/cpu/ops/convolution.h"
+#include "backends/cpu/ops/window_fold.h"
 #include "backends/cpu/plan/constants.h"
 
 namespace tenon::cpu {
@@ -188,11 +189,16 @@ class TransposedConvolution {
     order.insert(order.end(), {count + 1, 2 * count + 2});
 
     const View filters = filters_of(phases);
-    const Weights weights =
-        convolution_weights(lowering_, filters, lowering_.graph.result(node_).dtype);
-    const Window window(image_for(lowering_, weights, x_, groups_), sliding);
-    const View sums = plan_.allocate(ffi::float32, {window.pixels(), filters.shape[3] * groups_});
-    add_convolution(plan_, window, filters.shape, Product(weights, Epilogue(sums)));
+    const Window plain(channels_last(x_), sliding);
+    const View sums = plan_.allocate(ffi::float32, {plain.pixels(), filters.shape[3] * groups_});
+    if (folds_windows(plan_.kernels(), filters.shape)) {
+      add_folded_convolution(lowering_, plain, filters, Epilogue(sums));
+    } else {
+      const Weights weights =
+          convolution_weights(lowering_, filters, lowering_.graph.result(node_).dtype);
+      const Window window(image_for(lowering_, weights, x_, groups_), sliding);
+      add_convolution(plan_, window, filters.shape, Product(weights, Epilogue(sums)));
+    }
     return permuted(reshape(plan_, sums, shape), order);
   }
 

@@ -5,16 +5,6 @@
 namespace tenon::cpu {
 namespace {
 
-// An axis at the sizes of one call, and the result's position along it.
-struct Slide {
-  int64_t input = 1, output = 1, extent = 1, low = 0, stride = 1, dilation = 1, step = 0,
-          position = 0;
-
-  int64_t start() const { return position * stride - low; }
-  bool covers(int64_t at) const { return at >= 0 && at < input; }
-  bool is_inside() const { return start() >= 0 && start() + (extent - 1) * dilation < input; }
-};
-
 std::vector<Window::Axis> axes_of_node(Lowering& lowering, const Node& node, const View& image,
                                        std::span<const Size> extent) {
   const Shape result = lowering.result_shape(node),
@@ -61,48 +51,45 @@ const char** Window::table_in(const Frame& frame, char* scratch) const {
   return reinterpret_cast<const char**>(scratch + round_up(pixel_bytes, 64));
 }
 
-void Window::locate(const Frame& frame, int64_t first, int64_t count, const char* outside,
-                    const char** table) const {
-  Slide slides[kMaxAxes];
-  for (size_t i = axes_.size(); i-- > 0;) {
+Window::Call Window::at(const Frame& frame) const {
+  Call call{.image = frame.data(image_), .batch_step = frame(image_.strides[0]) * image_.width()};
+  Slide* const slides[kMaxAxes] = {&call.z, &call.y, &call.x};
+  for (size_t i = 0; i < axes_.size(); ++i) {
     const Axis& axis = axes_[i];
-    Slide& slide = slides[kMaxAxes - axes_.size() + i];
-    slide = {frame(axis.input),
-             frame(axis.output),
-             frame(axis.extent),
-             frame(axis.low),
-             axis.stride,
-             axis.dilation,
-             frame(image_.strides[i + 1]) * image_.width()};
-    slide.position = first % slide.output;
-    first /= slide.output;
+    *slides[kMaxAxes - axes_.size() + i] = {.input = frame(axis.input),
+                                            .output = frame(axis.output),
+                                            .extent = frame(axis.extent),
+                                            .low = frame(axis.low),
+                                            .stride = axis.stride,
+                                            .dilation = axis.dilation,
+                                            .step = frame(image_.strides[i + 1]) * image_.width()};
   }
-  auto& [z, y, x] = slides;
-  const int64_t batch_step = frame(image_.strides[0]) * image_.width(),
-                taps = z.extent * y.extent * x.extent;
-  const char* image = frame.data(image_) + first * batch_step;
-  for (bool follows_inside = false; count-- > 0;) {
-    const bool is_inside = z.is_inside() && y.is_inside() && x.is_inside();
-    if (is_inside && follows_inside) {
-      for (int64_t tap = 0, shift = x.stride * x.step; tap < taps; ++tap, ++table)
-        *table = table[-taps] + shift;
-    } else {
-      for (int64_t i = 0, at_z = z.start(); i < z.extent; ++i, at_z += z.dilation) {
-        for (int64_t j = 0, at_y = y.start(); j < y.extent; ++j, at_y += y.dilation) {
-          const bool has_row = z.covers(at_z) && y.covers(at_y);
-          for (int64_t k = 0, at_x = x.start(); k < x.extent; ++k, at_x += x.dilation) {
-            *table++ = has_row && x.covers(at_x)
-                           ? image + at_z * z.step + at_y * y.step + at_x * x.step
-                           : outside;
-          }
-        }
+  call.rows = frame(image_.shape[0]) * call.z.output * call.y.output;
+  return call;
+}
+
+void Window::Call::locate(int64_t first, int64_t count, const char* outside,
+                          const char** table) const {
+  const Slide along = x;
+  const int64_t taps = z.extent * y.extent * along.extent, shift = along.stride * along.step;
+  int64_t row = first / along.output, position = first % along.output;
+  for (; count > 0; ++row, position = 0) {
+    const int64_t run = std::min(count, along.output - position);
+    for_each_row(row, [&](const char* data, int64_t first_tap) {
+      for (int64_t tap = 0; tap < along.extent; ++tap) {
+        const char** const entries = table + first_tap + tap;
+        int64_t begin = 0, end = data ? run : 0;
+        while (begin < end && !along.covers(along.at(position + begin, tap))) ++begin;
+        while (begin < end && !along.covers(along.at(position + end - 1, tap))) --end;
+        for (int64_t i = 0; i < begin; ++i) entries[i * taps] = outside;
+        for (int64_t i = end; i < run; ++i) entries[i * taps] = outside;
+        if (begin == end) continue;
+        const char* next = data + along.at(position + begin, tap) * along.step;
+        for (int64_t i = begin; i < end; ++i, next += shift) entries[i * taps] = next;
       }
-    }
-    follows_inside = is_inside && x.position + 1 < x.output;
-    int axis = kMaxAxes - 1;
-    for (; axis >= 0 && ++slides[axis].position == slides[axis].output; --axis)
-      slides[axis].position = 0;
-    if (axis < 0) image += batch_step;
+    });
+    table += run * taps;
+    count -= run;
   }
 }
 

@@ -81,7 +81,7 @@ void lower_chain(Lowering& lowering, std::span<const int> nodes) {
   const Axes order =
       has_output ? Axes()
                  : memory_order(broadcast(lowering.view(largest), lowering.result_shape(last)));
-  const View result = lowering.allocate_result(last, lowering.wanted_dtype(last), order);
+  const View result = lowering.allocate_in_place(last, lowering.wanted_dtype(last), order);
   build_chain(lowering, nodes, result, order, std::identity()).add_to(lowering.plan, "chain");
 }
 

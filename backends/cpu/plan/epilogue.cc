@@ -1,6 +1,7 @@
 #include "backends/cpu/plan/epilogue.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "backends/cpu/plan/constants.h"
 #include "backends/cpu/plan/stages.h"
@@ -33,13 +34,19 @@ Epilogue::Epilogue(Lowering& lowering, const Node& node, const Axes& order) {
   const bool is_final = lowering.is_stored(last);
   const DType dtype =
       is_final ? lowering.wanted_dtype(last) : computed_dtype(graph.result(last).dtype);
-  const View staged = lowering.allocate_result(last, dtype, order);
+  // The chain works in place if it can.
+  const Node& root = staging.rest.empty() ? last : graph.nodes[staging.rest.back()];
+  const bool is_in_place = lowering.is_stored(root) && lowering.wanted_dtype(root) == dtype;
+  std::optional<View> part =
+      is_in_place ? lowering.part_of_concat(root, dtype, order) : std::nullopt;
+  if (part && !as_matrix(*part)) part.reset();
+  const View staged =
+      part ? *part : lowering.plan.allocate(dtype, lowering.result_shape(last), order);
+  lowering.define_as_stored(last, staged);
   target_ = *as_matrix(staged);
   stored_zero_ = merge_stages(lowering.plan, stages_, dtype);
   if (staging.rest.empty()) return;
 
-  // The chain works in place if it can.
-  const Node& root = graph.nodes[staging.rest.back()];
   View result = staged;
   result.dtype = lowering.wanted_dtype(root);
   if (result.width() != staged.width()) result = lowering.plan.allocate(result.dtype, shape, order);
@@ -65,7 +72,7 @@ Epilogue::Call::Call(const Epilogue& epilogue, const Frame& frame)
   const View& target = epilogue.target_;
   all_ = {.stages = stages_,
           .count = 0,
-          .result = {frame.data(target), frame(target.shape[1]) * target.width(), target.width()},
+          .result = {frame.data(target), frame(target.strides[0]) * target.width(), target.width()},
           .element = *element_of(target.dtype),
           .rounds = epilogue.stored_zero_.has_value(),
           .zero = epilogue.stored_zero_.value_or(0)};
@@ -81,9 +88,16 @@ Epilogue::Call::Call(const Epilogue& epilogue, const Frame& frame)
   if (next != end && next->op == Stage::Op::kAddMatrix && next->element == Element::kFloat32) {
     addend_ = next++;
   }
-  relu_ = next != end && next->is_relu;
+  const auto take_bound = [&](Stage::Op op, float& bound) {
+    if (next == end || next->op != op || next->operand.column != 0) return;
+    std::memcpy(&bound, next->operand.data, sizeof bound);
+    bounds_.clamps = true;
+    ++next;
+  };
+  take_bound(Stage::Op::kMax, bounds_.low);
+  take_bound(Stage::Op::kMin, bounds_.high);
   after_inline_ = all_;
-  after_inline_.stages = next + relu_;
+  after_inline_.stages = next;
   after_inline_.count = static_cast<int>(end - after_inline_.stages);
 }
 
@@ -102,16 +116,27 @@ void Epilogue::Call::request(int64_t row, int64_t column, PanelProduct& job) con
   job.column = column;
 }
 
-void Epilogue::Call::request_inline(int64_t row, int64_t column, PanelProduct& job) const {
-  if (bias_) job.bias = reinterpret_cast<const float*>(bias_->operand.data) + column;
+InlineStages Epilogue::Call::inline_stages(int64_t row, int64_t column) const {
+  InlineStages stages = bounds_;
+  if (bias_) stages.bias = reinterpret_cast<const float*>(bias_->operand.data) + column;
   if (addend_) {
-    job.addend_pitch = addend_->operand.row / 4;
-    job.addend =
-        reinterpret_cast<const float*>(addend_->operand.data) + row * job.addend_pitch + column;
+    stages.addend_pitch = addend_->operand.row / 4;
+    stages.addend =
+        reinterpret_cast<const float*>(addend_->operand.data) + row * stages.addend_pitch + column;
   }
-  job.relu = relu_;
+  return stages;
+}
+
+void Epilogue::Call::request_inline(int64_t row, int64_t column, PanelProduct& job) const {
+  job.inline_stages = inline_stages(row, column);
   request(row, column, job);
   job.finish = only_stores_sums(after_inline_) ? nullptr : &after_inline_;
+}
+
+void Epilogue::Call::finish_rest(const float* from, int64_t from_pitch, int64_t row, int64_t column,
+                                 int64_t rows, int64_t columns) const {
+  if (only_stores_sums(after_inline_) && from == sums(row, column)) return;
+  frame_.kernels.finish(after_inline_, from, from_pitch, row, column, rows, columns);
 }
 
 void Epilogue::Call::finish(const float* from, int64_t from_pitch, int64_t row, int64_t rows,

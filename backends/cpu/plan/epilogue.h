@@ -1,7 +1,7 @@
 // What is done to each block of a product's result while it is still in registers or in the cache.
 //
 // The nodes after a product fall into up to three parts. The float kernels themselves add a bias
-// and an addend, and take a relu. Stages then work on a few rows in registers, and store them in
+// and an addend, and clamp. Stages then work on a few rows in registers, and store them in
 // any dtype. Whatever has no stage is a chain, which runs on a patch that has just been written.
 #pragma once
 
@@ -38,11 +38,16 @@ class Epilogue {
     float* sums(int64_t row, int64_t column) const;
     int64_t pitch() const { return all_.result.row / 4; }
 
+    const Finish& all_stages() const { return all_; }
     // Has a product finish its own sums.
     void request(int64_t row, int64_t column, PanelProduct& job) const;
-    // The same for a kernel that takes a bias, an addend and a relu.
+    // The same for a kernel that takes InlineStages.
     void request_inline(int64_t row, int64_t column, PanelProduct& job) const;
-    // Finishes sums that lie in memory, where `sums` says or elsewhere.
+    InlineStages inline_stages(int64_t row, int64_t column) const;
+    // The stages after those, for sums that lie in memory: where `sums` says, or elsewhere.
+    void finish_rest(const float* sums, int64_t pitch, int64_t row, int64_t column, int64_t rows,
+                     int64_t columns) const;
+    // The same with all of the stages.
     void finish(const float* sums, int64_t pitch, int64_t row, int64_t rows, int64_t columns) const;
     // Follows any of those.
     void run_chain(int64_t row, int64_t column, int64_t rows, int64_t columns) const;
@@ -55,7 +60,7 @@ class Epilogue {
     Stage stages_[kMaxStages];
     Finish all_, after_inline_;
     const Stage *bias_ = nullptr, *addend_ = nullptr;
-    bool relu_ = false;
+    InlineStages bounds_;
   };
 
  private:

@@ -53,7 +53,8 @@ const Operation* find_operation(std::string_view name) {
        {layout_operations, page_operations, matmul_operations, normalisation_operations,
         attention_operations, convolution_operations, transposed_convolution_operations,
         pooling_operations, indexing_operations, reduction_operations, gguf_block_operations,
-        rotary_operations}) {
+        rotary_operations, ordering_operations, box_operations, nonzero_operations,
+        resampling_operations, group_norm_operations}) {
     for (const Operation& operation : family()) {
       if (operation.name == name) return &operation;
     }
@@ -117,15 +118,55 @@ View Lowering::staged(const View& x, DType dtype, int64_t multiple) {
   });
 }
 
-void Lowering::define(const Node& node, const View& result) {
-  const DType dtype = graph.result(node).dtype;
+void Lowering::define(const Node& node, const View& result, size_t index) {
+  const DType dtype = graph.result(node, index).dtype;
   const bool is_float = computed_dtype(dtype) == ffi::float32;
-  views_[node.results[0]] = is_float ? result : stored_as(result, dtype);
+  views_[node.results[index]] = is_float ? result : stored_as(result, dtype);
 }
 
 View Lowering::allocate_result(const Node& node, DType dtype, const Axes& order) {
   views_[node.results[0]] = plan.allocate(dtype, result_shape(node), order);
   return views_[node.results[0]];
+}
+
+std::optional<View> Lowering::part_of_concat(const Node& node, DType dtype, const Axes& order) {
+  const plugins::Value& value = graph.result(node);
+  const auto user = std::ranges::find(value.consumers, "concat",
+                                      [&](int index) { return graph.nodes[index].op; });
+  if (user == value.consumers.end() || value.output >= 0 || value.dtype != dtype) return {};
+  const Node& concat = graph.nodes[*user];
+  const int axis = static_cast<int>(concat.integer("axis"));
+  Shape shape = result_shape(concat);
+  const Shape strides = dense_strides(shape, order), own = result_shape(node);
+  const std::optional<View> begun = begun_concat(concat);
+  if (begun && begun->strides != strides) return {};
+  if (!begun && wanted_order(concat) && dense_strides(shape, *wanted_order(concat)) != strides) {
+    return {};
+  }
+  // A short run of each row would share its cache lines with the other parts.
+  constexpr double kShortestRun = 8;
+  if ((own[axis] * strides[axis]).guess() < kShortestRun) return {};
+  shape[axis] = own[axis];
+  if (shape != own) return {};
+
+  if (!begun) begun_concats_[*user] = plan.allocate(dtype, result_shape(concat), order);
+  Size start = 0;
+  for (size_t i = 0; concat.operands[i] != node.results[0]; ++i) {
+    start = start + plan.sizes().of(graph.operand(concat, i).shape[axis]);
+  }
+  return sliced(begun_concats_[*user], axis, start, own[axis]);
+}
+
+View Lowering::allocate_in_place(const Node& node, DType dtype, const Axes& order) {
+  const std::optional<View> part = part_of_concat(node, dtype, order);
+  if (!part) return allocate_result(node, dtype, order);
+  define_as_stored(node, *part);
+  return *part;
+}
+
+std::optional<View> Lowering::begun_concat(const Node& node) const {
+  const auto found = begun_concats_.find(graph.index_of(node));
+  return found == begun_concats_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<Axes> Lowering::wanted_order(const Node& node) const {

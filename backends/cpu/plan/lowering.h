@@ -23,6 +23,8 @@ struct Operation {
   const char* (*decline)(const Graph&, const Node&) = nullptr;
   uint32_t strided_operands = 0;
   bool has_epilogue = false;  // Whether the chain that uses its result may be done inside it.
+  // In place of `lower`, for one whose size depends on data. It has a region of its own.
+  plugins::Region (*compile_alone)(const Graph&) = nullptr;
 };
 
 using Operations = std::span<const Operation>;
@@ -38,6 +40,11 @@ Operations transposed_convolution_operations();
 Operations pooling_operations();
 Operations attention_operations();
 Operations page_operations();
+Operations ordering_operations();
+Operations box_operations();
+Operations nonzero_operations();
+Operations resampling_operations();
+Operations group_norm_operations();
 
 // Null for an elementwise or unknown operation.
 const Operation* find_operation(std::string_view name);
@@ -65,9 +72,17 @@ class Lowering {
 
   Shape result_shape(const Node& node) { return plan.sizes().of(graph.result(node).shape); }
   // An integer that was computed in a wider dtype is wrapped into its own.
-  void define(const Node& node, const View& result);
+  void define(const Node& node, const View& result, size_t index = 0);
+  void define_as_stored(const Node& node, const View& result) { views_[node.results[0]] = result; }
   // Allocates the node's result, and defines it as it is.
   View allocate_result(const Node& node, DType dtype, const Axes& order = {});
+  // The place of the node's result in that of a concatenation which takes it, if that can lie in
+  // this dtype and order. What is written there is not copied again.
+  std::optional<View> part_of_concat(const Node& node, DType dtype, const Axes& order);
+  // As `allocate_result`, but in such a place if there is one.
+  View allocate_in_place(const Node& node, DType dtype, const Axes& order);
+  // The result of a concatenation, if such a part has been asked for.
+  std::optional<View> begun_concat(const Node& node) const;
   // The order in which the result's user would like it: dense for an output, or for its transpose.
   std::optional<Axes> wanted_order(const Node& node) const;
   // The dtype in which a chain or an epilogue should leave the node's result.
@@ -98,6 +113,7 @@ class Lowering {
   std::vector<View> views_;
   Fusion fusion_;
   std::vector<std::vector<int>> groups_;
+  std::map<int, View> begun_concats_;    // By node.
   std::multimap<int, Derived> derived_;  // By the buffer of the source.
 };
 

@@ -3,9 +3,9 @@
 
 #include <array>
 #include <cmath>
-#include <limits>
 #include <utility>
 
+#include "backends/cpu/kernels/scalars.h"
 #include "backends/cpu/plan/dtypes.h"
 #include "tenon/ffi/error.h"
 
@@ -47,40 +47,6 @@ constexpr Map plain(const char* op, int cost = 16) {
   return describe_loop<kFunction>(op, cost, kFunction);
 }
 
-namespace scalar {
-
-// Unsigned arithmetic wraps.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-
-// clang-format off
-template <class T> T add(T a, T b) { return Wrapping<T>(a) + Wrapping<T>(b); }
-template <class T> T sub(T a, T b) { return Wrapping<T>(a) - Wrapping<T>(b); }
-template <class T> T mul(T a, T b) { return Wrapping<T>(a) * Wrapping<T>(b); }
-template <class T> T neg(T x) { return -Wrapping<T>(x); }
-template <class T> T abs(T x) { return x < 0 ? neg(x) : x; }
-template <class T> T max(T a, T b) { return a < b || b != b ? b : a; }
-template <class T> T min(T a, T b) { return b < a || b != b ? b : a; }
-template <class T> T bit_and(T a, T b) { return a & b; }
-template <class T> T bit_or(T a, T b) { return a | b; }
-template <class T> T bit_xor(T a, T b) { return a ^ b; }
-template <class T> bool equal(T a, T b) { return a == b; }
-template <class T> bool less(T a, T b) { return a < b; }
-template <class T> bool less_equal(T a, T b) { return a <= b; }
-template <class T> T select(bool condition, T a, T b) { return condition ? a : b; }
-template <class T> T sign(T x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
-template <class T> T bit_not(T x) { return ~x; }
-template <class T> bool is_shift(T count) { return count >= 0 && count < 8 * T(sizeof(T)); }
-template <class T> T shift_left(T a, T b) { return is_shift(b) ? Wrapping<T>(a) << b : 0; }
-template <class T> T shift_right(T a, T b) { return is_shift(b) ? a >> b : -(a < 0); }
-bool logical_not(bool x) { return !x; }
-template <class T> T quotient(T a, T b) { return a / b; }
-template <class T> T pow(T a, T b) { return std::pow(a, b); }
-template <class T> T fmod(T a, T b) { return std::fmod(a, b); }
-template <class T> T atan2(T a, T b) { return std::atan2(a, b); }
-template <double (*kFunction)(double)> double of_double(double x) { return kFunction(x); }
-// clang-format on
-
 // The hardware traps on the lowest integer divided by -1, so that divisor is taken apart.
 bool is_minus_one(int64_t divisor) {
   if (divisor == 0) throw ffi::Error("ValueError", "an integer was divided by zero");
@@ -88,37 +54,22 @@ bool is_minus_one(int64_t divisor) {
 }
 
 template <class T>
-T div(T a, T b) {
-  return is_minus_one(b) ? neg(a) : a / b;
+T checked_div(T a, T b) {
+  return is_minus_one(b) ? scalar::neg(a) : a / b;
 }
 
 template <class T>
-T rem(T a, T b) {
+T checked_rem(T a, T b) {
   return is_minus_one(b) ? 0 : a % b;
 }
-
-template <class To, class From>
-To convert(From x) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
-    using Limits = std::numeric_limits<To>;
-    if (x != x) return 0;
-    // The greatest integer may round up as a float, but no float lies between the two.
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-  }
-  return static_cast<To>(x);
-}
-
-}  // namespace scalar
 
 template <class T>
 constexpr Map kIntegerMaps[] = {
     plain<scalar::add<T>>("add"),
     plain<scalar::sub<T>>("sub"),
     plain<scalar::mul<T>>("mul"),
-    plain<scalar::div<T>>("div", 64),
-    plain<scalar::rem<T>>("rem", 64),
+    plain<checked_div<T>>("div", 64),
+    plain<checked_rem<T>>("rem", 64),
     plain<scalar::neg<T>>("neg"),
     plain<scalar::abs<T>>("abs"),
     plain<scalar::max<T>>("max"),
@@ -139,10 +90,8 @@ constexpr Map kIntegerMaps[] = {
 
 template <class T>
 constexpr Map kFloatMaps[] = {
-    plain<scalar::add<T>>("add"),          plain<scalar::mul<T>>("mul"),
-    plain<scalar::max<T>>("max"),          plain<scalar::min<T>>("min"),
-    plain<scalar::pow<T>>("pow", 128),     plain<scalar::fmod<T>>("rem", 128),
-    plain<scalar::atan2<T>>("atan2", 128), {},
+    plain<scalar::add<T>>("add"), plain<scalar::mul<T>>("mul"),       plain<scalar::max<T>>("max"),
+    plain<scalar::min<T>>("min"), plain<scalar::fmod<T>>("rem", 128), {},
 };
 
 template <double (*kFunction)(double)>
@@ -151,6 +100,8 @@ constexpr Map of_double(const char* op, int cost = 128) {
 }
 
 constexpr Map kDoubleMaps[] = {
+    plain<scalar::pow<double>>("pow", 128),
+    plain<scalar::atan2<double>>("atan2", 128),
     plain<scalar::neg<double>>("neg"),
     plain<scalar::sign<double>>("sign"),
     plain<scalar::sub<double>>("sub"),
@@ -230,8 +181,10 @@ const Map* find_plain_map(std::string_view op, ffi::DType operand, ffi::DType re
 
 const Map* find_map(const Kernels& kernels, std::string_view op, ffi::DType operand,
                     ffi::DType result) {
-  const Map* const found = find_in(kernels.maps, op, operand, result);
-  return found ? found : find_plain_map(op, operand, result);
+  for (const Map* maps : {kernels.maps, kernels.scalar_maps}) {
+    if (const Map* found = find_in(maps, op, operand, result)) return found;
+  }
+  return find_plain_map(op, operand, result);
 }
 
 }  // namespace tenon::cpu

@@ -47,7 +47,7 @@ class StageFinder {
   Staging run() && {
     while (found_.stages.size() < Epilogue::kMaxStages) {
       const Node* const next = only_user(*found_.last);
-      if (!next || !take(*next)) break;
+      if (!(next ? take(*next) : take_gate() || take_leak())) break;
     }
     return std::move(found_);
   }
@@ -67,16 +67,16 @@ class StageFinder {
   }
 
   bool take(const Node& node) {
-    const bool is_root = graph_.index_of(node) == found_.rest.back();
-    // Only the root's result is stored, and a chain could not begin at any other that is.
-    if (lowering_.is_stored(node) && !is_root) return false;
-    if (node.op == "convert") return take_conversion(node, is_root);
+    if (!may_end_at(node)) return false;
+    if (node.op == "convert") {
+      return take_conversion(node, graph_.index_of(node) == found_.rest.back());
+    }
     const DType dtype = graph_.result(*found_.last).dtype;
     const bool adds_integers = dtype == ffi::int32 && node.op == "add";
     if (computed_dtype(dtype) != ffi::float32 && !adds_integers) return false;
     if (node.op == "relu") {
       const View floor = *as_matrix_(zero(lowering_.plan, ffi::float32));
-      return advance(node, PlannedStage{{.op = Op::kMax, .is_relu = true}, floor});
+      return advance(node, PlannedStage{{.op = Op::kMax}, floor});
     }
     if (const NamedStage* const unary = find_stage(kUnaryStages, node.op)) {
       return advance(node, PlannedStage{{.op = unary->stage}});
@@ -88,6 +88,70 @@ class StageFinder {
     const std::optional<PlannedStage> stage =
         with_operand(adds_integers ? Op::kAddIntegers : binary->stage, node.operands[is_first]);
     return stage && advance(node, stage);
+  }
+
+  bool is_left(const Node* node) const {
+    return node && std::ranges::count(found_.rest, graph_.index_of(*node)) > 0;
+  }
+
+  // The users of the last result, if it is a float32 that exactly `count` nodes of the group use.
+  std::vector<const Node*> users(size_t count) const {
+    const plugins::Value& x = graph_.result(*found_.last);
+    if (lowering_.is_stored(*found_.last) || x.consumers.size() != count) return {};
+    if (computed_dtype(x.dtype) != ffi::float32) return {};
+    std::vector<const Node*> nodes;
+    for (const int index : x.consumers) nodes.push_back(&graph_.nodes[index]);
+    return nodes;
+  }
+
+  // Only the root's result is stored, and a chain could not begin at any other that is.
+  bool may_end_at(const Node& node) const {
+    return !lowering_.is_stored(node) || graph_.index_of(node) == found_.rest.back();
+  }
+
+  // x * min(max(x * scale + zero, low), high), with or without the scale and the zero.
+  bool take_gate() {
+    const std::vector<const Node*> both = users(2);
+    if (both.empty() || both[1]->op != "mul" || !may_end_at(*both[1])) return false;
+    Stage gate{.op = Op::kGate};
+    std::vector<const Node*> taken;
+    const Node* next = both[0];
+    const auto take_scalar = [&](std::string_view op, float& number) {
+      if (!is_left(next) || next->op != op) return false;
+      const std::optional<float> operand = scalar_operand(next);
+      if (!operand || std::isnan(*operand)) return false;
+      number = *operand;
+      taken.push_back(next);
+      next = only_user(*next);
+      return true;
+    };
+    take_scalar("mul", gate.scale);
+    take_scalar("add", gate.zero);
+    if (!take_scalar("max", gate.low) || !take_scalar("min", gate.high) || next != both[1]) {
+      return false;
+    }
+    for (const Node* const node : taken) consume(*node);
+    return advance(*next, PlannedStage{gate});
+  }
+
+  // select(x < 0, x * slope, x).
+  bool take_leak() {
+    const std::vector<const Node*> all = users(3);
+    if (all.empty() || all[2]->op != "select" || !may_end_at(*all[2])) return false;
+    const int x = found_.last->results[0];
+    const std::vector<int>& chosen = all[2]->operands;
+    const Node *const test = private_maker(chosen[0], "less"), *const scaled =
+                                                                   private_maker(chosen[1], "mul");
+    if (!test || !scaled || chosen[2] != x || test->operands[0] != x || scalar_operand(test) != 0) {
+      return false;
+    }
+    if (std::ranges::count(scaled->operands, x) != 1) return false;
+    const std::optional<PlannedStage> stage =
+        with_operand(Op::kLeak, scaled->operands[scaled->operands[0] == x]);
+    if (!stage) return false;
+    consume(*test);
+    consume(*scaled);
+    return advance(*all[2], stage);
   }
 
   bool take_conversion(const Node& node, bool is_root) {

@@ -8,11 +8,21 @@ namespace {
 
 template <int kWidth>
 void copy_elements(Lines to, Lines from, int64_t rows, int64_t columns) {
+  if (columns <= 4 && rows > columns && to.row != 0) {
+    std::swap(to.row, to.column);
+    std::swap(from.row, from.column);
+    std::swap(rows, columns);
+  }
   for (int64_t row = 0; row < rows; ++row, to.data += to.row, from.data += from.row) {
     if (from.column == 0 && to.column == kWidth) {
       char value[kWidth];
       std::memcpy(value, from.data, kWidth);
-      for (int64_t i = 0; i < columns; ++i) std::memcpy(to.data + i * kWidth, value, kWidth);
+      char run[32];
+      constexpr int64_t kRun = sizeof run / kWidth;
+      for (int64_t i = 0; i < kRun; ++i) std::memcpy(run + i * kWidth, value, kWidth);
+      int64_t at = 0;
+      for (; at + kRun <= columns; at += kRun) std::memcpy(to.data + at * kWidth, run, sizeof run);
+      for (; at < columns; ++at) std::memcpy(to.data + at * kWidth, value, kWidth);
     } else {
       for (int64_t i = 0; i < columns; ++i)
         std::memcpy(to.data + i * to.column, from.data + i * from.column, kWidth);
@@ -58,13 +68,23 @@ void Nest::advance(int64_t index, int axes, char** pointers) const {
 void Nest::visit_from(char* const* pointers, BlockVisitor visit) const {
   int64_t planes = 1;
   for (int axis = 0; axis < rank - 2; ++axis) planes *= shape[axis];
-  for (int64_t plane = 0; plane < planes; ++plane) {
+  visit_planes(pointers, 0, planes, visit);
+}
+
+void Nest::visit_planes(char* const* pointers, int64_t first, int64_t planes,
+                        BlockVisitor visit) const {
+  const int last = rank - 1;
+  const int64_t run = rank > 2 ? shape[last - 2] : 1;
+  for (const int64_t end = first + planes; first < end;) {
     char* starts[kMaxOperands];
-    for (int i = 0; i < count; ++i) starts[i] = pointers[i];
-    advance(plane, rank - 2, starts);
+    std::copy_n(pointers, count, starts);
+    advance(first, rank - 2, starts);
     Lines lines[kMaxOperands];
-    for (int i = 0; i < count; ++i) lines[i] = {starts[i], steps[rank - 2][i], steps[rank - 1][i]};
-    visit(lines, shape[rank - 2], shape[rank - 1]);
+    for (int i = 0; i < count; ++i) lines[i] = {starts[i], steps[last - 1][i], steps[last][i]};
+    for (const int64_t stop = std::min(end, (first / run + 1) * run); first < stop; ++first) {
+      visit(lines, shape[last - 1], shape[last]);
+      for (int i = 0; i < count && rank > 2; ++i) lines[i].data += steps[last - 2][i];
+    }
   }
 }
 
@@ -139,7 +159,16 @@ void Walk::spread(const Frame& frame, int cost, BlockVisitor visit) const {
   const int last = all.rank - 1;
   const bool is_transposing = bring_transposed_axis_in(all);
   const int64_t rows = all.shape[last - 1], columns = all.shape[last];
-  const int64_t width = std::min(columns, is_transposing ? 64 : kBlock);
+  if (const int64_t together = kBlock / (rows * columns); together > 1) {
+    const int64_t planes = size / (rows * columns);
+    return frame.team.for_each(
+        divide_up(planes, together), together * 8 + kBlock * (cost + 2) / 32, [&](int64_t task) {
+          const int64_t first = task * together;
+          all.visit_planes(all.data, first, std::min(together, planes - first), visit);
+        });
+  }
+  const int64_t strip = rows <= 4 ? kBlock / 16 : 64;
+  const int64_t width = std::min(columns, is_transposing ? strip : kBlock);
   const int64_t height = std::min(rows, is_transposing ? kBlock / width / 16 * 16 : kBlock / width);
   const int64_t across = divide_up(columns, width), per_plane = across * divide_up(rows, height);
   frame.team.for_each(
@@ -159,7 +188,10 @@ void Walk::spread(const Frame& frame, int cost, BlockVisitor visit) const {
 
 void copy_lines(const Kernels& kernels, Lines to, Lines from, int64_t rows, int64_t columns,
                 int64_t width) {
-  if (columns == 0) return;
+  if (rows == 0 || columns == 0) return;
+  if (width == 4 && from.column > 4 && rows * columns >= 16 &&
+      kernels.weave(to, from, rows, columns))
+    return;
   if (to.column == width && from.column == width && columns > 2) {
     for (int64_t row = 0; row < rows; ++row)
       std::memcpy(to.data + row * to.row, from.data + row * from.row, columns * width);

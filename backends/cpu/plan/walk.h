@@ -16,6 +16,8 @@ struct Nest {
   void advance(int64_t index, int axes, char** pointers) const;
   // On this thread, starting from other addresses.
   void visit_from(char* const* pointers, BlockVisitor visit) const;
+  // The same for some of the planes that its last two axes make.
+  void visit_planes(char* const* pointers, int64_t first, int64_t planes, BlockVisitor visit) const;
 
   int rank, count;
   char* data[kMaxOperands];

@@ -32,6 +32,7 @@ Kernels kernels_with(const Extensions& extensions) {
           .panel = 64,
           .tile_rows = 6,
           .maps = maps.data(),
+          .scalar_maps = &maps.back(),
           .multiply_bfloat16 = extensions.bfloat16 ? never_called : nullptr,
           .multiply_bytes = extensions.vnni ? never_called : nullptr,
           .multiply_levels = extensions.vnni ? never_called : nullptr};

@@ -1,7 +1,7 @@
 // Choosing among boxes.
 #include <cmath>
 
-#include "compiler/ops/control.h"
+#include "compiler/ops/images.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/formulas.h"
 
@@ -14,16 +14,6 @@ Value ordered_corners(Value boxes, bool centred) {
   return concat(centred ? Values{a - b / 2, a + b / 2} : Values{minimum(a, b), maximum(a, b)}, -1);
 }
 
-Value intersection_over_union(Value a, Value b) {
-  const auto area = [](Value low, Value high) {
-    const Value sides = relu(slice_axis(high, -1, 2, 2) - slice_axis(low, -1, 0, 2));
-    return pick(sides, -1, 0) * pick(sides, -1, 1);
-  };
-  const Value shared = area(maximum(a, b), minimum(a, b));
-  return shared / (area(a, a) + area(b, b) - shared);
-}
-
-// Each turn keeps the best remaining box of every class of every image.
 Value non_max_suppression(const Node& node) {
   Builder& builder = node.builder;
   const Value scores = node[1];
@@ -33,30 +23,15 @@ Value non_max_suppression(const Node& node) {
   const Value most_overlap = node.has(3) ? reshape(node[3], {}) : scalar_like(scores, 0);
   const Value least_score = node.has(4) ? reshape(node[4], {}) : scalar_like(scores, -INFINITY);
 
-  const Value order = argsort(scores, 2, /*descending=*/true), rank = iota(builder, scores.dim(2));
+  const Dim asked = as_sizes(minimum(limit, size(builder, kBeyondAnySize)))[0];
+  const Dim k = min(max(asked, 0), scores.dim(2));
   const Value corners = ordered_corners(given, node.integer("center_point_box", 0));
-  const Value image = positions(builder, scores.dim(0), 0, 3);
-  const Value boxes = gather(corners, {image, order}, 0);
-  const auto continues = [&](Value turn, Value remaining) {
-    return less(turn, limit) & reshape(reduce_max(remaining, {0, 1, 2}), {});
-  };
-  const auto keep_best = [&](const Values& carried) -> Values {
-    const Value turn = carried[0] + 1, remaining = carried[1];
-    const Value best = reduce_min(select(remaining, rank, size(builder, scores.dim(2) - 1)), {2});
-    const Value chosen = remaining & equal(rank, best);
-    const Value box = gather(boxes, {image, positions(builder, scores.dim(1), 1, 3), best}, 0);
-    const Value left =
-        remaining & ~chosen & ~less(most_overlap, intersection_over_union(boxes, box));
-    return {continues(turn, left), turn, left, carried[2] | chosen};
-  };
-  const Values initial{size(builder, 0), less(least_score, gather_elements(scores, order, 2)),
-                       full(builder, scores.shape(), 0, abstract::boolean)};
-  const Value kept = while_loop(continues(initial[0], initial[1]), initial, keep_best)[2];
+  const Value kept = suppress_boxes(corners, scores, least_score, most_overlap, k);
 
-  const Value places = unsqueeze(nonzero(kept), {1});
-  const Value row = places / size(builder, max(scores.dim(2), 1));
+  const Value places = unsqueeze(nonzero(less_equal(size(builder, 0), kept)), {1});
+  const Value row = places / size(builder, max(k, 1));
   const Value classes = size(builder, max(scores.dim(1), 1));
-  const Value box = gather(reshape(order, {element_count(order.shape())}), {places}, 0);
+  const Value box = gather(reshape(kept, {element_count(kept.shape())}), {places}, 0);
   return concat({row / classes, rem(row, classes), box}, 1);
 }
 

@@ -52,21 +52,21 @@ Value grid_sample(const Node& node) {
 Value affine_grid(const Node& node) {
   const Shape whole = as_sizes(node[1]);
   if (whole.size() != 4 && whole.size() != 5) fail("size must have 4 or 5 entries");
-  const Shape lengths(whole.begin() + 2, whole.end()), column = joined({lengths, {1}});
+  const Shape lengths(whole.begin() + 2, whole.end()), plane = joined({{1}, lengths});
   const int64_t count = std::ssize(lengths);
   node.builder.require(node[0].dim(0), Relation::kEqual, whole[0], "each image needs one theta");
   const Value theta = widened(with_shape(node[0], {node[0].dim(0), count, count + 1}, "theta"));
   const bool align = node.integer("align_corners", 0);
-  Values columns;
+  Values coordinates;
   for (int64_t i = count; i-- > 0;) {
-    const Value at = convert(positions(node.builder, lengths[i], i, count + 1), theta.dtype());
+    const Value at = convert(positions(node.builder, lengths[i], i, count), theta.dtype());
     const Value length =
         size(node.builder, align ? max(lengths[i] - 1, 1) : lengths[i], at.dtype());
-    columns.push_back(broadcast((align ? 2 * at : 2 * at + 1) / length - 1, column));
+    coordinates.push_back(broadcast((align ? 2 * at : 2 * at + 1) / length - 1, plane));
   }
-  columns.push_back(full(node.builder, column, 1, theta.dtype()));
-  const Value points = reshape(concat(columns, -1), {element_count(lengths), count + 1});
-  const Value moved = matmul(points, transpose(theta, {0, 2, 1}));
+  coordinates.push_back(full(node.builder, plane, 1, theta.dtype()));
+  const Value points = reshape(concat(coordinates, 0), {count + 1, element_count(lengths)});
+  const Value moved = transpose(matmul(theta, points), {0, 2, 1});
   return convert(reshape(moved, joined({{theta.dim(0)}, lengths, {count}})), node[0].dtype());
 }
 

@@ -1,5 +1,7 @@
 #include "formats/onnx/operators/interpolation.h"
 
+#include "compiler/ops/images.h"
+
 namespace tenon::formats::onnx {
 namespace {
 
@@ -10,6 +12,49 @@ constexpr size_t kMostBlendedAxes = 4;
 // distances 1 and 2.
 Value near_cubic_weight(Value d, double slope) { return (d - 1) * ((d * (slope + 2) - 1) * d - 1); }
 Value far_cubic_weight(Value d, double slope) { return (d - 1) * (d - 2) * (d - 2) * slope; }
+
+// Each choice of one tap on every axis, with its position among all the pixels of the batch.
+Taps corners_of(Value images, Value batch, const std::vector<Taps>& axes) {
+  if (axes.size() > kMostBlendedAxes) {
+    fail("at most {} spatial axes can be interpolated, not {}", kMostBlendedAxes, axes.size());
+  }
+  Taps corners{{.position = batch, .weight = scalar_like(images, 1)}};
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    const Value length = size(*images.builder, images.dim(axis + 1));
+    Taps finer;
+    for (const Tap& corner : corners) {
+      for (const Tap& tap : axes[axis]) {
+        Value counts = corner.counts ? corner.counts : tap.counts;
+        if (corner.counts && tap.counts) counts = counts & tap.counts;
+        finer.push_back({.position = corner.position * length + tap.position,
+                         .weight = corner.weight * tap.weight,
+                         .counts = counts});
+      }
+    }
+    corners = std::move(finer);
+  }
+  return corners;
+}
+
+Value summed_corners(Value images, const Taps& corners) {
+  Builder& builder = *images.builder;
+  const Shape shape =
+      broadcast_shapes(builder, corners[0].position.shape(), corners[0].weight.shape());
+  const auto as_row = [&](Value x) {
+    return reshape(broadcast(x, shape), {1, element_count(shape)});
+  };
+  const Value nowhere = size(builder, -1);
+  Values indices, weights;
+  for (const Tap& tap : corners) {
+    indices.push_back(
+        as_row(tap.counts ? select(tap.counts, tap.position, nowhere) : tap.position));
+    weights.push_back(as_row(tap.weight));
+  }
+  const auto table = [](const Values& rows) { return transpose(concat(rows, 0), {1, 0}); };
+  const Value sums =
+      resample(as_matrix(images, images.rank() - 1), table(indices), table(weights), 0);
+  return reshape(sums, joined({shape, {images.dim(-1)}}));
+}
 
 }  // namespace
 
@@ -56,37 +101,21 @@ Taps with_zeros_outside(Taps taps, const Dim& length) {
   for (Tap& tap : taps) {
     tap.counts = is_inside(tap.position, length);
     tap.weight = select(tap.counts, tap.weight, scalar_like(tap.weight, 0));
-    tap.position = nearest_inside(tap.position, length);
   }
   return taps;
 }
 
-Value blend(Value images, Value batch, const std::vector<Taps>& axes,
-            Value (*combine)(Value, Value)) {
-  if (axes.size() > kMostBlendedAxes) {
-    fail("at most {} spatial axes can be interpolated, not {}", kMostBlendedAxes, axes.size());
+Value blend(Value images, Value batch, const std::vector<Taps>& axes) {
+  return summed_corners(images, corners_of(images, batch, axes));
+}
+
+Value greatest_weighted(Value images, Value batch, const std::vector<Taps>& axes) {
+  Value greatest;
+  for (const Tap& corner : corners_of(images, batch, axes)) {
+    const Value term = summed_corners(images, {corner});
+    greatest = greatest ? maximum(greatest, term) : term;
   }
-  size_t corners = 1;
-  for (const Taps& taps : axes) corners *= taps.size();
-  Value total;
-  for (size_t corner = 0; corner < corners; ++corner) {
-    Values indices{batch};
-    Value weight = scalar_like(images, 1);
-    Value counts;
-    size_t rest = corner;
-    for (const Taps& taps : axes) {
-      const Tap& tap = taps[rest % taps.size()];
-      rest /= taps.size();
-      indices.push_back(tap.position);
-      weight = weight * tap.weight;
-      if (tap.counts) counts = counts ? counts & tap.counts : tap.counts;
-    }
-    Value pixels = gather(images, indices, 0);
-    if (counts) pixels = select(unsqueeze(counts, {-1}), pixels, scalar_like(pixels, 0));
-    const Value term = pixels * unsqueeze(weight, {-1});
-    total = total ? combine(total, term) : term;
-  }
-  return total;
+  return greatest;
 }
 
 }  // namespace tenon::formats::onnx

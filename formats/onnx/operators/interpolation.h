@@ -28,8 +28,10 @@ Taps taps_around(Value coordinate, Filter filter);
 Taps with_zeros_outside(Taps taps, const Dim& length);
 
 // Adds up the weighted pixels of images[batch, ..., channels], given the taps of each spatial axis.
-// `batch` and the taps broadcast together, and the result has their shape and then the channels.
-Value blend(Value images, Value batch, const std::vector<Taps>& axes,
-            Value (*combine)(Value, Value) = compiler::operator+);
+// `batch` and the taps, which are in range where they count, broadcast together, and the result has
+// their shape and then the channels.
+Value blend(Value images, Value batch, const std::vector<Taps>& axes);
+// The same with the greatest of them in place of their sum.
+Value greatest_weighted(Value images, Value batch, const std::vector<Taps>& axes);
 
 }  // namespace tenon::formats::onnx

@@ -1,4 +1,5 @@
 // Normalisations. Their statistics are taken in float32 or wider.
+#include "compiler/ops/images.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/sliding.h"
 
@@ -40,33 +41,41 @@ Values batch_normalisation(const Node& node) {
           running(variance, 4), like(mean, 3), like(variance, 4)};
 }
 
-// x[batch, channels, ...] as [batch, groups, rest], with each row standardised.
-Value standardised_groups(const Node& node, const Dim& groups) {
+// x[batch, channels, ...], with a scale and a bias for each of `parts` runs of channels.
+Value normalised_groups(const Node& node, int64_t groups, const Dim& parts) {
   const Value x = at_precision(node, "stash_type", node[0]);
-  const Dim rest = floor_div(x.dim(1), groups) * element_count(axes_of(x, 2, x.rank()));
-  return layer_norm(reshape(x, {x.dim(0), groups, rest}), full(node.builder, {rest}, 1, x.dtype()),
-                    full(node.builder, {rest}, 0, x.dtype()), epsilon_of(node));
-}
-
-Value scaled_by_channel(const Node& node, Value x) {
   const auto parameter = [&](size_t input, std::string_view what) {
-    return per_channel(convert(with_shape(node[input], {x.dim(1)}, what), x.dtype()), x.rank());
+    const Value given = unsqueeze(convert(with_shape(node[input], {parts}, what), x.dtype()), {1});
+    return reshape(broadcast(given, {parts, floor_div(x.dim(1), max(parts, 1))}), {x.dim(1)});
   };
-  const Value scaled = x * parameter(1, "the scale");
-  const Value y = scaled + parameter(2, "the bias");
-  return convert(reshape(y, node[0].shape()), node[0].dtype());
+  const Value scale = parameter(1, "the scale"), bias = parameter(2, "the bias");
+  return convert(group_norm(x, scale, bias, groups, epsilon_of(node)), node[0].dtype());
 }
 
 Value instance_normalisation(const Node& node) {
-  return scaled_by_channel(node, standardised_groups(node, node[0].dim(1)));
+  require_least_rank(node[0], 2, "the input");
+  require_rank(node[1], 1, "the scale");
+  const Dim channels = node[0].dim(1).constant() ? node[0].dim(1) : node[1].dim(0);
+  if (channels.constant() > 0) return normalised_groups(node, *channels.constant(), channels);
+
+  // The number of groups must be known, so each channel becomes an image.
+  const Value x = widened(node[0]);
+  const Value planes = reshape(x, {x.dim(0) * x.dim(1), 1, element_count(axes_of(x, 2, x.rank()))});
+  const auto only = [&](double value) { return full(node.builder, {1}, value, x.dtype()); };
+  const auto parameter = [&](size_t input, std::string_view what) {
+    return per_channel(convert(with_shape(node[input], {x.dim(1)}, what), x.dtype()), x.rank());
+  };
+  const Value normal = group_norm(planes, only(1), only(0), 1, epsilon_of(node));
+  const Value scaled = reshape(normal, x.shape()) * parameter(1, "the scale");
+  return convert(scaled + parameter(2, "the bias"), node[0].dtype());
 }
 
 // Before opset 21 each group had a scale and a bias; since, each channel.
 Value group_normalisation(const Node& node) {
   const int64_t groups = node.integer("num_groups");
   if (groups < 1) fail("num_groups must be positive");
-  const Value rows = standardised_groups(node, groups);
-  return scaled_by_channel(node, node.opset < 21 ? rows : reshape(rows, node[0].shape()));
+  require_least_rank(node[0], 2, "the input");
+  return normalised_groups(node, groups, node.opset < 21 ? groups : node[0].dim(1));
 }
 
 Value inverse_root_mean_square(Value x, double epsilon) {

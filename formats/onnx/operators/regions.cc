@@ -50,10 +50,12 @@ Value roi_align(const Node& node) {
     const std::vector<Taps> axes{region_taps(node, slices[0], 0, images.dim(1)),
                                  region_taps(node, slices[0], 1, images.dim(2))};
     const Value bins = average ? reduce_mean(blend(images, slices[1], axes), {2, 3})
-                               : reduce_max(blend(images, slices[1], axes, maximum), {2, 3});
+                               : reduce_max(greatest_weighted(images, slices[1], axes), {2, 3});
     return {move_axis(squeeze(bins, {2, 3}), -1, 0)};
   };
-  const Values regions{widened(with_shape(node[1], {node[1].dim(0), 4}, "the regions")), node[2]};
+  // The gather refuses an image that is not in the batch.
+  const Value owners = gather(iota(node.builder, images.dim(0)), {node[2]}, 0);
+  const Values regions{widened(with_shape(node[1], {node[1].dim(0), 4}, "the regions")), owners};
   return convert(scan(node.builder, node[1].dim(0), {}, regions, false, pool_region)[0],
                  node[0].dtype());
 }

@@ -1,7 +1,9 @@
 // Resize and Upsample, one axis after another. Coordinates are worked out in float64, so that one
 // which lies exactly on a pixel, or halfway between two, is seen to.
+#include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/images.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/interpolation.h"
 
@@ -138,7 +140,7 @@ Value nearest_pixels(const Node& node, const Stretch& stretch, Value at) {
   return mode == "floor" ? floor(at) : ceil(at);
 }
 
-// A vector, or rows of them, shaped so that its last axis lines up with an axis of x.
+// A vector, shaped so that it lines up with an axis of x.
 Value aligned_with(Value vector, Value x, int64_t axis) {
   Shape shape = vector.shape();
   shape.insert(shape.end(), x.rank() - 1 - axis, 1);
@@ -151,29 +153,26 @@ Value filtered(const Node& node, Value x, const Stretch& stretch, Value at, bool
   const Value one = scalar_like(at, 1);
   const Value narrowing = antialias ? minimum(stretch.grown / stretch.base, one) : one;
   const Dim reach = rounded_down(ceil((cubic ? 2 : 1) / narrowing)), count = 2 * reach;
+  at = unsqueeze(at, {1});
   const Value pixels = convert(floor(at), abstract::int64) +
-                       (positions(node.builder, count, 0, 2) - size(node.builder, reach - 1));
+                       (iota(node.builder, count) - size(node.builder, reach - 1));
   const Value distance = abs(convert(pixels, abstract::float64) - at) * narrowing;
   Value weights =
       cubic ? cubic_weight(distance, node.real("cubic_coeff_a", -0.75)) : linear_weight(distance);
   const bool exclude = node.integer("exclude_outside", 0);
   if (exclude) weights = weights * convert(is_inside(pixels, stretch.from), weights.dtype());
-  if (exclude || antialias) weights = weights / reduce_sum(weights, {0});
-  weights = aligned_with(convert(weights, x.dtype()), x, stretch.axis);
+  if (exclude || antialias) weights = weights / reduce_sum(weights, {1});
+  return resample(x, nearest_inside(pixels, stretch.from), convert(weights, x.dtype()),
+                  stretch.axis);
+}
 
-  const Value sources = nearest_inside(pixels, stretch.from);
-  if (antialias) {
-    const Value terms = gather(x, {sources}, stretch.axis) * weights;
-    return squeeze(reduce_sum(terms, {stretch.axis}), {stretch.axis});
-  }
-  // Term by term, which backends fuse into one pass.
-  const auto row = [](Value rows, int i) { return pick(rows, 0, i); };
-  Value total;
-  for (int i = 0; i < (cubic ? 4 : 2); ++i) {
-    const Value term = gather(x, {row(sources, i)}, stretch.axis) * row(weights, i);
-    total = total ? total + term : term;
-  }
-  return total;
+// A later axis costs more for each element, so its turn comes while the tensor is small.
+std::vector<Stretch> in_cheapest_order(std::vector<Stretch> stretches) {
+  std::ranges::sort(stretches, {}, [](const Stretch& stretch) {
+    const bool shrinks = proves_less_equal(stretch.to, stretch.from);
+    return std::pair(!shrinks, shrinks ? stretch.axis : -stretch.axis);
+  });
+  return stretches;
 }
 
 Value resize(const Node& node) {
@@ -181,8 +180,10 @@ Value resize(const Node& node) {
   const DType dtype = node[0].dtype();
   Value x = node[0], outside;
   if (mode != "nearest") x = is_floating(dtype) ? widened(x) : convert(x, abstract::float32);
-  for (const Stretch& stretch : stretches_of(node)) {
+  for (const Stretch& stretch : in_cheapest_order(stretches_of(node))) {
     if (changes_nothing(stretch)) continue;
+    node.builder.require(min(stretch.to, 1), Relation::kLessEqual, stretch.from,
+                         "an empty axis has nothing to stretch");
     const Value at = source_coordinates(node, stretch);
     if (mode == "nearest") {
       const Value pixels = convert(nearest_pixels(node, stretch, at), abstract::int64);

@@ -3,7 +3,7 @@
 
 #include "compiler/ops/indexing.h"
 #include "formats/onnx/operators/families.h"
-#include "formats/onnx/operators/formulas.h"
+#include "formats/onnx/operators/interpolation.h"
 
 namespace tenon::formats::onnx {
 namespace {
@@ -99,15 +99,18 @@ Value pad_with_copies(Value x, int64_t axis, const Dim& low, const Dim& high,
   const Dim& length = x.dim(axis);
   builder.require(min(low + high, 1), Relation::kLessEqual, length,
                   "an empty axis has nothing to pad with");
-  const Value position = iota(builder, low + length + high) - size(builder, low);
-  if (mode == "edge") {
-    return gather(x, {minimum(maximum(position, size(builder, 0)), size(builder, length - 1))},
-                  axis);
-  }
-  // A negative remainder counts from the end, which is what wrapping asks for.
-  if (mode == "wrap") return gather(x, {rem(position, size(builder, max(length, 1)))}, axis);
-  const Value period = size(builder, max(2 * (length - 1), 1)), phase = rem(abs(position), period);
-  return gather(x, {minimum(phase, period - phase)}, axis);
+  const auto source_of = [&](Value position) {
+    if (mode == "edge") return nearest_inside(position, length);
+    // A negative remainder counts from the end, which is what wrapping asks for.
+    if (mode == "wrap") return rem(position, size(builder, max(length, 1)));
+    const Value period = size(builder, max(2 * (length - 1), 1));
+    const Value phase = rem(abs(position), period);
+    return minimum(phase, period - phase);
+  };
+  const auto margin = [&](const Dim& first, const Dim& count) {
+    return gather(x, {source_of(iota(builder, count) + size(builder, first))}, axis);
+  };
+  return concat({margin(-low, low), x, margin(length, high)}, axis);
 }
 
 Value pad_node(const Node& node) {
