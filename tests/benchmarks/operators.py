@@ -32,7 +32,7 @@ def measure(case: Case) -> Row:
     runs = lambda: session.run(feed), lambda: peer.run(None, feed)
     if not all(map(_agree, map(np.asarray, runs[0]().values()), runs[1]())):
         raise AssertionError(f"{case.name}: the outputs differ")
-    time, peer_time = briefly_interleaved(*runs, pauses=THREADS > 1)
+    time, peer_time = briefly_interleaved(*runs, threads=THREADS)
     slow = sorted({each.operation for each in ours.fallbacks})
     return Row(case.name, time, peer_time, note=f"on reference: {' '.join(slow)}" if slow else "")
 

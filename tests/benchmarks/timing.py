@@ -28,20 +28,20 @@ class Row:
     note: str = ""
 
 
-def _times(run: Run, seconds: float) -> list[float]:
+def _times(run: Run, seconds: float, clock: Callable[[], float]) -> list[float]:
     run()
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < 2 or time.perf_counter() < end:
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return times
 
 
 def _block(run: Run) -> float:
     time.sleep(PAUSE_SECONDS)
-    return statistics.median(_times(run, BLOCK_SECONDS))
+    return statistics.median(_times(run, BLOCK_SECONDS, time.perf_counter))
 
 
 def interleaved(*runs: Run) -> list[float]:
@@ -50,12 +50,17 @@ def interleaved(*runs: Run) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def briefly_interleaved(*runs: Run, pauses: bool) -> list[float]:
-    """For each, its least time in three short blocks, which suits hundreds of pieces of work."""
+def briefly_interleaved(*runs: Run, threads: int) -> list[float]:
+    """For each, its least time in three short blocks, which suits hundreds of pieces of work.
+
+    On one thread that is processor time, which other work on the machine disturbs less.
+    """
+    clock = time.process_time if threads == 1 else time.perf_counter
 
     def least(run: Run) -> float:
-        time.sleep(PAUSE_SECONDS * pauses)
-        return min(_times(run, BLOCK_SECONDS / 25))
+        if threads > 1:
+            time.sleep(PAUSE_SECONDS)
+        return min(_times(run, BLOCK_SECONDS / 25, clock))
 
     rounds = [[least(run) for run in runs] for _ in range(3)]
     return [min(times) for times in zip(*rounds, strict=True)]

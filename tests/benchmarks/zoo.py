@@ -16,12 +16,12 @@ def zoo() -> Iterator[Row]:
         name, inputs = path.parent.name, dict(np.load(path.with_name("inputs.npz")))
         runs = [on_tenon(path, inputs, "f32"), on_onnxruntime(path, inputs)]
         if name.endswith("_quantised"):  # It stays out of the means. The zoo's test checks it.
-            ours, theirs = briefly_interleaved(*runs, pauses=THREADS > 1)
+            ours, theirs = briefly_interleaved(*runs, threads=THREADS)
             yield Row(name, ours, theirs)
             continue
         runs.append(on_openvino(path, inputs, "f32"))
         require_close(runs[0](), runs[1](), 1e-4)
-        ours, theirs, other = briefly_interleaved(*runs, pauses=THREADS > 1)
+        ours, theirs, other = briefly_interleaved(*runs, threads=THREADS)
         times.append((ours, theirs, other))
         yield Row(name, ours, theirs, note=f"OpenVINO {other / ours:.2f}×")
     ours, theirs, other = map(statistics.geometric_mean, zip(*times, strict=True))
