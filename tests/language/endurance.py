@@ -1,6 +1,7 @@
 """`endurance.py MODEL SECONDS [FLAG]...`: 32 clients come, go and send bad requests to a server.
 
-It fails if the server's memory grows, or if a greedy answer is not that of a lone run.
+It fails if the server's memory grows, or if a greedy answer is not that of a lone run, but for
+near ties.
 """
 
 import collections
@@ -14,6 +15,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+import tenon
+from tenon.text import LanguageModel
+
 from tests.language.serving import Server, served
 
 CLIENTS = 32
@@ -25,8 +30,11 @@ BAD_BODIES = [
     '{"prompt": "a", "top_p": 7}',
     json.dumps({"prompt": "a b " * 9000}),
 ]
-# Past this, the answers that differ are more than near ties explain.
-MOST_DIFFERENT = 0.05
+GREEDY_TOKENS = 12
+# In logits. With 8-bit activations, a sum in another order moves a logit by a tenth or so.
+NEAR_TIE = 0.25
+
+Answers = set[tuple[str, str]]  # Each with its prompt.
 
 
 def _post(server: Server, body: Any) -> contextlib.closing[http.client.HTTPConnection]:
@@ -38,20 +46,20 @@ def _post(server: Server, body: Any) -> contextlib.closing[http.client.HTTPConne
 
 
 def _greedy(server: Server, prompt: str) -> str:
-    with _post(server, {"prompt": prompt, "temperature": 0, "max_tokens": 12}) as connection:
+    with _post(
+        server, {"prompt": prompt, "temperature": 0, "max_tokens": GREEDY_TOKENS}
+    ) as connection:
         return str(json.load(connection.getresponse())["choices"][0]["text"])
 
 
-def _client(
-    server: Server, seed: int, end: float, alone: dict[str, str]
-) -> collections.Counter[str]:
+def _client(server: Server, seed: int, end: float, answers: Answers) -> collections.Counter[str]:
     draw, counts = random.Random(seed), collections.Counter[str]()
     while time.monotonic() < end:
         action, prompt = draw.choice(["greedy", "sampled", "left", "bad"]), draw.choice(PROMPTS)
         counts[action] += 1
         novel = {"prompt": f"{prompt} {draw.random()}", "stream": True}
         if action == "greedy":
-            counts["different"] += _greedy(server, prompt) != alone[prompt]
+            answers.add((prompt, _greedy(server, prompt)))
         elif action == "sampled":
             with _post(server, novel | {"max_tokens": draw.randint(1, 24)}) as connection:
                 assert connection.getresponse().read().endswith(b"data: [DONE]\n\n")
@@ -64,11 +72,28 @@ def _client(
     return counts
 
 
+def _is_greedy(model: LanguageModel, prompt: str, answer: str) -> bool:
+    """Whether a lone run can write the answer with tokens that are the best, or nearly."""
+    decode = model._vocabulary._tokenizer.decode
+
+    def goes_on(session: tenon.Session, unread: list[int], written: list[int]) -> bool:
+        if len(written) == GREEDY_TOKENS or model._vocabulary.end_tokens & set(written):
+            return bool(decode(written) == answer)
+        logits = np.asarray(session.run({"input_ids": [unread]})["logits"])[0]
+        return any(
+            goes_on(session.fork(), [token], [*written, token])
+            for token in map(int, np.flatnonzero(logits >= logits.max() - NEAR_TIE))
+            if answer.startswith(decode([*written, token]).rstrip("\ufffd"))
+        )
+
+    return goes_on(model.model.session(), model.complete(prompt).prompt_tokens, [])
+
+
 def main(model: str, seconds: str, *flags: str) -> None:
     with served(model, *flags) as server, ThreadPoolExecutor(CLIENTS) as pool:
-        alone = {prompt: _greedy(server, prompt) for prompt in PROMPTS}
+        answers: Answers = set()
         end = time.monotonic() + float(seconds)
-        clients = [pool.submit(_client, server, seed, end, alone) for seed in range(CLIENTS)]
+        clients = [pool.submit(_client, server, seed, end, answers) for seed in range(CLIENTS)]
         sizes = []
         while time.monotonic() < end:
             sizes.append(server.megabytes())
@@ -78,8 +103,11 @@ def main(model: str, seconds: str, *flags: str) -> None:
         statistics.median(sizes[len(sizes) * i // 5 : len(sizes) * (i + 1) // 5]) for i in range(5)
     ]
     print(dict(counts), "; MB in each fifth of the time:", *(f"{each:.0f}" for each in fifths))
+    lone = LanguageModel(model, threads=1)
+    wrong = [each for each in answers if not _is_greedy(lone, *each)]
+    print(f"{len(answers)} distinct greedy answers to {len(PROMPTS)} prompts; {len(wrong)} wrong")
+    assert not wrong, wrong
     assert fifths[4] < 1.05 * fifths[2], "memory grows"
-    assert counts["different"] <= MOST_DIFFERENT * counts["greedy"], "answers depend on the load"
 
 
 if __name__ == "__main__":
