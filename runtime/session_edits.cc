@@ -12,6 +12,7 @@ struct EditedAxis {
   RefStorage& storage;
   const std::string& name;
   int axis;
+  int64_t rows_per_item;
 
   int64_t size() const { return storage.contents().shape()[axis]; }
 };
@@ -22,9 +23,30 @@ std::vector<EditedAxis> started_axes(const Model& model, const StateStorage& sto
   for (size_t i = 0; i < storage.size(); ++i) {
     const std::optional<int> axis = model.state_axes()[i].*which;
     if (axis && storage[i]->has_started())
-      found.push_back({.storage = *storage[i], .name = (*model.state_names())[i], .axis = *axis});
+      found.push_back({.storage = *storage[i],
+                       .name = (*model.state_names())[i],
+                       .axis = *axis,
+                       .rows_per_item = model.state_axes()[i].rows_per_item});
   }
   return found;
+}
+
+compiler::Integers rows_of_items(std::span<const int64_t> items, const EditedAxis& batch) {
+  if (batch.rows_per_item == 0 || batch.size() % batch.rows_per_item != 0)
+    compiler::fail("the model does not show which rows of the state \"{}\" belong to which item",
+                   batch.name);
+  const int64_t count = batch.size() / batch.rows_per_item;
+  compiler::Integers rows;
+  for (const int64_t item : items) {
+    if (item < -count || item >= count) {
+      throw ffi::Error("IndexError",
+                       fmt::format("row {} is out of range for the state \"{}\", which has {}",
+                                   item, batch.name, count));
+    }
+    for (int64_t i = 0; i < batch.rows_per_item; ++i)
+      rows.push_back((item < 0 ? item + count : item) * batch.rows_per_item + i);
+  }
+  return rows;
 }
 
 const Model& model_for_edit(const std::shared_ptr<const Model>& model) {
@@ -80,10 +102,10 @@ void Session::truncate(int64_t length) {
   if (std::ranges::none_of(axes, [](const auto& each) { return each.length.has_value(); }))
     compiler::fail("the model has no state that grows, so there is nothing to truncate");
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (!axes[i].sums_up_history) continue;
+    if (axes[i].can_be_cut_back) continue;
     compiler::fail(
-        "each run changes the state \"{}\" without adding to it, so it cannot be cut back\n  roll "
-        "back to a checkpoint instead",
+        "a run changes the state \"{}\" otherwise than by adding to its end, so it cannot be cut "
+        "back\n  roll back to a checkpoint instead",
         (*state.names)[i]);
   }
   state.edit([&] {
@@ -111,9 +133,7 @@ void Session::select(std::span<const int64_t> rows) {
     compiler::fail("the model has no state with a batch axis, so there are no rows to select");
   state.edit([&] {
     for (const EditedAxis& each : started_axes(model, state.storage, &compiler::StateAxes::rows)) {
-      compiler::Integers chosen(rows.begin(), rows.end());
-      check_rows(chosen, each.storage.contents(), each.axis);
-      each.storage.select(each.axis, chosen, state.queues);
+      each.storage.select(each.axis, rows_of_items(rows, each), state.queues);
     }
   });
 }

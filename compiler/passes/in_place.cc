@@ -73,7 +73,7 @@ class InPlaceRewriter {
       return Values();
     }
     if (const auto link = chains_.links.find(&node); link != chains_.links.end()) {
-      const bool writes = !node.is(kTranspose) && !link->second.waits;
+      const bool writes = !node.is(kTranspose) && !node.is(kConvert) && !link->second.waits;
       return writes ? Values{write(node, link->second)} : rewriter_.copy(node);
     }
     if (node.is(kRefGet)) return Values{read(node)};
@@ -129,7 +129,8 @@ class InPlaceRewriter {
     const Shape after = shape_of(node.results[0]);
     const int64_t axis = link.permutation[link.axis];
     const auto append = [&](Value part) {
-      ref_append(ref, transpose(part, undone(link.permutation)), axis);
+      ref_append(ref, convert(transpose(part, undone(link.permutation)), contents(ref).dtype()),
+                 axis);
     };
     if (node.is(kConcat)) {
       std::for_each(operands.begin() + 1, operands.end(), append);
@@ -155,8 +156,11 @@ class InPlaceRewriter {
                           {"permutation", as_dims(link.permutation)},
                           {"axis", Dim(link.axis)}});
     }
-    if (std::ranges::is_sorted(link.permutation)) current_[node.results[0]] = link.ref;
-    return transpose(ref_get_as(ref, unpermuted(after, link.permutation)), link.permutation);
+    const DType dtype = operands[0].dtype();
+    if (std::ranges::is_sorted(link.permutation) && dtype == contents(ref).dtype())
+      current_[node.results[0]] = link.ref;
+    const Value read = convert(ref_get_as(ref, unpermuted(after, link.permutation)), dtype);
+    return transpose(read, link.permutation);
   }
 
   const Program& source_;

@@ -17,7 +17,8 @@ extern const Operation kRefSelect;
 // layout: only a session's own may slide along a buffer or have their rows chosen.
 enum class RefOwner { kCaller, kSession };
 
-// Follows concatenations, pads, scatters, slices, gathers and transposes. A window of a fixed
+// Follows concatenations, pads, scatters, slices, gathers, transposes and a round trip through a
+// 16-bit float. A window of a fixed
 // length that slides gets an unknown length in its parameter's type. Nothing, if the program
 // assigns to no ref.
 std::optional<Program> update_in_place(const Program& program, const Environment& environment,

@@ -59,6 +59,7 @@ void SizeEvidence::visit(const Block& block, bool is_main) {
   for (const Node& node : block.nodes) {
     if (node.is(kRequire)) note_requirement(node, is_main);
     if (node.is(kConcat)) note_concatenation(node);
+    if (node.is(kSlice)) sliced_from_[node.results[0]] = node.operands[0];
     if (node.is(kGather)) gathered_.emplace(node.operands[0], node.attributes.integer("axis"));
     if (node.is(kNameSize)) note_alternatives(node.binds[0], node.attributes.dim("value"));
     if (node.is(kWhile) || node.is(kScan)) visit_loop(node);
@@ -108,7 +109,11 @@ void SizeEvidence::note_concatenation(const Node& node) {
     for (const Dim& length : alternatives(program_.tensor(operand).shape()[axis]))
       add_alternative(lengths, length);
   }
-  if (lengths.size() > 1) extended_.insert(lengths.begin(), lengths.end());
+  if (lengths.size() < 2) return;
+  extended_.insert(lengths.begin(), lengths.end());
+  // A window that is cut first and then added to is a history too.
+  const auto whole = sliced_from_.find(node.operands[0]);
+  if (whole != sliced_from_.end()) extended_.insert(program_.tensor(whole->second).shape()[axis]);
 }
 
 void SizeEvidence::note_flow(ValueId from, ValueId to, const std::vector<std::string>& binds) {

@@ -57,6 +57,7 @@ class SizeEvidence {
   Shape zeros_;  // The differences between sizes that must be equal.
   std::unordered_set<Dim> extended_;
   std::set<std::pair<ValueId, int64_t>> gathered_;
+  std::unordered_map<ValueId, ValueId> sliced_from_;
 };
 
 }  // namespace tenon::compiler

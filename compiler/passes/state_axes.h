@@ -8,10 +8,12 @@
 namespace tenon::compiler {
 
 struct StateAxes {
-  std::optional<int> rows;    // One position for each item of the batch, or each beam.
+  std::optional<int> rows;  // The items of the batch, or the beams.
+  // More than 1 where heads are folded into the batch, and 0 if the program does not show how many.
+  int64_t rows_per_item = 1;
   std::optional<int> length;  // The axis that runs add to.
-  // It has no such axis, and yet every run changes it, so it cannot be cut back to an earlier one.
-  bool sums_up_history = false;
+  // Whether cutting it there, or else leaving it alone, gives what fewer runs would have.
+  bool can_be_cut_back = true;
 };
 
 // One for each ref among the parameters of a program whose updates are in place. `declared` has the

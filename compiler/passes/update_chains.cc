@@ -48,6 +48,8 @@ class ChainFinder {
   UpdateChains found;
 
  private:
+  using Chain = std::vector<std::pair<const Node*, UpdateLink>>;
+
   const Shape& shape_of(ValueId id) const { return program_.tensor(id).shape(); }
 
   bool is_session_state(ValueId ref) const {
@@ -62,7 +64,7 @@ class ChainFinder {
     const auto resized = [&] {
       return only_axis(before.size(), [&](size_t axis) { return before[axis] != after[axis]; });
     };
-    if (node.is(kTranspose)) return 0;
+    if (node.is(kTranspose) || node.is(kConvert)) return 0;
     if (node.is(kConcat)) return attributes.integer("axis");
     if (node.is(kScatter)) {
       const std::string& combine = attributes.text("combine");
@@ -86,7 +88,7 @@ class ChainFinder {
     const auto is_contents = [&](ValueId id) {
       return current.contains(id) && current.at(id) == ref;
     };
-    std::vector<std::pair<const Node*, UpdateLink>> chain;
+    Chain chain;
     for (ValueId value = assignment.operands[1]; !is_contents(value);) {
       if (!makers.contains(value)) return;
       const Node* const node = makers.at(value);
@@ -96,12 +98,14 @@ class ChainFinder {
       value = node->operands[0];
     }
     std::ranges::reverse(chain);
+    if (!has_only_harmless_conversions(chain)) return;
 
     const Shape& held = program_.type(ref).as<abstract::Ref>().contents.as<Tensor>().shape();
     Integers permutation = range(std::ssize(held));
     std::set<std::pair<ValueId, int64_t>> windows;
     for (auto& [node, link] : chain) {
       link.permutation = permutation;
+      if (node->is(kConvert)) continue;
       if (node->is(kTranspose)) {
         std::ranges::transform(node->attributes.integers("permutation"), permutation.begin(),
                                [&before = link.permutation](int64_t axis) { return before[axis]; });
@@ -125,8 +129,23 @@ class ChainFinder {
     found.windows.merge(windows);
   }
 
+  // A float16 model may keep float32 inputs and outputs, and convert its cache on the way in and
+  // out. All that it puts there is then exact in both, and each read rounds as before.
+  bool has_only_harmless_conversions(const Chain& chain) const {
+    const auto count = [&](const Operation& op) {
+      return std::ranges::count_if(chain, [&](const auto& each) { return each.first->is(op); });
+    };
+    if (count(kConvert) == 0) return true;
+    const Node &first = *chain.front().first, &last = *chain.back().first;
+    if (count(kConvert) != 2 || count(kScatter) > 0 || !first.is(kConvert) || !last.is(kConvert))
+      return false;
+    const DType narrow = first.attributes.dtype();
+    return last.attributes.dtype() == abstract::float32 && is_floating(narrow) &&
+           narrow.bits == 16 && chain.size() > 2;
+  }
+
   // Its count of rows is then the assigned value's, which is required to be the ref's.
-  static bool chain_has_one_gather(const std::vector<std::pair<const Node*, UpdateLink>>& chain) {
+  static bool chain_has_one_gather(const Chain& chain) {
     return std::ranges::count_if(chain, [](const auto& each) { return each.first->is(kGather); }) ==
            1;
   }

@@ -154,14 +154,18 @@ class Session:
 
     def select(self, rows: Iterable[int]) -> None:
         """Makes item i of the batch what item `rows[i]` was. Rows may repeat or be left out."""
-        listed = np.asarray(rows).tolist() if isinstance(rows, Tensor) else rows
+        listed = np.asarray(rows).tolist() if isinstance(rows, Tensor) else list(rows)
+        if any(isinstance(row, bool | np.bool_) for row in listed):
+            raise make_error("TypeError", "select takes the positions of rows, and not a mask")
         public.select(self._handle, [operator.index(row) for row in listed])
 
     def assign(self, state: Mapping[str, Any]) -> None:
         """Replaces the named state with copies of these arrays, and leaves the rest."""
         ports = {port.name: port for port in self.model.state}
         arrays = {
-            name: _typed(ports[name], value) if name in ports else np.zeros(())
+            name: _typed(ports[name], value[...] if isinstance(value, Ref) else value)
+            if name in ports
+            else np.zeros(())
             for name, value in state.items()
         }
         public.assign(self._handle, arrays)

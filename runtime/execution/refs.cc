@@ -42,7 +42,10 @@ void save_indexed(Frame& frame, const Step& step, const RuntimeValue& window, co
 
 void check_shape_of_ref(Frame& frame, const Step& step, const int64_t* shape) {
   const RuntimeValue& contents = frame.operand(step, 0).storage->contents();
-  if (std::equal(contents.shape().begin(), contents.shape().end(), shape)) return;
+  const auto fits = [](int64_t held, int64_t wanted) {
+    return held == wanted || wanted == kAnySize;
+  };
+  if (std::equal(contents.shape().begin(), contents.shape().end(), shape, fits)) return;
   const std::string& name = frame.executor.plan.lowered.program.values[step.node->operands[0]].name;
   compiler::fail("the ref \"{}\" holds {}, but its shape must be {}", name, contents.str(),
                  abstract::str(compiler::Shape(shape, shape + contents.tensor.ndim)));

@@ -11,6 +11,11 @@ namespace {
 
 using namespace compiler;
 
+bool are_float32_and_half(DType a, DType b) {
+  if (a.bits < b.bits) std::swap(a, b);
+  return a == abstract::float32 && is_floating(b) && b.bits == 16;
+}
+
 // Each read of a paged ref becomes a gather_pages. A slice or a conversion of one that is still
 // current becomes another, and attention gets its own just before it, so that a backend sees both
 // together. Those that nothing then needs are removed.
@@ -46,11 +51,12 @@ class PagedRewriter {
   struct State {
     PagedRef paging;
     int writes = 0;
+    int overwrites = 0;  // Those that are not appends, which leave what was read where it is.
   };
 
   struct Read {
     const State* state;
-    int writes;  // Of its ref, when it was read.
+    int writes, overwrites;  // Of its ref, when it was read.
     Value ref;
     Shape whole;
     Dim start, length;
@@ -61,14 +67,16 @@ class PagedRewriter {
   void note_writes(const Node& node) {
     for (const effects::Effect& effect : effects_of(node)) {
       const auto written = refs_.find(static_cast<ValueId>(effect.variable()));
-      if (effect.kind().mutates && written != refs_.end()) ++written->second.writes;
+      if (!effect.kind().mutates || written == refs_.end()) continue;
+      ++written->second.writes;
+      if (!node.is(kRefAppend)) ++written->second.overwrites;
     }
   }
 
   std::optional<Read> current_read(Value x) const {
     const auto found = reads_.find(x.id);
     const bool is_current =
-        found != reads_.end() && found->second.writes == found->second.state->writes;
+        found != reads_.end() && found->second.overwrites == found->second.state->overwrites;
     return is_current ? std::optional(found->second) : std::nullopt;
   }
 
@@ -77,12 +85,14 @@ class PagedRewriter {
     const PageShape& page = pool.shape();
     // The first position may lie anywhere in its page.
     const Dim width = floor_div(read.length + page.length - 1, page.length) + 1;
+    Shape checked = read.whole;
+    if (read.writes != read.state->writes) checked[read.state->paging.axis] = kAnySize;
     const Values parts = read.ref.builder->apply_all(
         kRefPages, {read.ref},
         {{"start", read.start},
          {"width", width},
          {"pool", Shape{pool.capacity(), page.heads, page.length, page.depth}},
-         {"shape", read.whole}});
+         {"shape", checked}});
     return {.pool = parts[0], .table = parts[1], .skip = parts[2], .counts = read.counts};
   }
 
@@ -100,6 +110,7 @@ class PagedRewriter {
     const Value sized = rewriter.copy(node)[0];
     const Read read{.state = &state,
                     .writes = state.writes,
+                    .overwrites = state.overwrites,
                     .ref = rewriter.value(node.operands[0]),
                     .whole = sized.shape(),
                     .length = sized.dim(state.paging.axis),
@@ -113,10 +124,9 @@ class PagedRewriter {
     if (!read) return std::nullopt;
     const Attributes attributes = rewriter.attributes(node);
     if (node.is(kConvert)) {
-      const bool widens =
-          is_floating(x.dtype()) && x.dtype().bits == 16 && attributes.dtype() == abstract::float32;
-      if (!widens) return std::nullopt;
-      read->dtype = abstract::float32;
+      const DType held = contents(read->ref).dtype();
+      read->dtype = attributes.dtype();
+      if (x.dtype() != held || !are_float32_and_half(held, read->dtype)) return std::nullopt;
     } else {
       const int axis = read->state->paging.axis;
       Shape cut = x.shape();

@@ -7,6 +7,9 @@
 
 namespace tenon::runtime {
 
+// In the shape that a read of a ref checks, a size that is not checked.
+inline constexpr int64_t kAnySize = -1;
+
 // The operands of gather_pages for some positions of a ref.
 extern const compiler::Operation kRefPages;
 // ref_set for a ref in pages, which the host does itself. The value and the indices are broadcast.

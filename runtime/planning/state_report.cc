@@ -31,6 +31,9 @@ class StateReporter {
       for (const ValueId id : node.results) makers_[id] = &node;
       for (const ValueId id : node.operands) readers_[id].push_back(&node);
     });
+    for (size_t i = 0; i < plan.regions.size(); ++i) {
+      for (const RegionReport::Entry& entry : plan.regions[i].nodes) regions_[entry.node] = i;
+    }
     visit(plan.main.body, /*is_in_branch=*/false);
   }
 
@@ -73,7 +76,10 @@ class StateReporter {
     const Shape& whole = pages.attributes.dims("shape");
     if (element_count(program_.tensor(gather.results[0]).shape()) != element_count(whole)) return;
     for (const Node* reader : readers_[gather.results[0]]) {
-      if (is_attention(*reader)) continue;
+      const bool reads_in_place = is_attention(*reader) &&
+                                  reader->operands[0] != gather.results[0] &&
+                                  regions_.at(reader) == regions_.at(&gather);
+      if (reads_in_place) continue;
       while (reader->is(kReshape) && !readers_[reader->results[0]].empty())
         reader = readers_[reader->results[0]].front();
       add_once(report.copies, "all of it is read by " + describe(*reader));
@@ -83,6 +89,7 @@ class StateReporter {
   const Program& program_;
   std::unordered_map<ValueId, const Node*> makers_;
   std::unordered_map<ValueId, std::vector<const Node*>> readers_;
+  std::unordered_map<const Node*, size_t> regions_;
 };
 
 }  // namespace

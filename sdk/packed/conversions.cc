@@ -36,6 +36,8 @@ void set_option(Options& options, std::string_view name, ValueView value) {
     options.optimise = value.as<bool>();
   } else if (name == "outputs") {
     options.outputs = value.as<Texts>();
+    if (options.outputs.empty())
+      internal::fail("ValueError", "it names none; leave it out for all");
   } else {
     internal::fail("TypeError", "there is no such option");
   }

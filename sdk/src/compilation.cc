@@ -135,7 +135,8 @@ std::vector<compiler::Output> Pipeline::visible_outputs(
   std::vector<compiler::Output> chosen;
   for (const std::string& name : options_.outputs) {
     const auto found = std::ranges::find(all, name, &compiler::Output::name);
-    if (found == all.end()) fail("ModelError", "outputs: the model has no output \"{}\"", name);
+    if (found == all.end())
+      fail("ModelError", "outputs: the model has no output \"{}\", or it is kept as state", name);
     chosen.push_back(*found);
   }
   return chosen;
@@ -143,6 +144,7 @@ std::vector<compiler::Output> Pipeline::visible_outputs(
 
 compiler::Program Pipeline::apply_signature(compiler::Program program) const {
   const std::vector<compiler::StatePair> pairs = state_pairs(program);
+  visible_outputs(program.outputs, pairs);  // Refuses an output that is state.
   if (!pairs.empty()) program = compiler::pair_state(program, environment_, pairs);
   if (options_.outputs.empty()) return program;
   return compiler::keep_outputs(std::move(program), environment_, options_.outputs);

@@ -1,6 +1,7 @@
 """Batches, edits, pickles and chosen outputs, as a user meets them."""
 
 import copy
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,6 +160,43 @@ def test_state_that_sums_up_its_history_is_not_truncated():
         session.truncate(1)
 
 
+@pytest.mark.parametrize(
+    "update",
+    ["s2 = Concat <axis = 1> (x, seen)", "t = Add(seen, seen)  s2 = Concat <axis = 1> (t, x)"],
+)
+def test_state_whose_beginning_changes_is_not_truncated(update):
+    text = "g (float[b,n] x, float[b,p] seen) => (float[b,n] y, float[b,t] s2)"
+    session = load(f"{text} {{ {update}  y = Neg(x) }}", state={"seen": "s2"}).session()
+    session.run({"x": [[1, 2]]})
+    with pytest.raises(tenon.StateError, match="otherwise than by adding to its end"):
+        session.truncate(1)
+
+
+def test_select_takes_the_batch_though_the_model_gathers_along_time():
+    session = load(
+        """g (float[b,n] x, int64[k] kept, float[b,p] seen) => (float[b,n] y, float[b,t] s2)
+        { all = Concat <axis = 1> (seen, x)  s2 = Gather <axis = 1> (all, kept)  y = Neg(x) }""",
+        state={"seen": "s2"},
+    ).session()
+    session.run({"x": [[1, 2, 3], [4, 5, 6]], "kept": [0, 2]})
+    session.select([1])
+    np.testing.assert_array_equal(session.state()["seen"], [[4, 6]])
+    with pytest.raises(TypeError, match="not a mask"):
+        session.select([True])
+
+
+def test_select_moves_heads_that_are_folded_into_the_batch_together():
+    session = load(
+        """g (float[b,2] x, float[folded,p] seen) => (float[b,2] y, float[folded,t] s2)
+        <int64[2] column = {-1, 1}>
+        { heads = Reshape(x, column)  s2 = Concat <axis = 1> (seen, heads)  y = Neg(x) }""",
+        state={"seen": "s2"},
+    ).session()
+    session.run({"x": [[1, 2], [3, 4]]})
+    session.select([1, 1, 0])
+    assert np.ravel(session.state()["seen"]).tolist() == [3, 4, 3, 4, 1, 2]
+
+
 def test_select_finds_the_batch_where_it_is_not_the_first_axis():
     session = load(
         """g (float[b,1] x, float[2,b,1] h) => (float[b,1] y, float[2,b,1] hn)
@@ -247,6 +285,18 @@ def test_a_pickle_that_names_a_file_notices_a_change(tmp_path):
     (tmp_path / "other").write_bytes(tiny_decoder(0.1) + b"\x32\x00")
     (tmp_path / "other").replace(tmp_path / "decoder")
     with pytest.raises(tenon.ModelError, match="has changed"):
+        pickle.loads(stored)
+
+
+def test_a_pickle_keeps_its_options_and_notices_changed_weights(tmp_path):
+    tenon.load_from_memory(tiny_decoder()).save(tmp_path / "a.tn")
+    wanted = ["logits"]
+    model = tenon.load(tmp_path / "a.tn", outputs=wanted)
+    wanted.append("present.0.key")
+    stored = pickle.dumps(model)
+    assert len(pickle.loads(stored).outputs) == 1
+    os.utime(tmp_path / "a.tn.safetensors", (0, 0))
+    with pytest.raises(tenon.ModelError, match="safetensors has changed"):
         pickle.loads(stored)
 
 

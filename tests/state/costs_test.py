@@ -99,7 +99,9 @@ def test_a_backend_that_knows_no_pages_gives_the_same(name):
     spelling = SPELLINGS[name]
     ours, theirs = after_prompt(spelling, 80), after_prompt(spelling, 80, backend="reference")
     feed = spelling.step(np.random.default_rng(1), 1, 80, 3)
-    np.testing.assert_allclose(theirs.fork().run(feed)["y"], ours.run(feed)["y"], atol=2e-5)
+    np.testing.assert_allclose(
+        theirs.fork().run(feed)["y"], ours.run(feed)["y"], atol=spelling.tolerance
+    )
 
 
 @pytest.mark.parametrize(

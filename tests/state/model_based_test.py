@@ -49,7 +49,7 @@ class World:
 
     def expect(self, twin, feed, got):
         wanted = self.oracle.run(feed | twin.plain.arrays)
-        np.testing.assert_allclose(got["y"], wanted["y"], atol=2e-5)
+        np.testing.assert_allclose(got["y"], wanted["y"], atol=self.spelling.tolerance)
         arrays = {name: np.array(wanted[next]) for name, next in self.spelling.pairs.items()}
         twin.plain = replace(twin.plain, arrays=arrays, past=twin.plain.past + feed["x"].shape[1])
 
@@ -131,7 +131,9 @@ class World:
     def compare(self):
         for twin in self.twins:
             for name, held in twin.session.state().items():
-                np.testing.assert_allclose(held, twin.plain.arrays[name], atol=2e-5, strict=True)
+                np.testing.assert_allclose(
+                    held, twin.plain.arrays[name], atol=self.spelling.tolerance, strict=True
+                )
 
 
 ACTIONS = [

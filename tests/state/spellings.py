@@ -52,6 +52,7 @@ class Spelling:
     rows: str = "b"
     in_place: bool = True
     paged: bool = True
+    tolerance: float = 2e-5
     pairs: dict[str, str] = field(default_factory=lambda: {"pk": "k2", "pv": "v2"})
 
     def contents(self) -> bytes:
@@ -136,6 +137,23 @@ SPELLINGS = {
             keys = Reshape(kt, apart)
             scores = MatMul(qq, keys)  shares = Softmax(scores)  four = MatMul(shares, vr)
             mixed = Slice(four, last, three, last)""",
+        can_truncate=True,
+    ),
+    "float16 inside": Spelling(
+        """hk = Cast <to = 10> (pk)  nk = Cast <to = 10> (k)  ka = Concat <axis = 2> (hk, nk)
+           hv = Cast <to = 10> (pv)  nv = Cast <to = 10> (v)  va = Concat <axis = 2> (hv, nv)
+           k2 = Cast <to = 1> (ka)  v2 = Cast <to = 1> (va)
+           hq = Cast <to = 10> (q)  half = Attention(hq, ka, va)  mixed = Cast <to = 1> (half)""",
+        can_truncate=True,
+        tolerance=4e-3,
+    ),
+    "attention to the past alone": Spelling(
+        f"{_APPEND} mixed = Attention(q, pk, pv)", can_truncate=True
+    ),
+    "a window that is cut first": Spelling(
+        """ka = Slice(pk, window, end, time)  k2 = Concat <axis = 2> (ka, k)
+           va = Slice(pv, window, end, time)  v2 = Concat <axis = 2> (va, v)
+           mixed = Attention(q, k2, v2)""",
         can_truncate=True,
     ),
     "GroupQueryAttention": Spelling(

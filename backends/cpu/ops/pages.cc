@@ -20,7 +20,7 @@ Sequences paged_sequences(Lowering& lowering, const Node& gather) {
   return sequences;
 }
 
-// Attention heeds `counts` only in its values.
+// Attention heeds `counts` only in its values. It computes in float32, and does not round first.
 bool is_only_attended(const Graph& graph, const Node& gather) {
   const int value = gather.results[0];
   const auto reads_in_place = [&](int consumer) {
@@ -71,12 +71,17 @@ void lower_gather_pages(Lowering& lowering, const Node& node) {
   uses.push_back(to);
   lowering.plan.add("gather pages", uses,
                     [from, to](const Frame& frame) { copy_sequences(frame, from, to); });
+  const DType wanted = lowering.graph.result(node).dtype;
+  if (is_narrow_float(wanted)) lowering.define(node, lowering.stored_as(to, wanted));
 }
 
 const char* decline_gather_pages(const Graph& graph, const Node& node) {
   const DType from = graph.operand(node, 0).dtype, to = graph.result(node).dtype;
-  if (from != to && !(is_narrow_float(from) && to == ffi::float32))
-    return "it converts only narrow floats, to float32";
+  const auto widens = [](DType a, DType b) { return is_narrow_float(a) && b == ffi::float32; };
+  if (from != to && !widens(from, to) && !widens(to, from))
+    return "it converts only between float32 and narrow floats";
+  if (widens(to, from) && node.operands.size() > 3 && !is_only_attended(graph, node))
+    return "it does not both round and guard";
   return node.operands.size() > 3 ? unless_float(graph, node) : nullptr;
 }
 
