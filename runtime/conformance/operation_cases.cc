@@ -498,7 +498,6 @@ std::vector<Family> operation_families() {
                            std::span<const plugins::Word>(plugins::kComposites)}) {
     for (const plugins::Word& word : words) {
       const Operation* op = find_operation(word.name);
-      if (!op) continue;
       families.push_back(
           {std::string(word.name), [op, draw = drawer_of(*op)](Draft& d) { return draw(d, *op); }});
     }
