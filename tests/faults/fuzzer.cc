@@ -25,7 +25,8 @@ std::string as_file(std::string_view bytes) {
 // ONNX, text and GGUF: the reader goes by the contents.
 void read_program(std::string_view bytes) {
   static const internal::Pipeline pipeline({});
-  pipeline.compile(pipeline.read(internal::Source::copy_of(bytes, std::nullopt)));
+  pipeline.compile(pipeline.read(internal::Source::copy_of(bytes, std::nullopt)),
+                   runtime::StateUse::kSessions);
 }
 
 void read_tensors(std::string_view bytes) {
