@@ -42,7 +42,10 @@ class AxisFinder {
   explicit AxisFinder(const Program& program)
       : program_(program), always_written_(always_written(program.main)) {
     for_each_node(program.main, [&](const Node& node) {
-      if (node.op->effects && !node.operands.empty()) accesses_[node.operands[0]].push_back(&node);
+      for (const ValueId id : node.operands) {
+        if (node.op->effects && program.type(id).is<abstract::Ref>())
+          accesses_[id].push_back(&node);
+      }
       for (const ValueId id : node.results) makers_[id] = &node;
     });
     note_dependence_on_state(program.main);

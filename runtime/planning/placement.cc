@@ -1,5 +1,6 @@
 #include "runtime/planning/placement.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "runtime/host/offer.h"
@@ -43,12 +44,19 @@ void ask(const Program& program, const Backends& backends, size_t index,
   }
 }
 
+// No backend is offered a ref. Lowering gives such a node windows in their place.
+bool awaits_windows(const Program& program, const Node& node) {
+  return writes_in_place(node) && std::ranges::any_of(node.operands, [&](ValueId id) {
+           return program.type(id).is<abstract::Ref>();
+         });
+}
+
 void place_block(const Program& program, const compiler::Block& block, const Backends& backends,
                  const Backend* state_memory, const Refusals& refusals, Placement& placement) {
   std::vector<const Node*> nodes;
   std::unordered_set<ValueId> leaving(block.results.begin(), block.results.end());
   for (const Node& node : block.nodes) {
-    if (node.op->form != compiler::Form::kHost) {
+    if (node.op->form != compiler::Form::kHost && !awaits_windows(program, node)) {
       nodes.push_back(&node);
       placement[&node];
       continue;
