@@ -315,9 +315,12 @@ Values draw_gather_pages(Draft& d, const Operation&) {
   return {attention(query, sequence(false), values, {.scale = 0.125})};
 }
 
+// Of one matrix of sums or scores. The oracle holds several copies, with a bound for each element.
+constexpr int64_t kMostMatrixElements = 200'000;
+
 Values draw_attention(Draft& d, const Operation& op) {
   const Shape lengths = d.shape(2, 0, 0.75), widths = d.shape(2, 1, 0.6);
-  const bool causal = d.one_in(2);
+  const bool causal = d.one_in(2) && d.planned(lengths[0] * lengths[0]) <= kMostMatrixElements;
   const Dim batch = d.size(d.between(1, 2)), groups = d.between(1, 2),
             heads = groups * d.pick({1, 1, 3});
   const Dim rows = d.one_in(4) ? 1 : lengths[0],
@@ -406,6 +409,8 @@ Values draw_rotary(Draft& d, const Operation&) {
 std::pair<Shape, Shape> product_shapes(Draft& d) {
   Shape sizes = d.shape(3, 0, d.number == 0 ? 1.7 : 1.25);
   const Shape batch = d.one_in(2) ? Shape() : d.shape(int(d.between(1, 2)), 0, 0.15);
+  if (d.planned(sizes[0] * sizes[2]) > kMostMatrixElements)
+    sizes[0] = kMostMatrixElements / d.planned(sizes[2]) + 1;
   if (d.one_in(2)) {
     // A layer: the right operand is one matrix of known size.
     sizes = {sizes[0], d.planned(sizes[1]), d.planned(sizes[2])};
