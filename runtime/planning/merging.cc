@@ -1,7 +1,6 @@
 #include "runtime/planning/merging.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 #include "compiler/ops/pages.h"
@@ -150,7 +149,8 @@ class Merging::Analysis {
   // Each goes with its first user, which may pack it as weights.
   void place_common_nodes(const Block& block) {
     std::unordered_map<ValueId, int> wanted_in;
-    for (const Node& node : std::views::reverse(block.nodes)) {
+    for (size_t i = block.nodes.size(); i-- > 0;) {
+      const Node& node = block.nodes[i];
       if (node.op->form == Form::kHost) continue;
       int& part = merging_.facts_[&node].part;
       if (!node.results.empty() && is_common(node.results[0])) part = wanted_in[node.results[0]];

@@ -67,7 +67,8 @@ void DenseStorage::clear() {
 
 DenseStorage::Allocation DenseStorage::allocate(std::span<const int64_t> shape,
                                                 compiler::Integers capacity, Queues& queues) const {
-  Allocation made{.contents = RuntimeValue(contents().dtype(), capacity),
+  RuntimeValue whole(contents().dtype(), capacity);
+  Allocation made{.contents = std::move(whole),
                   .capacity = std::move(capacity),
                   .sharers = std::make_shared<char>()};
   made.bytes = made.contents.bytes();
