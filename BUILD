@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_binary.bzl", "sh_binary")
 load("//tools/install:install.bzl", "install_tree")
 
 exports_files([

@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:rules.bzl", "CPU_PLUGINS", "tenon_binary")
 load("//tools/release:release.bzl", "readme_example")
 

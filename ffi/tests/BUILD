@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
 load("//tools/build:rules.bzl", "tenon_binary", "tenon_test")
 load(":clang_module.bzl", "clang_module")
 

@@ -1,5 +1,7 @@
 """Builds a shared library with clang, whatever compiler Bazel uses."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo")
+
 def _clang_module(ctx):
     headers = ctx.attr.library[CcInfo].compilation_context
     output = ctx.actions.declare_file("lib{}.so".format(ctx.label.name))

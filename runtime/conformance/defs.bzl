@@ -1,5 +1,7 @@
 """Runs the conformance check on a backend as a test."""
 
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
 def tenon_conformance_test(name, plugin, only = [], cases = 24, options = {}, data = [], env = {}, **kwargs):
     """Checks `plugin` against the reference backend.
 
@@ -14,7 +16,7 @@ def tenon_conformance_test(name, plugin, only = [], cases = 24, options = {}, da
       **kwargs: For sh_test.
     """
     reference = native.package_relative_label("//backends/reference:tenon_reference")
-    native.sh_test(
+    sh_test(
         name = name,
         srcs = [Label("//runtime/conformance:driver")],
         args = ["$(rootpath {})".format(plugin), "cases={}".format(cases), "timeout=280"] +

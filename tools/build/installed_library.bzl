@@ -1,6 +1,8 @@
 """A repository rule for a C or C++ library that is already installed on the machine."""
 
 _BUILD = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 cc_library(
     name = "{name}",
     srcs = {libraries},

@@ -4,6 +4,8 @@ Where it is missing, what depends on it is skipped by `//...`, and `@NAME//:foun
 """
 
 _BUILD = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 package(default_visibility = ["//visibility:public"])
 
 config_setting(name = "found", constraint_values = ["{constraint}"])

@@ -1,6 +1,8 @@
 """The rules that every package uses, with the project's warnings and conventions."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@rules_shell//shell:sh_binary.bzl", "sh_binary")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load(":layers.bzl", "check_layer")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
@@ -81,7 +83,7 @@ def tenon_test(name, srcs = None, deps = [], copts = [], data = [], env = {}, pl
 def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], tags = [], **kwargs):
     """Runs pytest on `srcs`, by default `<name>.py`. Modules in `data` import by their path."""
     srcs = srcs or [name + ".py"]
-    native.sh_test(
+    sh_test(
         name = name,
         srcs = [Label("//tools/build:python.sh")],
         args = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"] + args +
@@ -96,7 +98,7 @@ def tenon_pytest(name, srcs = None, args = [], data = [], plugins = [], tags = [
 def tenon_script(name, src = None, args = [], data = [], **kwargs):
     """A Python program for `bazel run`, by default `<name>.py`."""
     src = src or name + ".py"
-    native.sh_binary(
+    sh_binary(
         name = name,
         srcs = [Label("//tools/build:python.sh")],
         args = ["$(rootpath {})".format(src)] + args,

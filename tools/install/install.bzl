@@ -1,5 +1,7 @@
 """Rules that lay out an installed Tenon."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo")
+
 InstallInfo = provider("Files and their places in a prefix.", fields = {"files": "{path in the prefix: File}"})
 
 def _destination(file, place):

@@ -1,5 +1,7 @@
 """clang-tidy as an aspect, so that a file is checked again only when it or its headers change."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo")
+
 def _flags(target, ctx):
     context = target[CcInfo].compilation_context
     flags = ["-D" + define for define in context.defines.to_list() + context.local_defines.to_list()]

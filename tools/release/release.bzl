@@ -1,5 +1,6 @@
 """What makes a folder a library that another project can take alone."""
 
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
 load("//tools/install:install.bzl", "install_files", "static_archive")
 
@@ -45,7 +46,7 @@ def readme_example(name, deps, language = "cpp", index = 1, page = "README.md", 
     )
     tenon_binary(name = name + "_example", srcs = [source], copts = ["-O0"], deps = deps, testonly = True)
     files = [name + "_example", name + "_output.txt"]
-    native.sh_test(
+    sh_test(
         name = name + "_test",
         srcs = [_tool("expect_output.sh")],
         args = ["$(rootpath {})".format(file) for file in files],
