@@ -54,7 +54,7 @@ double peak_resident_bytes() {
 
 int bench(const BenchArguments& arguments) {
   const Clock::time_point start = Clock::now();
-  const Model model = arguments.model.load();
+  const Model model = arguments.model.load(arguments.inputs.given_sizes());
   const double load = milliseconds_since(start);
   std::vector<double> times =
       time_runs(model, arguments.inputs.read_or_invent(model), arguments.seconds);

@@ -95,7 +95,7 @@ void draw_with_times(const ExplainArguments& arguments, Session& session) {
 
 int explain(const ExplainArguments& arguments) {
   if (!arguments.picture.empty()) picture_format(arguments.picture);
-  const Model model = arguments.model.load();
+  const Model model = arguments.model.load(arguments.inputs.given_sizes());
   Session session = model.session();
   print_stages(arguments, session);
   if (!arguments.picture.empty()) draw_with_times(arguments, session);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <filesystem>
 #include <random>
 
@@ -95,13 +94,10 @@ std::vector<std::string> symbols_of(const Model& model) {
   return symbols;
 }
 
-std::map<std::string, Dim> parse_sizes(const std::vector<std::string>& arguments,
-                                       const std::vector<std::string>& symbols) {
+std::map<std::string, Dim> checked_sizes(const Sizes& given,
+                                         const std::vector<std::string>& symbols) {
   std::map<std::string, Dim> sizes;
-  for (const auto& [name, text] : split_pairs(arguments, "--dim")) {
-    int64_t size = -1;
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), size).ptr;
-    if (*end || size < 0) throw UsageError("--dim takes a size, not \"" + text + "\"");
+  for (const auto& [name, size] : given) {
     if (!std::ranges::count(symbols, name)) {
       fail("KeyError", "the model has no size \"{}\"; its sizes are {}", name,
            internal::quoted_names(symbols));
@@ -131,6 +127,8 @@ Flags InputArguments::flags() {
   return file_flags() +
          Flags{{"--dim", &sizes_, "A size of the inputs that are made up", "NAME=N"}};
 }
+
+Sizes InputArguments::given_sizes() const { return parse_sizes(sizes_, "--dim"); }
 
 Inputs InputArguments::read(const Model& model) const {
   const std::vector<Port>& ports = model.inputs();
@@ -173,7 +171,7 @@ Inputs InputArguments::read(const Model& model) const {
 Inputs InputArguments::read_or_invent(const Model& model) const {
   Inputs inputs = read(model);
   const std::vector<std::string> symbols = symbols_of(model);
-  const std::map<std::string, Dim> asked = parse_sizes(sizes_, symbols);
+  const std::map<std::string, Dim> asked = checked_sizes(given_sizes(), symbols);
   std::map<std::string, Dim> sizes = asked;
   for (const std::string& symbol : symbols) sizes.emplace(symbol, 1);
   for (const Port& port : model.inputs()) {

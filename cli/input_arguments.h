@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
+#include "cli/model_arguments.h"
 #include "tenon/sdk/model.h"
 
 namespace tenon::cli {
@@ -14,6 +14,8 @@ class InputArguments {
   Flags file_flags();
   Flags flags();
 
+  // Of --dim.
+  Sizes given_sizes() const;
   // The tensors of the files, under the names of the model's inputs.
   Inputs read(const Model& model) const;
   // The same, with made-up values for the other inputs. A size that nothing decides is 1.

@@ -1,5 +1,6 @@
 #include "cli/model_arguments.h"
 
+#include <charconv>
 #include <iostream>
 
 #include "cli/display.h"
@@ -25,6 +26,9 @@ Flags ModelArguments::flags() {
       {"--backend-option", &settings_, "Pass a setting to the backends", "NAME=VALUE"},
       {"--memory-budget", &memory_budget_, "Fail instead of allocating more", "BYTES"},
       {"--timeout", &options_.timeout, "Fail a run that takes longer", "SECONDS"},
+      {"--cache", &options_.cache, "Keep packed weights and compiled kernels here", "FOLDER"},
+      {"--cache-limit", &cache_limit_, "What the cache may hold; the default is 16 GiB", "BYTES"},
+      {"--likely-size", &likely_sizes_, "The value that a size will mostly have", "NAME=N"},
       {"--no-optimise", &unoptimised_, "Run the program as it was written"},
   };
 }
@@ -37,12 +41,16 @@ Options ModelArguments::options() const {
   options.state.names = split_pairs(pairs, "--state");
   options.backend_options = split_pairs(settings_, "--backend-option");
   options.memory_budget = memory_budget_.value_or(0);
+  options.cache_limit = cache_limit_.value_or(options.cache_limit);
+  options.likely_sizes = parse_sizes(likely_sizes_, "--likely-size");
   options.optimise = !unoptimised_;
   return options;
 }
 
-Model ModelArguments::load() const {
-  Model model = tenon::load(path_, options());
+Model ModelArguments::load(const Sizes& likely) const {
+  Options chosen = options();
+  chosen.likely_sizes.insert(likely.begin(), likely.end());
+  Model model = tenon::load(path_, chosen);
   for (const std::string& warning : model.warnings()) {
     std::cerr << "warning: " << printable(warning, /*is_multiline=*/true) << '\n';
   }
@@ -58,6 +66,17 @@ std::map<std::string, std::string> split_pairs(const std::vector<std::string>& p
     split[pair.substr(0, sign)] = pair.substr(sign + 1);
   }
   return split;
+}
+
+Sizes parse_sizes(const std::vector<std::string>& pairs, const std::string& flag) {
+  Sizes sizes;
+  for (const auto& [name, text] : split_pairs(pairs, flag)) {
+    int64_t& size = sizes[name];
+    const auto parsed = std::from_chars(text.data(), text.data() + text.size(), size);
+    if (parsed.ec != std::errc() || *parsed.ptr != 0 || size < 0)
+      throw UsageError(flag + " takes a size of 0 or more, not \"" + text + "\"");
+  }
+  return sizes;
 }
 
 }  // namespace tenon::cli

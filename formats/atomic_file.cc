@@ -17,6 +17,8 @@
 namespace tenon::formats {
 namespace {
 
+constexpr char kTemporaryPrefix[] = ".tenon-", kTemporarySuffix[] = ".tmp";
+
 // With its final slash.
 std::string folder_of(const std::string& path) {
   const size_t slash = path.rfind('/');
@@ -62,8 +64,8 @@ AtomicFile::~AtomicFile() {
 void AtomicFile::open_temporary() {
   static std::atomic<unsigned> count = 0;
   do {
-    temporary_ = folder_of(destination_) + ".tenon-" + std::to_string(getpid()) + "-" +
-                 std::to_string(++count) + ".tmp";
+    temporary_ = folder_of(destination_) + kTemporaryPrefix + std::to_string(getpid()) + "-" +
+                 std::to_string(++count) + kTemporarySuffix;
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail();
@@ -91,6 +93,10 @@ void AtomicFile::commit() {
   if (rename(temporary_.c_str(), destination_.c_str()) != 0) fail();
   temporary_.clear();
   flush_folder(folder_of(destination_));
+}
+
+bool AtomicFile::is_temporary(std::string_view name) {
+  return name.starts_with(kTemporaryPrefix) && name.ends_with(kTemporarySuffix);
 }
 
 void AtomicFile::fail() const {

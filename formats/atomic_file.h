@@ -28,6 +28,9 @@ class AtomicFile {
 
   void commit();
 
+  // Whether a file's name is that of a temporary, which a process that was killed leaves behind.
+  static bool is_temporary(std::string_view name);
+
  private:
   void open_temporary();
   [[noreturn]] void fail() const;

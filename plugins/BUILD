@@ -21,11 +21,13 @@ tenon_library(
     hdrs = ["include/tenon/plugins/" + header for header in [
         "abi.h",
         "backend.h",
+        "cache.h",
         "call.h",
         "detail/adapter.h",
         "graph.h",
         "kit.h",
         "operation.h",
+        "threads.h",
     ]],
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],

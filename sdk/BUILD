@@ -39,6 +39,7 @@ tenon_library(
         "//compiler/passes",
         "//compiler/transforms",
         "//formats:atomic_file",
+        "//formats/cache",
         "//formats/checkpoints",
         "//formats/onnx",
         "//formats/tensors",

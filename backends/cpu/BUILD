@@ -20,10 +20,7 @@ INSTRUCTION_SETS = {
 # Plans regions and runs their loops over threads, in baseline instructions only.
 tenon_library(
     name = "planner",
-    srcs = [
-        "machine.cc",
-        "team.cc",
-    ],
+    srcs = ["machine.cc"],
     hdrs = glob([
         "*.h",
         "ops/*.h",
@@ -41,7 +38,6 @@ tenon_library(
     deps = [
         "//backends/planning",
         "//plugins:kit",
-        "@tbb",
     ],
 )
 

@@ -1,20 +1,9 @@
 // The backend's face to the host: its devices, and which nodes it claims.
-#include <charconv>
-
 #include "backends/cpu/machine.h"
 #include "backends/cpu/plan/elementwise.h"
 
 namespace tenon::cpu {
 namespace {
-
-int threads_of(const plugins::Options& options) {
-  const std::string text = options.get("threads", "0");
-  int threads = 0;
-  const std::from_chars_result parsed =
-      std::from_chars(text.data(), text.data() + text.size(), threads);
-  if (parsed.ec == std::errc() && *parsed.ptr == 0 && threads >= 0) return threads;
-  throw ffi::Error("ValueError", "threads must be a count, or 0 for all, not \"" + text + "\"");
-}
 
 Precision precision_of(const plugins::Options& options) {
   const std::string name = options.get("precision", "f32");
@@ -39,8 +28,10 @@ class Backend {
   }
 
   Backend(int device, const plugins::Options& options)
-      : engine_(new Engine{instruction_sets().at(device).kernels, Team(threads_of(options)),
-                           precision_of(options)}) {}
+      : engine_(new Engine{.kernels = instruction_sets().at(device).kernels,
+                           .team = options.threads(),
+                           .precision = precision_of(options),
+                           .cache = options.cache()}) {}
 
   // A region may reorder its reads, so each store gets a region of its own.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {

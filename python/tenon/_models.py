@@ -36,6 +36,9 @@ class Options(TypedDict, total=False):
     timeout: float | None
     optimise: bool
     outputs: Sequence[str] | None
+    likely_sizes: Mapping[str, int]
+    cache: Path | None
+    cache_limit: int | None
 
 
 @dataclass(frozen=True)
@@ -334,7 +337,10 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
         The shape at which the state starts may follow the output, as in "next[batch, 16]".
       outputs: Only these are computed. An ONNX input that they do not need may be left out.
       backend: "name" or "name:device". It is asked first, and must be there.
-      threads: The default is one for each core.
+      threads: The default is one for each core that the process may use.
+      cache: A folder in which backends keep packed weights and compiled kernels for later loads.
+      cache_limit: The bytes that the cache may hold. The default is 16 GiB.
+      likely_sizes: The values that named sizes will mostly have, as a hint to backends.
       precision: "f32", "bf16" or "int8": how far products may round their operands.
       seed: For random operators that have none of their own.
       trainable: Names or patterns of the initializers that `Model.parameters` gives.

@@ -17,6 +17,7 @@ class Stage : TenonLaunch {
         queue_(queue),
         symbols_(evaluate(region.symbols, call.sizes)) {
     symbols = symbols_.data();
+    threads = region.threads;
     for (size_t i = 0; i < region.inputs.size(); ++i) {
       Slot& slot = slots_.emplace_back(
           Slot{region.inputs[i], call.layouts[i], {call.inputs[i].dtype, call.inputs[i].shape}});

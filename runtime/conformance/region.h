@@ -15,6 +15,7 @@ struct Region {
   std::vector<bool> strided = {};  // For each input, as is `written`.
   std::vector<bool> written = {};
   runtime::Kernel kernel = {};
+  const TenonThreads* threads = nullptr;
 };
 
 struct Call {

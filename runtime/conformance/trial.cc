@@ -174,6 +174,7 @@ class Trial {
     ledger_.culprit = region.nodes.size() == 1 ? family_of(*region.nodes[0]) : ledger_.family;
     ledger_.scene = describe(region);
     ledger_.enter("while compiling");
+    region.threads = subject_.backend.services().threads.get();
     region.kernel = subject_.backend.compile(offer.graph());
     for (size_t i = 0; i < region.inputs.size(); ++i) {
       if (region.kernel.absorbed[i] && !program_.values[region.inputs[i]].constant) {

@@ -14,6 +14,7 @@ Executor::Executor(const ExecutionPlan& plan, const Backends& backends)
         compiler::fail("output {} already has memory", output);
       return {running_frame->values[slot], running_frame->pools[slot]};
     };
+    launches.back().threads = backends[i]->services().threads.get();
   }
   main.emplace(*this, plan.main);
 }

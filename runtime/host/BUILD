@@ -1,6 +1,6 @@
 load("//tools/build:rules.bzl", "tenon_library")
 
-# The host's side of the plugin ABI: graphs, backends, memory, and the folding of constants.
+# The host's side of the plugin ABI: graphs, backends, threads, memory and the folding of constants.
 tenon_library(
     name = "host",
     srcs = glob(["*.cc"]),
@@ -12,5 +12,6 @@ tenon_library(
         "//effects",
         "//ffi",
         "//plugins",
+        "@tbb",
     ],
 )

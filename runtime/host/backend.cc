@@ -4,6 +4,8 @@
 #include <charconv>
 
 #include "compiler/ir/error.h"
+#include "runtime/host/backend_cache.h"
+#include "runtime/host/threads.h"
 
 namespace tenon::runtime {
 namespace {
@@ -36,16 +38,41 @@ Choice named_device(const plugins::Discovery& discovery, const std::string& name
   return choice;
 }
 
+int threads_asked_for(const BackendOptions& options) {
+  const auto found = options.find("threads");
+  if (found == options.end()) return 1;
+  const std::string& text = found->second;
+  int threads = 0;
+  const std::from_chars_result parsed =
+      std::from_chars(text.data(), text.data() + text.size(), threads);
+  if (parsed.ec == std::errc() && *parsed.ptr == 0 && threads >= 0) return threads;
+  throw ffi::Error("ValueError", "threads must be a count, or 0 for all, not \"" + text + "\"");
+}
+
+Services with_threads(Services services, const BackendOptions& options) {
+  if (!services.threads) services.threads = make_threads(threads_asked_for(options));
+  return services;
+}
+
 }  // namespace
 
 Backend::Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options,
-                 bool is_named)
-    : plugin_(candidate.plugin), device_(candidate.devices[device].memory), is_named_(is_named) {
-  if (!plugin_.open) return;
+                 Services services, bool is_named)
+    : plugin_(candidate.plugin),
+      device_(candidate.devices[device].memory),
+      is_named_(is_named),
+      services_(with_threads(std::move(services), options)),
+      cache_(services_.store ? new BackendCache(services_.store, candidate, device) : nullptr),
+      lent_{sizeof(TenonServices), services_.threads.get(), cache_.get()} {
   std::vector<TenonOption> list;
   for (const auto& option : options) list.push_back({option.first.c_str(), option.second.c_str()});
+  const auto count = static_cast<int32_t>(list.size());
   try {
-    checked(plugin_.open, device, list.data(), static_cast<int32_t>(list.size()), &context_);
+    if (plugin_.open_with_services) {
+      checked(plugin_.open_with_services, device, list.data(), count, &lent_, &context_);
+    } else if (plugin_.open) {
+      checked(plugin_.open, device, list.data(), count, &context_);
+    }
   } catch (const ffi::Error& error) {
     throw error.within("while opening the backend \"" + name() + "\"");
   }
@@ -79,7 +106,9 @@ Kernel Backend::compile(const TenonGraph& graph) const {
 }
 
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
-                       const BackendOptions& options, std::vector<std::string>& warnings) {
+                       const BackendOptions& options, std::vector<std::string>& warnings,
+                       Services services) {
+  services = with_threads(std::move(services), options);
   std::vector<Choice> choices;
   if (!preferred.empty()) choices.push_back(named_device(discovery, preferred));
   const size_t named = choices.size();
@@ -97,7 +126,7 @@ Backends open_backends(const plugins::Discovery& discovery, const std::string& p
     const bool is_named = named && backends.empty();
     try {
       backends.push_back(
-          std::make_shared<Backend>(*choice.candidate, choice.device, options, is_named));
+          std::make_shared<Backend>(*choice.candidate, choice.device, options, services, is_named));
     } catch (const ffi::Error& error) {
       // A ValueError is about an option that the user gave.
       if (is_named || &choice == &choices.back() || error.kind() == std::string_view("ValueError"))

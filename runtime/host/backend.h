@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/host/services.h"
 #include "tenon/ffi/error.h"
 #include "tenon/plugins/loader.h"
 
@@ -30,10 +31,12 @@ struct Kernel {
   }
 };
 
+class BackendCache;
+
 class Backend {
  public:
   Backend(const plugins::Candidate& candidate, int device, const BackendOptions& options,
-          bool is_named = false);
+          Services services = {}, bool is_named = false);
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend();
@@ -42,6 +45,7 @@ class Backend {
   const TenonPlugin& plugin() const { return plugin_; }
   // Whether the user asked for it, so that no other may stand in for it.
   bool is_named() const { return is_named_; }
+  const Services& services() const { return services_; }
   void* context() const { return context_; }
   DLDevice device() const { return device_; }
   // Names where its tensors lie: the backend itself, or null for host memory.
@@ -54,6 +58,9 @@ class Backend {
   TenonPlugin plugin_;
   DLDevice device_;
   bool is_named_;
+  Services services_;
+  std::unique_ptr<const BackendCache> cache_;
+  TenonServices lent_;
   void* context_ = nullptr;
 };
 
@@ -63,6 +70,7 @@ using Backends = std::vector<std::shared_ptr<const Backend>>;
 // empty, and then the rest by score. A preferred backend keeps other accelerators out. Any other
 // that cannot be opened is left out, and adds to `warnings`.
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
-                       const BackendOptions& options, std::vector<std::string>& warnings);
+                       const BackendOptions& options, std::vector<std::string>& warnings,
+                       Services services = {});
 
 }  // namespace tenon::runtime

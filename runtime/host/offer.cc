@@ -1,6 +1,24 @@
 #include "runtime/host/offer.h"
 
+#include <algorithm>
+
+#include "tenon/abstract/error.h"
+
 namespace tenon::runtime {
+
+std::optional<int64_t> likely_value(const Dim& size, const LikelySizes& sizes) {
+  std::map<std::string, Dim> values;
+  for (const std::string& name : size.symbols()) {
+    const auto found = sizes.find(name);
+    if (found == sizes.end()) return std::nullopt;
+    values.emplace(name, found->second);
+  }
+  try {
+    return size.substitute(values).constant();
+  } catch (const abstract::Error&) {
+    return std::nullopt;  // It overflows, or divides by zero.
+  }
+}
 
 Offer::Offer(const Program& program, std::span<const Node* const> nodes,
              const std::function<bool(ValueId)>& is_output) {
@@ -110,11 +128,24 @@ TenonNode& Offer::add_node(std::string_view op, const compiler::Attributes& attr
   return node;
 }
 
-const TenonGraph& Offer::graph() {
+const TenonGraph& Offer::graph(const LikelySizes& likely) {
+  likely_symbols_.clear();
+  for (size_t i = 0; i < symbols_.size() && !likely.empty(); ++i)
+    likely_symbols_.push_back(
+        std::max<int64_t>(likely_value(symbols_[i], likely).value_or(-1), -1));
   const auto count = [](const auto& items) { return static_cast<int32_t>(items.size()); };
-  return graph_ = {sizeof(TenonGraph),    count(values_),  count(nodes_),
-                   count(inputs_),        count(outputs_), value_pointers_.data(),
-                   node_pointers_.data(), inputs_.data(),  outputs_.data()};
+  graph_ = {.struct_size = sizeof(TenonGraph),
+            .value_count = count(values_),
+            .node_count = count(nodes_),
+            .input_count = count(inputs_),
+            .output_count = count(outputs_),
+            .values = value_pointers_.data(),
+            .nodes = node_pointers_.data(),
+            .inputs = inputs_.data(),
+            .outputs = outputs_.data(),
+            .likely_symbols = likely_symbols_.empty() ? nullptr : likely_symbols_.data(),
+            .symbol_count = count(symbols_)};
+  return graph_;
 }
 
 }  // namespace tenon::runtime

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compiler/ir/operation.h"
+#include "runtime/host/services.h"
 #include "tenon/plugins/abi.h"
 
 namespace tenon::runtime {
@@ -18,6 +19,9 @@ using compiler::Program;
 using compiler::Shape;
 using compiler::ValueId;
 using compiler::ValueIds;
+
+// Nothing unless each of its symbols has a value.
+std::optional<int64_t> likely_value(const Dim& size, const LikelySizes& sizes);
 
 // Owns the graph's structs. It borrows names, labels, attributes and constants from its arguments.
 class Offer {
@@ -37,7 +41,7 @@ class Offer {
                       const effects::EffectSet& effects = {});
   TenonDim add_dim(const Dim& dim);
 
-  const TenonGraph& graph();
+  const TenonGraph& graph(const LikelySizes& likely = {});
   TenonNode& node(size_t i) { return nodes_[i]; }
   // The expression behind each of the graph's symbols.
   const Shape& symbols() const { return symbols_; }
@@ -52,6 +56,7 @@ class Offer {
 
   TenonGraph graph_{};
   Shape symbols_;
+  Integers likely_symbols_;
   std::unordered_map<Dim, int64_t> symbol_indices_;
   ValueIds input_ids_, output_ids_;
   std::vector<int32_t> inputs_, outputs_;

@@ -9,6 +9,7 @@
 #include "compiler/passes/in_place.h"
 #include "compiler/passes/rewriter.h"
 #include "runtime/planning/decomposition.h"
+#include "runtime/planning/transposed_weights.h"
 
 namespace tenon::runtime {
 namespace {
@@ -123,8 +124,14 @@ void place_all(Lowered& lowered, const Program& program, const Environment& envi
       continue;
     }
     const NodeSet decomposed = composites_to_decompose(lowered, environment, backends, refusals);
-    if (decomposed.empty()) return;
-    lowered.program = lower_once(lowered.program, environment, decomposed);
+    if (!decomposed.empty()) {
+      lowered.program = lower_once(lowered.program, environment, decomposed);
+      continue;
+    }
+    std::optional<Program> transposed = with_weights_transposed(
+        lowered.program, environment, lowered.placement, backends, lowered.state_memory, refusals);
+    if (!transposed) return;
+    lowered.program = std::move(*transposed);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "runtime/host/offer.h"
 #include "runtime/host/queues.h"
 #include "runtime/planning/arena.h"
+#include "runtime/planning/likely_sizes.h"
 #include "runtime/planning/schedule.h"
 
 namespace tenon::runtime {
@@ -73,12 +74,13 @@ Shape integer_attributes(const Node& node) {
 class RoutinePlanner {
  public:
   RoutinePlanner(ExecutionPlan& plan, const Backends& backends, Constants& constants,
-                 Refusals& refusals)
+                 Refusals& refusals, const LikelySizes& likely_sizes)
       : plan_(plan),
         program_(plan.lowered.program),
         backends_(backends),
         constants_(constants),
-        refusals_(refusals) {}
+        refusals_(refusals),
+        likely_sizes_(likely_sizes) {}
 
   Routine run(const Block& block) {
     routine_.body = plan_block(block);
@@ -200,7 +202,7 @@ class RoutinePlanner {
   Kernel compile(const Unit& unit, Offer& offer) {
     const Backend& backend = *backends_[unit.backend];
     try {
-      return backend.compile(offer.graph());
+      return backend.compile(offer.graph(likely_sizes_));
     } catch (const ffi::Error& error) {
       const bool is_host_full =
           !backend.memory() && error.kind() == std::string_view("MemoryError");
@@ -315,6 +317,7 @@ class RoutinePlanner {
   const Backends& backends_;
   Constants& constants_;
   Refusals& refusals_;
+  const LikelySizes& likely_sizes_;
   Routine routine_;
   std::vector<Home> homes_;
   std::unordered_map<ValueId, Slot> slots_;
@@ -329,11 +332,14 @@ std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& 
   auto plan = std::make_unique<ExecutionPlan>();
   plan->lowered = std::move(lowered);
   Constants constants(*plan, backends);
-  plan->main = RoutinePlanner(*plan, backends, constants, refusals).run(plan->lowered.program.main);
-  for (const compiler::Function& function : plan->lowered.program.functions) {
-    plan->functions.push_back(
-        RoutinePlanner(*plan, backends, constants, refusals).run(function.body));
-  }
+  const Program& program = plan->lowered.program;
+  const LikelySizes likely_sizes = likely_sizes_in(program, backends);
+  const auto plan_routine = [&](const Block& block) {
+    return RoutinePlanner(*plan, backends, constants, refusals, likely_sizes).run(block);
+  };
+  plan->main = plan_routine(program.main);
+  for (const compiler::Function& function : program.functions)
+    plan->functions.push_back(plan_routine(function.body));
   return plan;
 }
 

@@ -34,6 +34,12 @@ void set_option(Options& options, std::string_view name, ValueView value) {
     options.timeout = value.as<double>();
   } else if (name == "optimise") {
     options.optimise = value.as<bool>();
+  } else if (name == "likely_sizes") {
+    options.likely_sizes = value.as<std::map<std::string, int64_t>>();
+  } else if (name == "cache") {
+    options.cache = value.as<std::string>();
+  } else if (name == "cache_limit") {
+    options.cache_limit = value.as<uint64_t>();
   } else if (name == "outputs") {
     options.outputs = value.as<Texts>();
     if (options.outputs.empty())

@@ -10,6 +10,7 @@
 #include "formats/text/text.h"
 #include "runtime/host/environment.h"
 #include "sdk/src/errors.h"
+#include "sdk/src/store.h"
 
 namespace tenon::internal {
 namespace {
@@ -26,6 +27,9 @@ Options checked(Options options) {
   for (const std::string& path : options.plugin_paths) {
     if (std::error_code error; !std::filesystem::exists(path, error))
       fail("OSError", "there is no plugin file or folder \"{}\"", path);
+  }
+  for (const auto& [name, size] : options.likely_sizes) {
+    if (size < 0) fail("ValueError", "the likely value of the size \"{}\" is negative", name);
   }
   for (const std::string& name : options.outputs) {
     if (std::ranges::count(options.outputs, name) > 1)
@@ -156,11 +160,17 @@ std::shared_ptr<const Compilation> Pipeline::compile(compiler::Program program,
   settings["threads"] = std::to_string(options_.threads);
   settings["precision"] = options_.precision;
   std::vector<std::string> warnings;
+  const auto store = options_.cache.empty()
+                         ? nullptr
+                         : std::make_shared<DiskStore>(options_.cache, options_.cache_limit);
   runtime::Backends backends =
-      runtime::open_backends(discovery_, options_.backend, settings, warnings);
+      runtime::open_backends(discovery_, options_.backend, settings, warnings,
+                             {.store = store, .likely_sizes = options_.likely_sizes});
   auto placed = std::make_shared<const runtime::Model>(compiler::optimise(program, environment_),
                                                        environment_, std::move(backends), use);
   warnings.insert(warnings.end(), placed->warnings().begin(), placed->warnings().end());
+  if (store && !store->problem().empty())
+    warnings.push_back("the cache has not kept all that it was given: " + store->problem());
   // Only a model that is compiled as it is loaded has a list of warnings that the user will see.
   if (use != runtime::StateUse::kSessions) std::ranges::for_each(warnings, print_once);
   return std::make_shared<const Compilation>(

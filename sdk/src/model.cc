@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "formats/text/text.h"
 #include "sdk/src/errors.h"
@@ -59,6 +60,7 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Sour
   } catch (const formats::DeferredImport& request) {
     defer(request);
   }
+  check_likely_sizes();
 }
 
 // The signature is as pair_state will make it, but for which sizes of the state may change.
@@ -110,6 +112,22 @@ void internal::ModelImpl::adopt(compiler::Program read) {
 void internal::ModelImpl::index_ports() {
   for (size_t i = 0; i < inputs.size(); ++i) input_positions[inputs[i].name] = i;
   output_names = std::make_shared<const std::vector<std::string>>(internal::names_of(outputs));
+}
+
+void internal::ModelImpl::check_likely_sizes() {
+  std::set<std::string> known;
+  for (const std::vector<Port>* ports : {&inputs, &state}) {
+    for (const Port& port : *ports) {
+      for (const Dim& size : port.shape.value_or(Shape())) {
+        for (std::string& name : size.symbols()) known.insert(std::move(name));
+      }
+    }
+  }
+  for (const auto& [name, size] : pipeline.options().likely_sizes) {
+    if (known.contains(name)) continue;
+    warnings.push_back(
+        fmt::format("no input has a size named \"{}\", so its likely value is unused", name));
+  }
 }
 
 const internal::Compilation& internal::ModelImpl::fixed() const {

@@ -34,6 +34,7 @@ struct ModelImpl {
   void adopt(compiler::Program program);
   void defer(formats::DeferredImport request);
   void index_ports();
+  void check_likely_sizes();
 };
 
 template <class... Arguments>

@@ -22,6 +22,7 @@ LIBRARIES = {
         headers = ["../lib/python3.11/site-packages/tvm_ffi/include/" + name for name in ("dlpack", "tvm")],
         libraries = ["python3.11/site-packages/tvm_ffi/lib/libtvm_ffi.so"],
     ),
+    "xxhash": dict(headers = ["xxhash.h"]),
 }
 
 OPTIONAL_LIBRARIES = {

@@ -1,15 +1,21 @@
 // What a step runs with.
 #pragma once
 
+#include "backends/cpu/function_ref.h"
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/team.h"
 #include "backends/planning/view.h"
+#include "tenon/plugins/cache.h"
+#include "tenon/plugins/threads.h"
 
 namespace tenon::cpu {
 
 using namespace planning;
+using plugins::Share;
 
 inline constexpr int kMaxRank = 8;
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 // How far a product may round its operands.
 enum class Precision { kFloat32, kBfloat16, kInt8 };
@@ -17,8 +23,9 @@ enum class Precision { kFloat32, kBfloat16, kInt8 };
 // What all the regions of a model share.
 struct Engine {
   const Kernels& kernels;
-  Team team;
+  plugins::Threads team;
   Precision precision;
+  plugins::Cache cache = plugins::Cache();
 };
 
 // The value of a size that is known to be a constant, such as that of weights.
@@ -47,7 +54,7 @@ struct Frame {
   }
 
   const Kernels& kernels;
-  const Team& team;
+  const plugins::Threads& team;
   const int64_t* variables;
   char* const* buffers;
   char* scratch_start;

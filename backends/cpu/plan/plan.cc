@@ -11,6 +11,8 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
+// Fewer are packed sooner than they are found.
+constexpr int64_t kLeastCachedBytes = 256 << 10;
 
 std::shared_ptr<char> allocate_weights(int64_t bytes) {
   const int64_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
@@ -118,7 +120,6 @@ int Plan::reserve_weights(int64_t parts, int64_t part_bytes,
 }
 
 std::shared_ptr<char> Plan::pack_weights() const {
-  if (weight_bytes_ == 0) return nullptr;
   std::shared_ptr<char> weights = allocate_weights(weight_bytes_);
   for (const Packing& packing : packings_) {
     engine().team.for_each(packing.parts, packing.part_bytes / 4, [&](int64_t part) {
@@ -126,6 +127,28 @@ std::shared_ptr<char> Plan::pack_weights() const {
     });
   }
   return weights;
+}
+
+std::shared_ptr<char> Plan::cached_weights() const {
+  if (weight_bytes_ == 0) return nullptr;
+  const plugins::Cache& cache = engine().cache;
+  if (!cache.is_enabled() || weight_bytes_ < kLeastCachedBytes) return pack_weights();
+
+  // What the machine has, and not only the instruction set, decides a product's format.
+  plugins::CacheKey key{.text = std::to_string(static_cast<int>(engine().precision)),
+                        .graph = &graph_};
+  for (const Step& step : steps()) key.text += " " + step.kind;
+  for (const Packing& packing : packings_)
+    key.text += " " + std::to_string(packing.parts) + "x" + std::to_string(packing.part_bytes);
+
+  std::span<const std::byte> mapped = cache.find(key);
+  if (std::ssize(mapped) != weight_bytes_) {
+    std::shared_ptr<char> own = pack_weights();
+    mapped = cache.store(key, std::as_bytes(std::span(own.get(), weight_bytes_)));
+    if (mapped.empty()) return own;
+  }
+  // The host owns the mapping, and no step writes to weights.
+  return {std::shared_ptr<void>(), reinterpret_cast<char*>(const_cast<std::byte*>(mapped.data()))};
 }
 
 void Plan::lay_out_workspace() {
@@ -150,7 +173,7 @@ void Plan::lay_out_workspace() {
 
 plugins::Region Plan::finish() && {
   Schedule& schedule = *schedule_;
-  schedule.weights = pack_weights();
+  schedule.weights = cached_weights();
   schedule.buffer_count = buffers_.size();
   lay_out_workspace();
   plugins::Region region{[done = schedule_](const plugins::Call& call) { done->run(call); }};

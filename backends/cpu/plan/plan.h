@@ -62,6 +62,8 @@ class Plan {
   View add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order = {});
   std::string place_of_errors() const;
   std::shared_ptr<char> pack_weights() const;
+  // The same, through the cache on disk if there is one.
+  std::shared_ptr<char> cached_weights() const;
   void lay_out_workspace();
 
   const plugins::Graph& graph_;

@@ -80,7 +80,7 @@ class Plans : public testing::Test {
     graph_.outputs = outputs;
     for (int i = 0; i < std::ssize(outputs); ++i) graph_.values[outputs[i]].output = i;
     const Kernels kernels = kernels_with(extensions);
-    const std::shared_ptr<const Engine> engine(new Engine{kernels, Team(1), precision});
+    const std::shared_ptr<const Engine> engine(new Engine{kernels, plugins::Threads(), precision});
     return Lowering(engine, graph_).run().steps();
   }
 

@@ -109,6 +109,10 @@ typedef struct TenonGraph {
   const TenonNode* const* nodes;
   const int32_t* inputs;
   const int32_t* outputs;
+  /* Since 1.1. For each symbol, the value that the user expects it to have, or -1. It is a hint for
+   * choosing kernels and layouts: a region must still run at any size. NULL if there are none. */
+  const int64_t* likely_symbols;
+  int64_t symbol_count;
 } TenonGraph;
 
 /* A backend's answer for one node. The host presets `group` to -1 and the rest to zero. */
@@ -123,6 +127,58 @@ typedef struct TenonClaim {
   uint32_t strided_operands;
   const char* reason; /* Why the node was declined, for `tenon explain`; or NULL. */
 } TenonClaim;
+
+/* ---- What the host lends, since 1.1 ---- */
+
+/* The tasks of a loop that fall to one thread. */
+typedef struct TenonShare TenonShare;
+struct TenonShare {
+  size_t struct_size;
+  int64_t worker; /* Below `TenonThreads.count`, and no other thread's in this loop. */
+  /* Gives the next tasks, from `first` up to `end`. Returns 0 when there are no more. */
+  int (*take)(TenonShare* share, int64_t* first, int64_t* end);
+};
+
+/* A model's threads, which all of its backends share. Threads of a backend's own would compete with
+ * these for the cores. */
+typedef struct TenonThreads TenonThreads;
+struct TenonThreads {
+  size_t struct_size;
+  int64_t count; /* The most that take part in a loop, the caller included. It never changes. */
+  /* Calls `body` on this thread and on each other that joins in time, and returns when all have
+   * returned. Each takes tasks until none is left, so a task must not wait for another.
+   * `nanoseconds` is a rough cost of one task. Many threads may call this at once. */
+  void (*run)(const TenonThreads* threads, int64_t tasks, int64_t nanoseconds,
+              void (*body)(void* self, TenonShare* share), void* self);
+};
+
+/* Names an entry of the cache, together with the plugin's name, version, file and device. */
+typedef struct TenonCacheKey {
+  size_t struct_size;
+  const void* data; /* All else that the entry depends on, such as options or a kernel's source. */
+  uint64_t bytes;
+  /* NULL, or the graph that `compile` is being called with: its nodes, its shapes and the elements
+   * of its constants are then part of the key. */
+  const TenonGraph* graph;
+} TenonCacheKey;
+
+/* Bytes that are kept on disk between processes, such as packed weights or compiled kernels. Both
+ * functions give a read-only mapping, aligned to a page, that lasts as long as the context and that
+ * processes share. They give NULL for an entry that is absent or damaged, or cannot be written. */
+typedef struct TenonCache TenonCache;
+struct TenonCache {
+  size_t struct_size;
+  const void* (*find)(const TenonCache* cache, const TenonCacheKey* key, uint64_t* bytes);
+  const void* (*store)(const TenonCache* cache, const TenonCacheKey* key, const void* data,
+                       uint64_t bytes);
+};
+
+/* It, and what it points to, lives as long as the context. */
+typedef struct TenonServices {
+  size_t struct_size;
+  const TenonThreads* threads;
+  const TenonCache* cache; /* NULL unless the user has asked for one. */
+} TenonServices;
 
 /* ---- Running a region ---- */
 
@@ -159,6 +215,8 @@ struct TenonLaunch {
    * region that reports nothing counts as one step. */
   void (*report_step)(const TenonLaunch* launch, const char* kind, const int32_t* nodes,
                       int32_t node_count, double seconds);
+  /* Since 1.1. Those of TenonServices; or NULL, and the region then works alone. */
+  const TenonThreads* threads;
 };
 
 /* What `compile` fills in. */
@@ -272,6 +330,10 @@ typedef struct TenonPlugin {
   int (*create_queue)(void* context, void** queue, TenonValue* error);
   void (*destroy_queue)(void* context, void* queue);
   int (*wait)(void* context, void* queue, TenonValue* error);
+
+  /* Since 1.1, and optional. A host that lends services calls it in place of `open`. */
+  int (*open_with_services)(int32_t device, const TenonOption* options, int32_t count,
+                            const TenonServices* services, void** context, TenonValue* error);
 } TenonPlugin;
 
 enum { TENON_LOG_DEBUG = 0, TENON_LOG_WARNING = 1 };
@@ -289,7 +351,7 @@ typedef struct TenonHost {
   int32_t wants_only_scored_devices;
 } TenonHost;
 
-/* The one exported symbol. It may be called more than once, and must run on any x86-64 CPU. */
+/* The one exported symbol. It may be called more than once, and must run on any CPU of its kind. */
 __attribute__((visibility("default"))) const TenonPlugin* tenon_plugin(const TenonHost* host);
 
 #ifdef __cplusplus

@@ -34,6 +34,7 @@
 #include <vector>
 
 #include "tenon/plugins/abi.h"
+#include "tenon/plugins/cache.h"
 #include "tenon/plugins/call.h"
 #include "tenon/plugins/graph.h"
 #include "tenon/plugins/operation.h"
@@ -64,11 +65,17 @@ class Options {
     return otherwise;
   }
 
+  // What the host lends. Both may be kept for as long as the backend lives.
+  Threads threads() const { return Threads(services_ ? services_->threads : nullptr); }
+  Cache cache() const { return Cache(services_ ? services_->cache : nullptr); }
+
  private:
   friend struct detail::Access;
-  explicit Options(std::span<const TenonOption> options) : options_(options) {}
+  explicit Options(std::span<const TenonOption> options, const TenonServices* services = nullptr)
+      : options_(options), services_(services) {}
 
   std::span<const TenonOption> options_;
+  const TenonServices* services_;
 };
 
 inline constexpr uint32_t kAllOperands = ~uint32_t{0};

@@ -9,6 +9,7 @@
 #include "tenon/ffi/tensor.h"
 #include "tenon/plugins/abi.h"
 #include "tenon/plugins/graph.h"
+#include "tenon/plugins/threads.h"
 
 namespace tenon::plugins {
 
@@ -54,6 +55,11 @@ class Call {
     TenonValue error = tenon_none();
     if (call_->allocate_output(call_, index, shape.data(), &error) != 0) throw Error::adopt(error);
     return output(index);
+  }
+
+  // The model's threads.
+  Threads threads() const {
+    return Threads(TENON_HAS(TenonLaunch, call_, threads) ? call_->threads : nullptr);
   }
 
   // What the backend's create_queue made for this session.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -125,6 +126,10 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<int> inputs;
   std::vector<int> outputs;
+  // For Cache: the host's own form, until `claim` or `compile` returns.
+  const TenonGraph* offered = nullptr;
+  // For each symbol, the value that the user expects, or -1. It may be shorter. See `likely`.
+  std::vector<int64_t> likely_symbols = {};
 
   Graph() = default;
   explicit Graph(const TenonGraph& graph);
@@ -140,6 +145,14 @@ struct Graph {
   const Node* only_consumer(int value) const {
     const Value& used = values[value];
     return used.consumers.size() == 1 && used.output < 0 ? &nodes[used.consumers[0]] : nullptr;
+  }
+
+  // A constant, or the value that the user expects a symbol to have. It is a hint for choosing
+  // kernels and layouts: a region must still run at any size.
+  std::optional<int64_t> likely(Dim size) const {
+    if (size.is_constant()) return size.value;
+    if (size.symbol >= std::ssize(likely_symbols) || likely_symbols[size.symbol] < 0) return {};
+    return likely_symbols[size.symbol];
   }
 
   int index_of(const Node& node) const { return static_cast<int>(&node - nodes.data()); }
@@ -180,7 +193,10 @@ inline Node copy_node(const TenonNode& from) {
 inline Graph::Graph(const TenonGraph& graph)
     : values(graph.value_count),
       inputs(graph.inputs, graph.inputs + graph.input_count),
-      outputs(graph.outputs, graph.outputs + graph.output_count) {
+      outputs(graph.outputs, graph.outputs + graph.output_count),
+      offered(&graph) {
+  if (TENON_HAS(TenonGraph, &graph, symbol_count) && graph.likely_symbols)
+    likely_symbols.assign(graph.likely_symbols, graph.likely_symbols + graph.symbol_count);
   for (int i = 0; i < graph.value_count; ++i) {
     const TenonTensorInfo& info = *graph.values[i];
     values[i].dtype = info.dtype;

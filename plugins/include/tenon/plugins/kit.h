@@ -56,6 +56,9 @@ class KernelCall {
   // Scratch memory, aligned to 64 bytes. Ask at most once in a call.
   void* host_workspace(uint64_t bytes) const { return call_.host_workspace(bytes); }
 
+  // The model's threads.
+  Threads threads() const { return call_.threads(); }
+
   // Throws if the run must stop. A kernel that can take long calls it now and then.
   void poll() const { call_.poll(); }
 

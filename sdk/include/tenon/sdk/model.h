@@ -35,7 +35,7 @@ struct StatePairs {
 // The tag is part of the linked names of the functions that take it, and changes when it grows.
 struct [[gnu::abi_tag("v1_1")]] Options {
   std::string backend;            // "name" or "name:device". Empty takes the best one found.
-  int threads = 0;                // 0 is one for each core.
+  int threads = 0;                // 0 is one for each core that the process may use.
   std::string precision = "f32";  // Or "bf16", "int8", and on a GPU "tf32" or "f16".
   StatePairs state;
   std::optional<uint64_t> seed;           // For random operators that have none of their own.
@@ -49,6 +49,12 @@ struct [[gnu::abi_tag("v1_1")]] Options {
   bool optimise = true;      // Off runs the program as it was written, to track down a fault.
   // The outputs to compute, in this order. Empty is all of them.
   std::vector<std::string> outputs;
+  // The values that named sizes will mostly have, as a hint to backends. Any size still runs.
+  std::map<std::string, int64_t> likely_sizes;
+  // A folder in which backends keep packed weights and compiled kernels for later loads, and the
+  // bytes that it may hold. Empty is no cache.
+  std::string cache;
+  uint64_t cache_limit = uint64_t{16} << 30;
 };
 
 // An input, an output or a piece of state.
