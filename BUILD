@@ -1,11 +1,26 @@
 load("@rules_shell//shell:sh_binary.bzl", "sh_binary")
-load("//tools/install:install.bzl", "install_tree")
+load("//tools/install:install.bzl", "headers_of", "install_tree", "shared_libraries_of")
 
 exports_files([
     ".clang-tidy",
     "LICENSE",
     "README.md",
 ])
+
+headers_of(
+    name = "dlpack_headers",
+    library = "@dlpack",
+)
+
+# Those that a machine cannot be expected to have.
+shared_libraries_of(
+    name = "shared_libraries",
+    libraries = [
+        "@fmt",
+        "@minizip",
+        "@tbb",
+    ],
+)
 
 # All that is installed. Programs here find their libraries through $ORIGIN, so it can be moved.
 install_tree(
@@ -21,10 +36,8 @@ install_tree(
         "//cli:tenon": "bin/",
         "//tools/build:offline_rules.bzl": "share/tenon/",
         "//tools/install:tenon-config.cmake": "lib/cmake/tenon/",
-        "@dlpack//:headers": "include/",
-        "@fmt//:libraries": "lib/",
-        "@minizip//:libraries": "lib/",
-        "@tbb//:libraries": "lib/",
+        ":dlpack_headers": "include/",
+        ":shared_libraries": "lib/",
     },
     parts = [
         "//abstract:installed",

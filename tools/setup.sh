@@ -52,10 +52,12 @@ solve_conda_packages() {
 }
 
 install_build_tools() {
-  local packages
+  local packages list
   mapfile -t packages <"$tenon_tools/apt-packages.txt"
   install_debian_packages "${packages[@]}"
-  once_for "$tenon_tools/conda-packages.txt" solve_conda_packages "$tenon_tools/conda-packages.txt"
+  for list in "$tenon_tools"/conda-packages{,-"$(uname -m)"}.txt; do
+    [[ ! -e $list ]] || once_for "$list" solve_conda_packages "$list"
+  done
 }
 
 install_python_packages() {

@@ -63,5 +63,6 @@ tenon_library(
         "@fmt",
         "@json",
         "@minizip",
+        "@zlib",
     ],
 )

@@ -3,7 +3,7 @@
 #pragma once
 
 #define Py_LIMITED_API 0x030B0000
-#include <python3.11/Python.h>
+#include <Python.h>
 
 #include <memory>
 

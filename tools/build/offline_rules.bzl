@@ -44,6 +44,11 @@ _GENERATED = {
         "cc/common/built_in.bzl": "built_in = struct(CcInfo = CcInfo, cc_common = cc_common)\n",
         "cc/common/cc_common.bzl": 'load(":built_in.bzl", "built_in")\ncc_common = built_in.cc_common\n',
         "cc/common/cc_info.bzl": 'load(":built_in.bzl", "built_in")\nCcInfo = built_in.CcInfo\n',
+        "cc/compiler/BUILD": "\n".join([
+            'package(default_visibility = ["//visibility:public"])',
+            'config_setting(name = "clang", flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"})',
+            'config_setting(name = "gcc", flag_values = {"@bazel_tools//tools/cpp:compiler": "gcc"})',
+        ]),
         "cc/defs.bzl": 'load("//cc/common:built_in.bzl", "built_in")\n' +
                        "CcInfo = built_in.CcInfo\ncc_common = built_in.cc_common\n" +
                        _rules(_CC_RULES + _OTHER_CC_RULES),

@@ -3,6 +3,8 @@
 Where it is missing, what depends on it is skipped by `//...`, and `@NAME//:found` is false.
 """
 
+load(":installed_library.bzl", "multiarch")
+
 _BUILD = """
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
@@ -21,9 +23,10 @@ cc_library(
 
 def _optional_library(ctx):
     prefixes = [ctx.getenv(ctx.attr.variable)] if ctx.getenv(ctx.attr.variable) else ctx.attr.prefixes
+    prefixes = [prefix.format(multiarch = multiarch(ctx)) for prefix in prefixes]
     found = None
     for prefix in reversed(prefixes):
-        markers = [ctx.path(prefix).get_child("include", marker) for marker in ctx.attr.markers]
+        markers = [ctx.path(prefix).get_child("include", marker.format(multiarch = multiarch(ctx))) for marker in ctx.attr.markers]
         for marker in markers:
             ctx.watch(marker)
         if all([marker.exists for marker in markers]):
@@ -32,11 +35,14 @@ def _optional_library(ctx):
         for entry in ctx.path(found).get_child("include").readdir():
             if entry.basename.endswith(top[1:]) if top.startswith("*") else entry.basename == top:
                 ctx.symlink(entry, "include/" + entry.basename)
+
+    # A portable build takes only the headers, and finds the library when it is loaded.
+    linkopts = [] if ctx.getenv("TENON_VENDOR_HEADERS_ONLY") else ctx.attr.linkopts
     ctx.file("BUILD", _BUILD.format(
         name = ctx.attr.target,
         constraint = "@platforms//os:linux" if found else "@platforms//:incompatible",
         headers = ["include/" + pattern for pattern in ctx.attr.headers],
-        linkopts = [option.format(prefix = found) for option in ctx.attr.linkopts],
+        linkopts = [option.format(prefix = found) for option in linkopts],
     ))
 
 optional_library = repository_rule(

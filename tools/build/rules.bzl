@@ -10,7 +10,15 @@ _WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-c
 # g++ 12 reports these falsely inside std::string, std::vector and std::variant.
 _FALSE_ALARMS = ["-Wno-restrict", "-Wno-maybe-uninitialized", "-Wno-stringop-overflow", "-Wno-array-bounds"]
 
-_COPTS = _WARNINGS + _FALSE_ALARMS
+# Results must not depend on the processor: x86-64's baseline has no fused multiply-add, and its
+# `char` is signed. Kernels turn contraction on again.
+_AS_ON_X86 = ["-ffp-contract=off", "-fsigned-char"]
+
+_COPTS = (
+    _WARNINGS +
+    select({Label("@rules_cc//cc/compiler:gcc"): _FALSE_ALARMS, "//conditions:default": []}) +
+    select({Label("@platforms//cpu:aarch64"): _AS_ON_X86, "//conditions:default": []})
+)
 
 def _if_quick(quick, otherwise):
     return select({Label("//tools/build:quick"): quick, "//conditions:default": otherwise})
@@ -75,7 +83,7 @@ def tenon_test(name, srcs = None, deps = [], copts = [], data = [], env = {}, pl
         srcs = srcs or [name + ".cc"],
         copts = _COPTS + copts,
         data = data + plugins,
-        deps = deps + [Label("@gtest")],
+        deps = deps + [Label("@gtest//:gtest_main")],
         env = _plugin_path(plugins) | env,
         **kwargs
     )

@@ -1,6 +1,7 @@
 """Rules that lay out an installed Tenon."""
 
 load("@rules_cc//cc:defs.bzl", "CcInfo")
+load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain", "use_cc_toolchain")
 
 InstallInfo = provider("Files and their places in a prefix.", fields = {"files": "{path in the prefix: File}"})
 
@@ -49,6 +50,31 @@ install_tree = rule(
     doc = "A folder laid out as the install is. A test finds it at $(rootpath).",
 )
 
+def _headers_of(ctx):
+    headers = ctx.attr.library[CcInfo].compilation_context.headers.to_list()
+    return [DefaultInfo(files = depset([file for file in headers if file.extension == "h"]))]
+
+headers_of = rule(
+    implementation = _headers_of,
+    attrs = {"library": attr.label(mandatory = True, providers = [CcInfo])},
+    doc = "The headers of an outside library, whether it is installed or a module.",
+)
+
+def _shared_libraries_of(ctx):
+    return [DefaultInfo(files = depset([
+        file.resolved_symlink_dynamic_library
+        for library in ctx.attr.libraries
+        for linked in library[CcInfo].linking_context.linker_inputs.to_list()
+        for file in linked.libraries
+        if file.dynamic_library and not (file.static_library or file.pic_static_library)
+    ]))]
+
+shared_libraries_of = rule(
+    implementation = _shared_libraries_of,
+    attrs = {"libraries": attr.label_list(providers = [CcInfo])},
+    doc = "What a program that links `libraries` needs at run time. Those built from source need nothing.",
+)
+
 def _own_objects(ctx, library):
     return [
         file
@@ -61,12 +87,14 @@ def _own_objects(ctx, library):
 def _static_archive(ctx):
     excluded = _own_objects(ctx, ctx.attr.without) if ctx.attr.without else []
     objects = [file for file in _own_objects(ctx, ctx.attr.library) if file not in excluded]
+    toolchain = find_cc_toolchain(ctx)
     archive = ctx.actions.declare_file("lib{}.a".format(ctx.label.name))
     ctx.actions.run_shell(
         inputs = objects,
         outputs = [archive],
-        command = 'ar qcsD "$@"',
-        arguments = [file.path for file in [archive] + objects],
+        command = '"$@"',
+        arguments = [toolchain.ar_executable, "qcsD"] + [file.path for file in [archive] + objects],
+        tools = toolchain.all_files,
         mnemonic = "StaticArchive",
         use_default_shell_env = True,
     )
@@ -78,5 +106,6 @@ static_archive = rule(
         "library": attr.label(mandatory = True, providers = [CcInfo]),
         "without": attr.label(providers = [CcInfo], doc = "A library whose objects are left out."),
     },
+    toolchains = use_cc_toolchain(),
     doc = "`lib<name>.a`, with the objects of `library` and of what it needs from this package.",
 )
