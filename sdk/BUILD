@@ -38,6 +38,7 @@ tenon_library(
         "//compiler/numpy",
         "//compiler/passes",
         "//compiler/transforms",
+        "//effects",
         "//formats:atomic_file",
         "//formats/cache",
         "//formats/checkpoints",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "abstract/tests/printers.h"
@@ -123,6 +124,77 @@ TEST(Constraints, AreProvedRefutedOrCheckedLater) {
   EXPECT_NO_THROW(constraints.check({{"b", 6}, {"p", 3}, {"s", 4}}));
   EXPECT_THROW(constraints.check({{"b", 6}, {"p", 3}, {"s", 2}}), Error);
   EXPECT_THROW(constraints.check({{"b", 5}, {"p", 3}, {"s", 4}}), Error);
+}
+
+TEST(Constraints, SeeThatTwoValuesForOneSymbolClashAndNameBoth) {
+  Constraints constraints;
+  constraints.require_equal(s, 64, "first");
+  const auto verdict = constraints.try_require(s, Relation::kEqual, 32, "second");
+  EXPECT_EQ(verdict.kind, Constraints::Verdict::kClashes);
+  EXPECT_EQ(verdict.explanation,
+            "s and 32 must be equal\n  that clashes with first: s and 64 must be equal");
+  EXPECT_THROW(constraints.require_equal(32, s, "second"), Error);
+  EXPECT_EQ(constraints.try_require(64, Relation::kEqual, s, "again").kind,
+            Constraints::Verdict::kRepeated);
+  EXPECT_EQ(constraints.pending().size(), 1);
+}
+
+struct Requirement {
+  Dim left;
+  Relation relation;
+  Dim right;
+};
+
+bool clash(const std::vector<Requirement>& requirements) {
+  Constraints constraints;
+  return std::ranges::any_of(requirements, [&](const Requirement& each) {
+    return !constraints.try_require(each.left, each.relation, each.right, "").explanation.empty();
+  });
+}
+
+TEST(Constraints, SeeClashesThroughOtherSymbolsBoundsAndBroadcastsInAnyOrder) {
+  using enum Relation;
+  const std::vector<std::vector<Requirement>> cases = {
+      {{s, kEqual, p}, {p, kEqual, 64}, {s, kEqual, 32}},
+      {{2 * s, kEqual, 64}, {s + p, kEqual, 10}},
+      {{s, kEqual, 8}, {floor_div(s + 1, 2), kEqual, 5}},
+      {{s * p, kEqual, 12}, {s, kEqual, 2}, {p, kEqual, 5}},
+      {{s, kEqual, 64}, {s, kLessEqual, 32}},
+      {{s + p, kLessEqual, 32}, {64, kLessEqual, s}},
+      {{s, kLessEqual, p}, {p + 1, kLessEqual, s}},
+      {{s, kEqual, 3}, {s, kBroadcasts, 4}},
+  };
+  for (const std::vector<Requirement>& each : cases) {
+    std::vector<size_t> order(each.size());
+    std::iota(order.begin(), order.end(), 0);
+    do {
+      std::vector<Requirement> ordered;
+      for (const size_t i : order) ordered.push_back(each[i]);
+      EXPECT_TRUE(clash(ordered)) << "case " << &each - cases.data() << " from " << order[0];
+    } while (std::next_permutation(order.begin(), order.end()));
+  }
+}
+
+TEST(Constraints, NeverSeeAClashAmongRelationsThatSomeValuesSatisfy) {
+  std::mt19937 random(7);
+  const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
+  const auto draw = [&] {
+    const Dim x = std::array{b, s, p}[below(3)], y = std::array{b, s, p}[below(3)];
+    return std::array<Dim, 7>{below(9),  x,         2 * x + y, x - y, floor_div(x + 1, 2),
+                              x * y, min(x, y + 1)}[below(7)];
+  };
+  for (int trial = 0; trial < 200; ++trial) {
+    const std::map<std::string, Dim> values{{"b", below(5)}, {"s", below(5)}, {"p", below(5)}};
+    Constraints constraints;
+    for (int i = 0; i < 8; ++i) {
+      const Dim left = draw(), drawn = draw();
+      const auto relation = static_cast<Relation>(below(3));
+      const Dim slack = relation == Relation::kLessEqual ? below(2) : 0;
+      const Dim right = drawn + (left - drawn).substitute(values) + slack;
+      ASSERT_NO_THROW(constraints.require(left, relation, right, "drawn"));
+    }
+    ASSERT_NO_THROW(constraints.check(values));
+  }
 }
 
 // An expression beside its values at some points, worked out in floating point. NaN marks a point

@@ -51,6 +51,10 @@ const std::string& Attributes::text(std::string_view name) const {
   return get<std::string>(*this, name, "text");
 }
 
+const ForeignFunction& Attributes::callee() const {
+  return *get<Callee>(*this, "callee", "a function");
+}
+
 DType Attributes::dtype() const {
   const std::optional<DType> parsed = abstract::parse_dtype(text("dtype"));
   if (!parsed) fail("there is no dtype \"{}\"", text("dtype"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -14,10 +15,17 @@ using abstract::Dim;
 using abstract::DType;
 using abstract::Shape;
 
+// A function from outside the program. The runtime, which calls it, derives from this.
+struct ForeignFunction {
+  virtual ~ForeignFunction() = default;
+  std::string name;
+};
+using Callee = std::shared_ptr<const ForeignFunction>;
+
 struct Attribute {
   std::string name;
   // Only custom operations have lists of reals. A dtype is held as its name.
-  std::variant<Dim, Shape, double, std::string, std::vector<double>> value;
+  std::variant<Dim, Shape, double, std::string, std::vector<double>, Callee> value;
 
   bool operator==(const Attribute&) const = default;
 };
@@ -35,6 +43,7 @@ class Attributes : public std::vector<Attribute> {
   double real(std::string_view name) const;
   const std::string& text(std::string_view name) const;
   DType dtype() const;
+  const ForeignFunction& callee() const;
 
   // Calls `visit` on every Dim, alone or in a list.
   template <class Self, class Visit>

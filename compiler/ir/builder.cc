@@ -220,6 +220,7 @@ Block Builder::region(const Types& parameters, const Body& body, bool isolated) 
   }
   if (is_stack_low()) fail("branches and loops nest {}", kTooDeepForStack);
   State::Scope& scope = state_->scopes.emplace_back(State::Scope{state_->scope_count++, isolated});
+  if (!isolated) scope.constraints = state_->scopes[state_->scopes.size() - 2].constraints;
   struct Leave {
     State& state;
     std::string label = state.label;
@@ -238,6 +239,8 @@ Block Builder::region(const Types& parameters, const Body& body, bool isolated) 
   for (const Value& result : results) state_->check_usable(*this, result);
   return close(std::move(scope.block), scope.nodes, results);
 }
+
+bool Builder::is_in_region() const { return state_->scopes.size() > 1; }
 
 Program Builder::finish(std::vector<Output> outputs, const Values& results) {
   for (const Value& result : results) state_->check_usable(*this, result);

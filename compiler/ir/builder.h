@@ -12,6 +12,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/program.h"
+#include "tenon/abstract/constraints.h"
 
 namespace tenon::compiler {
 
@@ -67,10 +68,7 @@ struct Environment {
   const Operation* find_custom(std::string_view name) const;
 };
 
-enum class Relation { kEqual, kLessEqual, kBroadcasts /* left is 1 or equal to right */ };
-
-// Such as "384 and 768 must be equal".
-std::string describe_relation(std::string_view left, Relation relation, std::string_view right);
+using abstract::Relation;
 
 class Builder {
  public:
@@ -90,6 +88,7 @@ class Builder {
   Value apply(const Operation& op, const Values& operands, const Attributes& attributes = {});
 
   // Proves a relation, or throws if it cannot hold, or else has it checked when the program runs.
+  // Outside any region, it also throws if the relation clashes with earlier ones.
   // `what` says what goes wrong otherwise: "cannot contract the operands".
   void require(const Dim& left, Relation relation, const Dim& right, std::string_view what);
 
@@ -114,6 +113,7 @@ class Builder {
   // Builds a region. Unknown sizes of tensor parameters become new symbols. An isolated region,
   // such as a function's body, sees no outer value.
   Block region(const Types& parameters, const Body& body, bool isolated = false);
+  bool is_in_region() const;
   // Appends a node as it is, with results of these types.
   Values emit(Node node, const Types& results);
   // Makes any later use of a ref, which this block made, an error.

@@ -24,7 +24,7 @@ struct Builder::State {
     Block block;
     std::deque<Node> nodes;  // A deque, so that producers stay where they are.
     std::unordered_multimap<size_t, const Node*> pure_nodes;
-    std::unordered_multimap<size_t, Attributes> requirements;
+    abstract::Constraints constraints;  // With those of the scopes that it can see.
   };
 
   struct Entry {

@@ -39,6 +39,27 @@ MODULES = {
     library = "//ffi",
 ) for language, (source, _) in MODULES.items()]
 
+tenon_binary(
+    name = "table_module",
+    testonly = True,
+    srcs = ["table_module.cc"],
+    copts = ["-O0"],
+    linkshared = True,
+    deps = ["//ffi"],
+)
+
+tenon_binary(
+    name = "dependent_module",
+    testonly = True,
+    srcs = [
+        "dependent_module.c",
+        ":gcc_cxx_module",
+        ":table_module",
+    ],
+    linkshared = True,
+    deps = ["//ffi"],
+)
+
 tenon_test(
     name = "sanitized_test",
     srcs = [
@@ -54,8 +75,10 @@ tenon_test(
     data = [
         ":clang_c_module",
         ":clang_cxx_module",
+        ":dependent_module",
         ":gcc_c_module",
         ":gcc_cxx_module",
+        ":table_module",
     ],
     linkopts = SANITIZE,
     deps = [

@@ -30,6 +30,4 @@ static int repeat_first(void* self, const TenonValue* args, int32_t n, TenonValu
   return tenon_tensor_new(&output, data, free, result);
 }
 
-TENON_EXPORT_CALL(add, add);
-TENON_EXPORT_CALL(apply, apply);
-TENON_EXPORT_CALL(repeat_first, repeat_first);
+TENON_MODULE_OF_CALLS({"add", add}, {"apply", apply}, {"repeat_first", repeat_first});

@@ -90,6 +90,20 @@ TEST_P(Modules, AddTheirFramesToACallbacksError) {
   }
 }
 
+TEST(Module, WithATableNeedsOneSymbol) {
+  const Module module = load("table_module");
+  EXPECT_THAT(module.names(), ElementsAre("negate", "subtract"));
+  EXPECT_EQ(module["subtract"](5, 3).as<int>(), 2);
+  EXPECT_EQ(module["negate"].signature()->str(), "(int32) -> int32");
+  EXPECT_FALSE(module.library().find("tenon_export_negate"));
+}
+
+TEST(Module, HasNoFunctionsOfTheLibrariesThatItNeeds) {
+  const Module module = load("dependent_module");
+  EXPECT_TRUE(module.library().find("tenon_module") && module.library().find("tenon_export_greet"));
+  EXPECT_THAT(module.names(), ElementsAre("borrowed"));
+}
+
 TEST(Module, OfAnOrdinaryLibraryIsEmpty) { EXPECT_TRUE(Module::load("libm.so.6").names().empty()); }
 
 TEST(Module, SaysWhyAFileDoesNotLoad) {

@@ -15,7 +15,7 @@ _ALLOWED = {
     "plugins": ["//ffi"],
     "python": ["//sdk", "//ffi"],
     "runtime": ["//compiler", "//effects", "//plugins", "//ffi"],
-    "sdk": ["//runtime", "//formats", "//compiler", "//abstract", "//ffi"],
+    "sdk": ["//runtime", "//formats", "//compiler", "//abstract", "//effects", "//ffi"],
 }
 
 def check_layer(name, deps):

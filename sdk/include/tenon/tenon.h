@@ -5,10 +5,12 @@
 //   tenon::Tensor logits = session.run({{"input_ids", ids}})["logits"];
 #pragma once
 
+#include "tenon/sdk/containers.h"
 #include "tenon/sdk/control.h"
 #include "tenon/sdk/functions.h"
 #include "tenon/sdk/jit.h"
 #include "tenon/sdk/model.h"
+#include "tenon/sdk/packed_call.h"
 #include "tenon/sdk/reports.h"
 #include "tenon/sdk/session.h"
 #include "tenon/sdk/training.h"

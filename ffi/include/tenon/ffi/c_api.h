@@ -220,15 +220,33 @@ static inline int tenon_custom_new(const char* type_name, void* data, void (*rel
 static inline int tenon_call(const TenonValue* function, const TenonValue* args, int32_t n,
                              TenonValue* result);
 
-// A module exports the function NAME as the symbol tenon_export_NAME, which is a TenonExport that
-// makes a function value. In C, TENON_EXPORT_CALL(add, my_add) exports the TenonPackedCall my_add.
+// A module exports one symbol, tenon_module: a TenonExport that makes a map from names to functions.
+// In C, TENON_MODULE_OF_CALLS({"add", my_add}, {"negate", my_negate}) defines it.
+//
+// A library may instead export each function NAME as the symbol tenon_export_NAME, a TenonExport
+// that makes that function. In C, TENON_EXPORT_CALL(add, my_add) defines one.
 typedef int (*TenonExport)(TenonValue* result);
+
+typedef struct TenonNamedCall {
+  const char* name;
+  TenonPackedCall call;  // Its `self` is NULL.
+} TenonNamedCall;
+
+// Makes a module's map, and returns as a TenonPackedCall does.
+static inline int tenon_module_new(const TenonNamedCall* calls, size_t count, TenonValue* result);
 
 #ifdef __cplusplus
 #define TENON_VISIBLE extern "C" __attribute__((visibility("default")))
 #else
 #define TENON_VISIBLE __attribute__((visibility("default")))
 #endif
+
+#define TENON_MODULE_OF_CALLS(...) \
+  TENON_VISIBLE int tenon_module(TenonValue* result) { \
+    const TenonNamedCall tenon_calls[] = {__VA_ARGS__}; \
+    return tenon_module_new(tenon_calls, sizeof tenon_calls / sizeof *tenon_calls, result); \
+  } \
+  TENON_VISIBLE int tenon_module(TenonValue* result)
 
 #define TENON_EXPORT_CALL(name, call)                           \
   TENON_VISIBLE int tenon_export_##name(TenonValue* result) {   \

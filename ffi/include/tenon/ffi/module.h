@@ -1,4 +1,4 @@
-// The packed functions that a shared library exports with TENON_EXPORT or TENON_EXPORT_CALL.
+// The packed functions that a shared library exports with the macros of export.h or c_api.h.
 //
 //   Module module = Module::load("./libkernels.so");
 //   int sum = module["add"](1, 2).as<int>();
@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tenon/ffi/detail/elf.h"
+#include "tenon/ffi/containers.h"
+#include "tenon/ffi/detail/library_file.h"
 #include "tenon/ffi/library.h"
 #include "tenon/ffi/registry.h"
 
@@ -22,15 +23,10 @@ class Module {
   static Module load(const std::string& path) { return Module(Library::open(path)); }
 
   explicit Module(Library library) : library_(std::move(library)) {
-    constexpr std::string_view prefix = "tenon_export_";
-    for (const std::string& symbol :
-         detail::symbols_with_prefix(library_.native_handle(), prefix)) {
-      const std::string name = symbol.substr(prefix.size());
-      try {
-        functions_->add(name, make_export(symbol));
-      } catch (const Error& error) {
-        throw error.within("while loading " + name + "() from " + library_.path());
-      }
+    if (const TenonExport make_table = own_export("tenon_module")) {
+      add_table(make_table);
+    } else {
+      add_separate_exports();
     }
   }
 
@@ -52,12 +48,38 @@ class Module {
   const Library& library() const { return library_; }
 
  private:
-  Function make_export(const std::string& symbol) const {
-    const TenonExport make = library_.find<int(TenonValue*)>(symbol);
-    if (!make) throw Error("OSError", "the system's loader does not give out " + symbol);
+  TenonExport own_export(const std::string& symbol) const {
+    return reinterpret_cast<TenonExport>(detail::own_symbol(library_.native_handle(), symbol));
+  }
+
+  static Value made_by(TenonExport make) {
     TenonValue result = tenon_none();
     if (make(&result) != 0) throw Error::adopt(result);
-    return Value::adopt(result).as<Function>();
+    return Value::adopt(result);
+  }
+
+  void add_table(TenonExport make_table) {
+    try {
+      const Map table = made_by(make_table).as<Map>();
+      for (const auto& [name, function] : table) {
+        functions_->add(name.as<std::string>(), function.as<Function>());
+      }
+    } catch (const Error& error) {
+      throw error.within("while loading the table of functions from " + library_.path());
+    }
+  }
+
+  void add_separate_exports() {
+    constexpr std::string_view prefix = "tenon_export_";
+    for (const std::string& symbol :
+         detail::own_symbols(library_.native_handle(), library_.path(), prefix)) {
+      const std::string name = symbol.substr(prefix.size());
+      try {
+        functions_->add(name, made_by(own_export(symbol)).as<Function>());
+      } catch (const Error& error) {
+        throw error.within("while loading " + name + "() from " + library_.path());
+      }
+    }
   }
 
   Library library_;

@@ -7,6 +7,7 @@
 
 #include <any>
 
+#include "tenon/sdk/containers.h"
 #include "tenon/sdk/model.h"
 #include "tenon/sdk/tree.h"
 
@@ -28,6 +29,9 @@ class JitCache {
   explicit JitCache(Options options);
   Results run(const std::string& structure, const std::vector<Argument>& arguments,
               const Tracer& tracer) const;
+  // The same for a call that was passed containers, whose changes it commits.
+  Results run(const std::string& structure, const std::vector<Argument>& arguments,
+              const Tracer& tracer, const LentContainers& containers) const;
 
  private:
   struct State;
@@ -68,18 +72,38 @@ class Jit {
   Jit(Function function, Options options)
       : function_(std::move(function)), cache_(std::move(options)) {}
 
-  // Takes trees of Tensors, Refs and numbers, and returns a tree of Tensors.
+  // Takes trees of Tensors, Refs and numbers, and returns a tree of Tensors. An argument may also
+  // be `std::ref` of a container, for the function to change: see containers.h.
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
-    const std::tuple<Arguments...> all(arguments...);
-    std::string structure = typeid(all).name();
+    const char* const types = typeid(std::tuple<Arguments...>).name();
+    if constexpr ((detail::kIsLent<Arguments> || ...)) {
+      detail::LentContainers containers;
+      std::tuple<decltype(detail::lend(arguments, containers))...> lent{
+          detail::lend(arguments, containers)...};
+      const auto with_containers = [&](const auto&... trees) {
+        const auto call = [&](auto&... each) { return function_(detail::either(each, trees)...); };
+        return std::apply(call, lent);
+      };
+      return run(with_containers, types, containers, detail::unless_lent(arguments)...);
+    } else {
+      return run(function_, types, {}, arguments...);
+    }
+  }
+
+ private:
+  template <class Callable, class... Trees>
+  auto run(const Callable& function, std::string structure,
+           const detail::LentContainers& containers, const Trees&... trees) const {
+    const std::tuple<Trees...> all(trees...);
     std::vector<detail::JitCache::Argument> leaves;
     detail::describe(all, structure, leaves);
-    detail::Flattened flat(function_, all);
-    const auto results = cache_.run(structure, leaves, [&](const Arrays& traced) {
+    detail::Flattened flat(function, all);
+    const auto trace_once = [&](const Arrays& traced) {
       Arrays returned = flat.body()(traced);
       return std::pair(std::move(returned), std::any(flat.returned()));
-    });
+    };
+    const auto results = cache_.run(structure, leaves, trace_once, containers);
     size_t next = 0;
     using Returned = std::decay_t<decltype(flat.returned())>;
     return detail::map_tree(std::any_cast<const Returned&>(*results.tree), [&](const auto&) {
@@ -87,7 +111,6 @@ class Jit {
     });
   }
 
- private:
   Function function_;
   detail::JitCache cache_;
 };

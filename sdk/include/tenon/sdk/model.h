@@ -76,6 +76,8 @@ class Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Port>& state() const;
+  // The file's own keys: an ONNX model's `metadata_props`, or a GGUF file's text and numbers.
+  const std::map<std::string, std::string>& metadata() const;
   // What loading found odd but could go on with, such as an attribute that no schema has.
   const std::vector<std::string>& warnings() const;
   // What runs on `reference` though that was not asked for. It is empty for a model that is

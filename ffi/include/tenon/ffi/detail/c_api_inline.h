@@ -391,6 +391,21 @@ static inline int tenon_call(const TenonValue* function, const TenonValue* args,
   return callee->call(callee->self, args, n, result);
 }
 
+static inline int tenon_module_new(const TenonNamedCall* calls, size_t count, TenonValue* result) {
+  TenonValue* pairs = (TenonValue*)calloc(count + 1, 2 * sizeof(TenonValue));
+  if (!pairs) return tenon_detail_out_of_memory(result);
+  int status = 0;
+  for (size_t i = 0; i < count && status == 0; ++i) {
+    status = tenon_function_new(calls[i].name, calls[i].call, NULL, NULL, result);
+    pairs[2 * i] = tenon_c_string(calls[i].name);
+    if (status == 0) pairs[2 * i + 1] = *result;
+  }
+  if (status == 0) status = tenon_map_new(pairs, count, result);
+  for (size_t i = 0; i < count; ++i) tenon_value_release(&pairs[2 * i + 1]);
+  free(pairs);
+  return status;
+}
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif
