@@ -1,6 +1,7 @@
 #include "cli/profile_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "cli/skeleton.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

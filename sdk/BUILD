@@ -98,6 +98,7 @@ install_files(
     plugins = CPU_PLUGINS,
     deps = [":shared"],
 ) for name in [
+    "containers_test",
     "faults_test",
     "threads_test",
     "tracing_test",

@@ -86,6 +86,10 @@ Kernels load_kernels(const Candidate& candidate) {
   return kernels;
 }
 
+std::string features_of(const Extensions& has) {
+  return std::to_string(cache_bytes()) + (has.vnni ? " vnni" : "") + (has.bfloat16 ? " bf16" : "");
+}
+
 std::vector<InstructionSet> load_instruction_sets() {
   const char* const variable = std::getenv("TENON_CPU_ISA");
   const std::string_view limit = variable ? variable : "";
@@ -96,7 +100,7 @@ std::vector<InstructionSet> load_instruction_sets() {
     allowed = allowed || candidate.name == limit;
     if (!allowed || !candidate.is_supported) continue;
     try {
-      loaded.push_back({std::string(candidate.name), load_kernels(candidate)});
+      loaded.push_back({std::string(candidate.name), load_kernels(candidate), features_of(candidate.extensions)});
     } catch (const ffi::Error& error) {
       problems += std::string("\n    ") + error.what();
     }

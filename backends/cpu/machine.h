@@ -11,6 +11,8 @@ namespace tenon::cpu {
 struct InstructionSet {
   std::string name;
   Kernels kernels;
+  // What else of this machine decides how weights are packed, for the cache on disk.
+  std::string features;
 };
 
 // Those that this machine runs and TENON_CPU_ISA allows, best first. Throws if there is none.

@@ -1,6 +1,6 @@
 #include "compiler/infer/syntax.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

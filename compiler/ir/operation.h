@@ -76,7 +76,7 @@ struct Operation {
   // The operation over a leading batch axis. An elementwise one needs no rule of its own.
   Value (*batch)(const Batching&) = nullptr;
   bool is_distinct = false;      // Each application makes a new object, so none is shared.
-  const void* custom = nullptr;  // For a plugin's operation, the runtime's record of it.
+  const void* custom = nullptr;  // For one outside the vocabulary, the runtime's record of it.
 
   std::string_view name() const { return word.name; }
 };

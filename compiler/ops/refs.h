@@ -2,13 +2,18 @@
 // knows.
 #pragma once
 
-#include "compiler/ir/builder.h"
+#include "compiler/ir/operation.h"
 #include "compiler/ops/indexing.h"
 
 namespace tenon::compiler {
 
 // The type of what a ref holds. Throws unless it is a ref to a tensor.
 const abstract::Tensor& contents(Value ref);
+
+// The `effects` of an operation that changes the ref that is its first operand.
+inline effects::EffectSet writes_first_operand(const Operation&, const Node&) {
+  return {effects::write(0)};
+}
 
 // The sizes on the `growing` axes are free to change.
 Value ref_new(Value initial, const Integers& growing = {});

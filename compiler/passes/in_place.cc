@@ -12,10 +12,6 @@
 namespace tenon::compiler {
 namespace {
 
-effects::EffectSet writes_first_operand(const Operation&, const Node&) {
-  return {effects::write(0)};
-}
-
 Types has_no_results(const Application&) { return {}; }
 
 Integers undone(const Integers& permutation) {

@@ -1,6 +1,7 @@
 #include "compiler/passes/state_layout.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -62,6 +62,7 @@ class Discharger {
     if (is_loop(node)) return repeat(rewriter, Loop(node));
     if (node.is(kCall)) return call_pure(rewriter, node);
     if (!node.op->effects && !node.is(kRefNew)) return std::nullopt;
+    if (node.op->custom && !effects_of(node).mutates()) return std::nullopt;
 
     const Values operands = rewriter.values(node.operands);
     const Attributes attributes = rewriter.attributes(node);
@@ -80,7 +81,7 @@ class Discharger {
             after_partial_write(operands, attributes, node.is(kRefAdd)));
     } else {
       fail(
-          "{} works on a ref in a way that only its plugin knows, so it cannot be transformed\n  "
+          "{} works on a ref in a way that only its own code knows, so it cannot be transformed\n  "
           "call it outside the transformed function",
           node.op->name());
     }

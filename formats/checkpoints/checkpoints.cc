@@ -1,6 +1,7 @@
 #include "formats/checkpoints/checkpoints.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -74,6 +75,10 @@ compiler::Program read_checkpoint(const CheckpointSource& source,
                     environment, cache_dtype(precision));
     return decoder.finish(architecture.build(decoder));
   });
+}
+
+std::map<std::string, std::string> checkpoint_metadata(const CheckpointSource& source) {
+  return (source.bytes.empty() ? folder_settings(source.path) : gguf_settings(source)).as_text();
 }
 
 SettingValues read_gguf_metadata(const std::string& path) {

@@ -22,6 +22,9 @@ compiler::Program read_checkpoint(const CheckpointSource& source,
                                   const compiler::Environment& environment,
                                   std::string_view precision);
 
+// Without lists, and without a GGUF file's tokenizer.
+std::map<std::string, std::string> checkpoint_metadata(const CheckpointSource& source);
+
 // All the metadata of a GGUF file, with its tokenizer's.
 checkpoints::SettingValues read_gguf_metadata(const std::string& path);
 

@@ -48,6 +48,17 @@ const Setting& Settings::require(Name name) const {
   fail("the setting {} is missing", in_quotes(key_of(name)));
 }
 
+std::map<std::string, std::string> Settings::as_text() const {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : values_) {
+    if (const auto* text = std::get_if<std::string>(&value)) texts[key] = *text;
+    if (const auto* truth = std::get_if<bool>(&value)) texts[key] = fmt::to_string(*truth);
+    if (const auto* whole = std::get_if<int64_t>(&value)) texts[key] = fmt::to_string(*whole);
+    if (const auto* number = std::get_if<double>(&value)) texts[key] = fmt::to_string(*number);
+  }
+  return texts;
+}
+
 bool Settings::is_null(Name name) const { return values_.contains(key_of(name)) && !has(name); }
 
 int64_t Settings::count(Name name, std::optional<int64_t> fallback, int64_t least) const {

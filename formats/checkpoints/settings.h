@@ -31,6 +31,9 @@ class Settings {
   const std::string& architecture() const { return architecture_; }
   std::string_view choose(Name name) const { return is_gguf_ ? name.gguf : name.folder; }
 
+  // Those that are text, a number or a truth value, each as text.
+  std::map<std::string, std::string> as_text() const;
+
   bool has(Name name) const { return find(name); }
   bool is_null(Name name) const;
   // From `least` up to 2^31.

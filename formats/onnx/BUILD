@@ -8,11 +8,13 @@ tenon_library(
             "operators/*.h",
         ],
         exclude = [
+            "header.h",
             "import.h",
             "tensor_file.h",
         ],
     ),
     hdrs = [
+        "header.h",
         "import.h",
         "tensor_file.h",
     ],

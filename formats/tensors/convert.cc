@@ -1,6 +1,6 @@
 #include "formats/tensors/convert.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "formats/tensors/elements.h"
 

@@ -1,6 +1,6 @@
 #include "formats/tensors/elements.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstring>

@@ -1,7 +1,7 @@
 // What the readers and writers of all the formats share.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <memory>

@@ -1,7 +1,7 @@
 // Recursive descent, over the grammar in docs/language.md.
 #include "formats/text/parser.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -101,6 +101,7 @@ class Printer {
     if (const Shape* many = std::get_if<Shape>(&value)) return names_.sizes(*many);
     if (const double* real = std::get_if<double>(&value)) return real_text(*real);
     if (const std::string* text = std::get_if<std::string>(&value)) return quote(*text);
+    if (const Callee* callee = std::get_if<Callee>(&value)) return quote((*callee)->name);
     Texts reals;
     for (const double real : std::get<std::vector<double>>(value)) reals.push_back(real_text(real));
     return reals.empty() ? "f64([])" : '[' + joined(reals) + ']';

@@ -81,7 +81,7 @@ class Tensor(Operators, _bridge.Object):
 class _View:
     """Lends a tensor's bits to NumPy, which keeps this alive."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor, is_read_only: bool = True) -> None:
         name, shape, strides, address, _ = _bridge.layout(tensor)
         self.tensor, self.dtype = tensor, dtype_named(name)
         self.__array_interface__ = {
@@ -89,8 +89,14 @@ class _View:
             "typestr": f"<u{self.dtype.itemsize}",
             "shape": tuple(shape),
             "strides": tuple(stride * self.dtype.itemsize for stride in strides),
-            "data": (address or 1, True),  # Read-only. NumPy refuses null, even for no elements.
+            "data": (address or 1, is_read_only),  # NumPy refuses null, even for no elements.
         }
+
+
+def writable_view(tensor: Tensor) -> np.ndarray[Any, Any]:
+    """For a tensor that nothing else shares."""
+    view = _View(tensor, is_read_only=False)
+    return np.asarray(view).view(view.dtype)
 
 
 def from_dlpack(array: Any) -> Tensor:

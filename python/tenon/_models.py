@@ -251,6 +251,12 @@ class Model:
         self._inputs = {port.name: port for port in self.inputs}
 
     @property
+    def metadata(self) -> dict[str, str]:
+        """The file's own keys: an ONNX model's `metadata_props`, or a checkpoint's settings."""
+        keys: dict[str, str] = public.metadata(self._handle)
+        return keys
+
+    @property
     def fallbacks(self) -> list[Fallback]:
         """What runs on the slow `reference` backend though that was not asked for, and why."""
         return [Fallback(**each) for each in public.fallbacks(self._handle)]

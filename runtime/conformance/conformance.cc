@@ -1,7 +1,7 @@
 // Watches the process that runs the plugin, and starts another when it crashes.
 #include "runtime/conformance/conformance.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

@@ -59,6 +59,7 @@ void run_step(Frame& frame, const Step& step, const int64_t* sizes) {
     case StepKind::kWhile:
     case StepKind::kScan: return run_loop(frame, step, sizes);
     case StepKind::kCall: return run_call(frame, step, sizes);
+    case StepKind::kPackedCall: return call_packed(frame, step, sizes);
     case StepKind::kListEmpty: return make_list(frame, step, sizes);
     case StepKind::kListLength: return measure_list(frame, step, sizes);
     case StepKind::kListGet: return get_item(frame, step, sizes);

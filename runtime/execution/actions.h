@@ -17,6 +17,8 @@ Action run_region, transfer;
 Action view_reshaped, view_transposed, view_sliced, view_broadcast, bind_elements, name_size;
 // control.cc
 Action run_cond, run_loop, run_call;
+// packed_calls.cc
+Action call_packed;
 // lists.cc
 Action make_list, measure_list, get_item, insert_item, erase_item, concat_items;
 // refs.cc

@@ -1,6 +1,6 @@
 #include "runtime/host/page_pool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>

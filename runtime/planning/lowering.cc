@@ -159,9 +159,7 @@ constinit const Operation kRefWindow{
       return {
           Tensor(contents(call[0]).dtype(), transposed_shape(call, call.attributes.dims("shape")))};
     },
-    .effects = [](const Operation&, const Node&) -> effects::EffectSet {
-      return {effects::write(0)};
-    },
+    .effects = writes_first_operand,
 };
 
 std::string describe(const Node& node) {

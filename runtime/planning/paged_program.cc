@@ -195,9 +195,7 @@ constinit const Operation kRefSetPages{
              "As ref_set, for a ref in pages."},
     .form = Form::kHost,
     .infer = [](const Application&) { return Types(); },
-    .effects = [](const Operation&, const Node&) -> effects::EffectSet {
-      return {effects::write(0)};
-    },
+    .effects = writes_first_operand,
 };
 
 Program with_paged_state(const Program& program, const Environment& environment,

@@ -142,6 +142,7 @@ class RoutinePlanner {
     Home home = anywhere();
     if (unit.shares) home = homes_[step.operands[0]];
     if (node.op->effects && !node.is(compiler::kCall)) home = plan_.lowered.state_memory;
+    if (step.kind == StepKind::kPackedCall) home = nullptr;
     for (const ValueId id : node.results) step.results.push_back(define(id, home));
     return step;
   }

@@ -8,6 +8,7 @@
 #include "compiler/ops/refs.h"
 #include "compiler/ops/table.h"
 #include "compiler/passes/in_place.h"
+#include "tenon/effects/ordering.h"
 
 namespace tenon::runtime {
 namespace {
@@ -24,7 +25,9 @@ bool may_overwrite(const Node& node) {
   return node.is(kRefWindow) || node.is(kRefSelect) || node.is(kCall) || !node.regions.empty();
 }
 
-// A group stays open, and gathers nodes, until something outside it needs one of its values.
+// A group stays open, and gathers nodes, until something outside it needs one of its values or must
+// follow one of its nodes. A node that reads a ref's memory has the effect of reading that ref: if it
+// were put off past a write, the ref would have to be copied for it.
 class Grouping {
  public:
   std::vector<Unit> run(const Block& block, const Lowered& lowered) {
@@ -35,47 +38,88 @@ class Grouping {
       const bool alone = backend < 0 || !node.binds.empty() || writes_in_place(node);
       const Key key =
           alone ? Key{-1, -1, 0} : Key{backend, found->second.group, lowered.merging.part_of(node)};
-      // Otherwise a read of a ref could be put off past a write, which would cost a copy of it.
-      if (may_overwrite(node) || changes_listed_pages(node)) close_all();
-      if (node.is(kRefPages)) listed_.insert(node.operands[0]);
-      for (const ValueId operand : node.operands) {
-        const auto maker = pending_.find(operand);
-        if (maker != pending_.end() && maker->second != key) close(maker->second);
-      }
+      close_predecessors(node);
+      for_each_use(node, [&](ValueId used) {
+        const auto maker = makers_.find(used);
+        if (maker != makers_.end() && keys_[maker->second] != key) close_group_of(maker->second);
+      });
+      note_origins(node);
+      const size_t step = keys_.size();
+      keys_.push_back(alone ? std::nullopt : std::optional(key));
+      for (const ValueId result : node.results) makers_[result] = step;
       if (alone) {
         units_.push_back({{&node}, backend});
-        continue;
+      } else {
+        open_[key].push_back({step, &node});
       }
-      open_[key].push_back(&node);
-      for (const ValueId result : node.results) pending_[result] = key;
     }
-    close_all();
+    while (!open_.empty()) close(open_.begin()->first);
     return std::move(units_);
   }
 
  private:
   using Key = std::tuple<int, int32_t, int>;  // A backend, its group, and Merging's part.
+  struct Member {
+    size_t step;
+    const Node* node;
+  };
 
-  bool changes_listed_pages(const Node& node) const {
-    return writes_in_place(node) && !node.operands.empty() && listed_.contains(node.operands[0]);
+  // An append or an assignment leaves the elements that were there, unless they lie in pages.
+  effects::EffectSet effects_on_memory(const Node& node) const {
+    effects::EffectSet all;
+    for (const effects::Effect& effect : effects_of(node)) {
+      const bool is_listed = listed_.contains(static_cast<ValueId>(effect.variable()));
+      if (effect.kind().mutates && (may_overwrite(node) || is_listed))
+        all.insert(effects::write(effect.variable()));
+    }
+    for (const ValueId operand : node.operands) {
+      if (origins_.contains(operand)) 
+        all.insert(effects::read(static_cast<effects::Variable>(origins_.at(operand))));
+    }
+    return all;
   }
 
-  void close(Key key) {
-    units_.push_back({std::move(open_.extract(key).mapped()), std::get<0>(key)});
-    for (const Node* node : units_.back().nodes) {
-      for (const ValueId result : node->results) pending_.erase(result);
+  void close_predecessors(const Node& node) {
+    for (const size_t group : ordering_.awaited_groups(ordering_.add(effects_on_memory(node)))) {
+      if (!settled_.insert(group).second) continue;
+      for (const size_t step : ordering_.members(group)) close_group_of(step);
     }
   }
 
-  void close_all() {
-    while (!open_.empty()) close(open_.begin()->first);
-    listed_.clear();
+  void note_origins(const Node& node) {
+    if (node.is(kRefPages)) listed_.insert(node.operands[0]);
+    if (reads_ref(node) || node.is(kRefPages)) {
+      for (const ValueId result : node.results) origins_[result] = node.operands[0];
+    } else if (node.is(kRefAssign) || node.is(kRefNew)) {  // The ref may adopt the buffer.
+      origins_[node.operands.back()] = node.is(kRefNew) ? node.results[0] : node.operands[0];
+    } else if ((is_strided_view(node) || is_dense_view(node)) &&
+               origins_.contains(node.operands[0])) {
+      const ValueId ref = origins_.at(node.operands[0]);
+      origins_[node.results[0]] = ref;
+    }
+  }
+
+  void close_group_of(size_t step) {
+    if (const std::optional<Key> key = keys_[step]) close(*key);
+  }
+
+  void close(Key key) {
+    Unit& unit = units_.emplace_back(Unit{.backend = std::get<0>(key)});
+    for (const Member& member : open_.at(key)) {
+      unit.nodes.push_back(member.node);
+      keys_[member.step].reset();
+    }
+    open_.erase(key);
   }
 
   std::vector<Unit> units_;
-  std::map<Key, std::vector<const Node*>> open_;
-  std::unordered_map<ValueId, Key> pending_;
-  std::set<ValueId> listed_;  // The refs whose pages an open group may still read.
+  std::map<Key, std::vector<Member>> open_;
+  std::vector<std::optional<Key>> keys_;  // Of each node so far, while its group is open.
+  std::unordered_map<ValueId, size_t> makers_;
+  std::unordered_map<ValueId, ValueId> origins_;  // The ref in whose memory a value might lie.
+  std::set<ValueId> listed_;                      // The refs that are read through their pages.
+  effects::Ordering ordering_;
+  std::set<size_t> settled_;  // Those of the ordering's groups that have no open node.
 };
 
 // Walks backwards, so that all readers of a value are known when its maker is reached.

@@ -2,6 +2,7 @@
 
 #include "compiler/ops/table.h"
 #include "compiler/passes/in_place.h"
+#include "runtime/host/packed_call.h"
 #include "runtime/planning/lowering.h"
 
 namespace tenon::runtime {
@@ -22,6 +23,7 @@ StepKind host_step_kind(const compiler::Node& node) {
       {&kRefAppend, StepKind::kRefAppend}, {&kRefWindow, StepKind::kRefWindow},
       {&kRefKeep, StepKind::kRefKeep},     {&kRefSelect, StepKind::kRefSelect},
       {&kRefPages, StepKind::kRefPages},   {&kRefSetPages, StepKind::kRefSetPages},
+      {&kPackedCall, StepKind::kPackedCall},
   };
   for (const auto& [op, kind] : kKinds) {
     if (node.op == op) return kind;

@@ -20,6 +20,7 @@ enum class StepKind {
   kWhile,
   kScan,
   kCall,
+  kPackedCall,
   // Lists.
   kListEmpty,
   kListLength,

@@ -1,6 +1,6 @@
 #include "runtime/state/ref_storage.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tenon::runtime {
 

@@ -1,6 +1,7 @@
 // The SDK for C and other languages. docs/c.md lists these functions.
 #include <set>
 
+#include "formats/onnx/header.h"
 #include "sdk/packed/conversions.h"
 #include "sdk/src/session_impl.h"
 #include "tenon/ffi/export.h"
@@ -133,6 +134,15 @@ Object<Session> open_session(const Model& model, const std::optional<std::string
   return Object<Session>::make(saved ? model.session(*saved) : model.session());
 }
 
+Map onnx_header(const Model& model) {
+  const internal::Source& source = internal::impl_of(model).source;
+  const bool is_onnx = source.format() == internal::Source::Format::kOnnx;
+  const formats::OnnxHeader header = formats::read_onnx_header(is_onnx ? source.contents.bytes : "");
+  return {{"producer_name", header.producer}, {"domain", header.domain},
+          {"description", header.description}, {"graph_name", header.graph_name},
+          {"graph_description", header.graph_description}, {"version", header.version}};
+}
+
 Map private_functions() {
   Table table;
   add_arrays(table);
@@ -143,6 +153,7 @@ Map private_functions() {
     return Value(
         ffi::Bytes(std::as_bytes(std::span(internal::impl_of(model).source.contents.bytes))));
   });
+  table.emplace_back("onnx_header", onnx_header);
   std::vector<Map::Entry> entries;
   for (const ffi::Function& function : table) entries.emplace_back(function.name(), function);
   return Map(entries);
@@ -155,6 +166,7 @@ TENON_EXPORT(load,
              [](Text path, ffi::ValueView options) { return load(path, options_of(options)); });
 TENON_EXPORT(load_from_memory, load_bytes);
 TENON_EXPORT(signature, signature);
+TENON_EXPORT(metadata, [](const Model& model) { return model.metadata(); });
 TENON_EXPORT(warnings, [](const Model& model) { return model.warnings(); });
 TENON_EXPORT(save_model, [](const Model& model, Text path) { model.save(path); });
 TENON_EXPORT(session, open_session);

@@ -2,6 +2,7 @@
 #include "sdk/packed/conversions.h"
 #include "sdk/tracing/compiled.h"
 #include "sdk/tracing/models.h"
+#include "sdk/tracing/packed_call.h"
 
 namespace tenon::ffi {
 
@@ -114,6 +115,34 @@ void add_control(Table& table) {
   });
 }
 
+// From a dtype and a list of sizes, in which none is unknown.
+ArrayType array_type_of(ValueView given) {
+  const auto parts = given.as<ffi::Array>();
+  ArrayType type{dtype_from(parts[0])};
+  for (const ValueView size : parts[1].as<ffi::Array>())
+    type.shape.push_back(size.tag() == TENON_NONE ? Dim::unknown() : size.as<Dim>());
+  return type;
+}
+
+PackedOperand packed_operand_of(Text role, ValueView value) {
+  if (role == "array") return value.as<Array>();
+  if (role == "result") return array_type_of(value);
+  if (role == "reads") return reads(value.as<Ref>());
+  if (role == "writes") return writes(value.as<Ref>());
+  if (role == "accumulates") return accumulates(value.as<Ref>());
+  return Value(value);
+}
+
+Arrays record_packed_call(F function, bool keeps_tensors, const std::vector<std::string>& roles,
+                          const ffi::Array& values, const ffi::Array& returns) {
+  std::vector<PackedOperand> operands;
+  for (size_t i = 0; i < roles.size(); ++i) operands.push_back(packed_operand_of(roles[i], values[i]));
+  std::vector<ArrayType> types;
+  for (const ValueView type : returns) types.push_back(array_type_of(type));
+  return call_packed(keeps_tensors ? internal::with_owned_tensors(function, operands) : function,
+                     operands, types);
+}
+
 void add_transforms(Table& table) {
   table.emplace_back("jvp", [](F function, All primals, All tangents) {
     return detail::jvp(body_of(function), primals, tangents);
@@ -170,6 +199,7 @@ void add_training(Table& table) {
 void add_tracing(Table& table) {
   add_recording(table);
   add_control(table);
+  table.emplace_back("call_packed", record_packed_call);
   add_transforms(table);
   add_training(table);
 }

@@ -7,6 +7,7 @@
 
 #include "formats/checkpoints/checkpoints.h"
 #include "formats/mapped_file.h"
+#include "formats/onnx/header.h"
 #include "formats/text/text.h"
 #include "runtime/host/environment.h"
 #include "sdk/src/errors.h"
@@ -66,6 +67,19 @@ Source Source::copy_of(std::string_view contents, const std::optional<std::strin
           folder ? std::optional(std::filesystem::path(*folder) / "<memory>") : std::nullopt};
 }
 
+Source::Format Source::format() const {
+  if (is_folder || path.ends_with(".gguf") || formats::is_gguf(contents.bytes))
+    return Format::kCheckpoint;
+  if (path.ends_with(".tn") || formats::is_text(contents.bytes)) return Format::kText;
+  return contents.owner ? Format::kOnnx : Format::kNone;
+}
+
+std::map<std::string, std::string> Source::metadata() const {
+  if (format() == Format::kOnnx) return formats::read_onnx_header(contents.bytes).metadata;
+  if (format() != Format::kCheckpoint) return {};
+  return formats::checkpoint_metadata({path, contents.bytes, contents.owner});
+}
+
 Pipeline::Pipeline(Options options)
     : options_(checked(std::move(options))),
       discovery_(options_.backend.empty() ? plugins::discover_scored(options_.plugin_paths)
@@ -76,9 +90,8 @@ Pipeline::Pipeline(Options options)
 
 compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions known) const {
   const formats::OnnxBytes& contents = source.contents;
-  const bool is_checkpoint =
-      source.is_folder || source.path.ends_with(".gguf") || formats::is_gguf(contents.bytes);
-  const bool is_text = source.path.ends_with(".tn") || formats::is_text(contents.bytes);
+  const bool is_checkpoint = source.format() == Source::Format::kCheckpoint;
+  const bool is_text = source.format() == Source::Format::kText;
   if ((is_checkpoint || is_text) && !options_.trainable.empty())
     fail("ValueError", "only an ONNX model has initializers to train");
   if (is_checkpoint) {

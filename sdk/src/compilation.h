@@ -15,6 +15,10 @@ struct Source {
   static Source open(const std::string& path);
   static Source copy_of(std::string_view contents, const std::optional<std::string>& folder);
 
+  enum class Format { kNone, kOnnx, kText, kCheckpoint };
+  Format format() const;
+  std::map<std::string, std::string> metadata() const;
+
   formats::OnnxBytes contents;
   std::string path;                  // Empty for one from memory.
   std::optional<std::string> place;  // The path beside which its weight files are.

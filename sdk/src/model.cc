@@ -2,6 +2,7 @@
 #include <set>
 
 #include "formats/text/text.h"
+#include "runtime/host/packed_call.h"
 #include "sdk/src/errors.h"
 #include "sdk/src/fallbacks.h"
 #include "sdk/src/model_impl.h"
@@ -61,6 +62,7 @@ internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Sour
     defer(request);
   }
   check_likely_sizes();
+  metadata = source.metadata();
 }
 
 // The signature is as pair_state will make it, but for which sizes of the state may change.
@@ -156,6 +158,7 @@ std::vector<TenonValue> internal::ModelImpl::by_position(const Inputs& given) co
 const std::vector<Port>& Model::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Model::outputs() const { return impl_->outputs; }
 const std::vector<Port>& Model::state() const { return impl_->state; }
+const std::map<std::string, std::string>& Model::metadata() const { return impl_->metadata; }
 const std::vector<std::string>& Model::warnings() const { return impl_->warnings; }
 
 const std::vector<Fallback>& Model::fallbacks() const { return impl_->fallbacks; }
@@ -165,6 +168,13 @@ void Model::save(const std::string& path) const {
     internal::fail("ValueError", "save writes .tn text, not ONNX: {}\n  save_onnx writes ONNX",
                    path);
   }
+  compiler::for_each_node(impl_->fixed().program.main, [&](const compiler::Node& node) {
+    if (!node.is(runtime::kPackedCall)) return;
+    internal::fail("ValueError",
+                   "the model calls the packed function {}, which a file cannot hold\n  make it a "
+                   "custom operation of a plugin",
+                   node.attributes.callee().name);
+  });
   translated([&] { formats::write_text(path, impl_->fixed().program); });
 }
 

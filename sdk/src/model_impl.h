@@ -24,6 +24,7 @@ struct ModelImpl {
   std::unique_ptr<Specialiser> specialiser;
   std::string why_deferred;
   std::vector<std::string> warnings;
+  std::map<std::string, std::string> metadata;
 
   std::vector<Port> inputs, outputs, state;
   std::vector<Fallback> fallbacks;

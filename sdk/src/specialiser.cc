@@ -1,6 +1,7 @@
 #include "sdk/src/specialiser.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -97,10 +97,22 @@ TEST(Containers, AreAllUnchangedIfTheRunOrAStoreFails) {
   EXPECT_THAT(values_in(list), ElementsAre(8));
 }
 
-TEST(Containers, CanBeReadButNotChangedInABranchAndDoNotOutliveTheTrace) {
+TEST(Containers, CannotBeChangedInABranch) {
+  Tensors list{number(3)};
+  const auto clear_if = jit([](TracedList& items, Array x) {
+    const auto clearing = [&] { return items.clear(), x; };
+    return cond(x > 0, clearing, [&] { return x; });
+  });
+  EXPECT_THAT([&] { clear_if(std::ref(list), number(1)); },
+              ThrowsMessage<Error>(HasSubstr("inside a branch")));
+  EXPECT_THAT(values_in(list), ElementsAre(3));
+}
+
+TEST(Containers, DoNotOutliveTheTrace) {
   Tensors list{number(3)};
   std::optional<TracedList> leaked;
-  const auto choose = jit([&](TracedList& items, Array x, bool changes) { return x; });
+  jit([&](TracedList& items) { leaked = items; })(std::ref(list));
+  EXPECT_THAT([&] { leaked->size(); }, ThrowsMessage<Error>(HasSubstr("used outside")));
 }
 
 }  // namespace

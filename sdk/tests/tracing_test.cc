@@ -136,5 +136,21 @@ TEST(Sessions, MayPutTheirOutputsWhereTheirInputsWere) {
   EXPECT_EQ(values[1].as<Tensor>().values<float>()[0], 8);
 }
 
+TEST(PackedCalls, WriteRefsAndFillResultsWhetherTheyBorrowTensorsOrOwnThem) {
+  const ffi::Function add_to("add_to", [](ffi::TensorView total, ffi::TensorView x, double by) {
+    total.values<float>()[0] += x.values<float>()[0] * static_cast<float>(by);
+  });
+  const ffi::Function negate("negate", [](const Tensor& out, const Tensor& x) {
+    out.values<float>()[0] = -x.values<float>()[0];
+  });
+  const Ref total(Tensor({1.f}, {1}));
+  const auto step = jit([&](Array x) {
+    call_packed(add_to, {accumulates(total), x, 10.0});
+    return call_packed(negate, {result_like(x), reads(total)})[0];
+  });
+  EXPECT_EQ(step(Tensor({2.f}, {1})).values<float>()[0], -21);
+  EXPECT_EQ(step(Tensor({3.f}, {1})).values<float>()[0], -51);
+}
+
 }  // namespace
 }  // namespace tenon

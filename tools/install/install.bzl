@@ -65,6 +65,7 @@ def _shared_libraries_of(ctx):
         file.resolved_symlink_dynamic_library
         for library in ctx.attr.libraries
         for linked in library[CcInfo].linking_context.linker_inputs.to_list()
+        if linked.owner.workspace_name == library.label.workspace_name
         for file in linked.libraries
         if file.dynamic_library and not (file.static_library or file.pic_static_library)
     ]))]

@@ -26,6 +26,7 @@ struct Engine {
   plugins::Threads team;
   Precision precision;
   plugins::Cache cache = plugins::Cache();
+  std::string features = {};  // As in InstructionSet.
 };
 
 // The value of a size that is known to be a constant, such as that of weights.

@@ -134,9 +134,8 @@ std::shared_ptr<char> Plan::cached_weights() const {
   const plugins::Cache& cache = engine().cache;
   if (!cache.is_enabled() || weight_bytes_ < kLeastCachedBytes) return pack_weights();
 
-  // What the machine has, and not only the instruction set, decides a product's format.
-  plugins::CacheKey key{.text = std::to_string(static_cast<int>(engine().precision)),
-                        .graph = &graph_};
+  const std::string precision = std::to_string(static_cast<int>(engine().precision));
+  plugins::CacheKey key{.text = precision + " " + engine().features, .graph = &graph_};
   for (const Step& step : steps()) key.text += " " + step.kind;
   for (const Packing& packing : packings_)
     key.text += " " + std::to_string(packing.parts) + "x" + std::to_string(packing.part_bytes);

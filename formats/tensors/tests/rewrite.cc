@@ -2,7 +2,7 @@
 //
 //   rewrite INPUT                     prints each tensor
 //   rewrite INPUT OUTPUT [DTYPE]      writes them as .npz or safetensors; DTYPE is for JSON
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "formats/tensors/preview.h"
 #include "formats/tensors/tensors.h"

@@ -76,7 +76,7 @@ class Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Port>& state() const;
-  // The file's own keys: an ONNX model's `metadata_props`, or a GGUF file's text and numbers.
+  // The file's own keys: an ONNX model's `metadata_props`, or a checkpoint's text and numbers.
   const std::map<std::string, std::string>& metadata() const;
   // What loading found odd but could go on with, such as an attribute that no schema has.
   const std::vector<std::string>& warnings() const;

@@ -5,7 +5,8 @@
 //   // void count(int64_t* total, const float* x, int64_t n);
 //   call_packed(count, {writes(total), x, x.dim(0)});
 //
-// The function gets dense tensors in the host's memory, which it may not keep. It may be called from
+// The function borrows dense tensors in the host's memory; one that takes owned tensors gets copies.
+// It may be called from
 // any thread that runs the program, so from several at once. A call that writes no ref and has
 // results is left out if nothing uses them.
 #pragma once
