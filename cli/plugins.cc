@@ -4,9 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/display.h"
+#include "cli/input_arguments.h"
 #include "cli/model_arguments.h"
 #include "cli/skeleton.h"
 #include "runtime/conformance/conformance.h"
+#include "sdk/src/session_impl.h"
 #include "tenon/plugins/loader.h"
 
 namespace tenon::cli {
@@ -92,30 +94,50 @@ Command new_command() {
           [folder] { return write_skeleton(*folder), 0; }};
 }
 
+conformance::ModelRun model_run(const std::string& path, const InputArguments& inputs,
+                                const std::map<std::string, std::string>& settings) {
+  return [=](const std::string& file, const std::string& backend,
+             const runtime::RegionWatcher& watcher) {
+    Options options{.backend = backend, .plugin_paths = {file}, .backend_options = settings};
+    if (settings.contains("precision")) options.precision = settings.at("precision");
+    const Model model = load(path, options);
+    Session session = model.session();
+    internal::impl_of(session).running.watch_regions(watcher);
+    session.run(inputs.read_or_invent(model));
+  };
+}
+
 Command conformance_command() {
   struct Arguments {
     conformance::Options options;
     std::optional<uint64_t> device;
     std::vector<std::string> settings;
+    std::string model;
+    InputArguments inputs;
   };
   const auto arguments = std::make_shared<Arguments>();
   conformance::Options& options = arguments->options;
   return {
       "check",
       "Try all that a plugin claims against the reference backend",
-      {{"FILE", &options.plugin, "A plugin's file, or a backend's name"},
+      Flags{{"FILE", &options.plugin, "A plugin's file, or a backend's name"},
+{"--model", &arguments->model, "Check the regions that it claims in this model", "MODEL"},
        {"--only", &options.only, "Try only these cases", "OPERATION[/DTYPE[/NUMBER]]"},
        {"--cases", &options.cases, "For each operation; the default is 24", "N"},
        {"--part", &options.part, "Try only this share of the operations", "I"},
        {"--of", &options.parts, "The number of shares", "N"},
        {"--device", &arguments->device, "The default is 0", "N"},
        {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
-       {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}},
+       {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}} + arguments->inputs.flags(),
       [arguments] {
         if (arguments->options.part > arguments->options.parts)
           throw UsageError("--part cannot exceed --of");
         arguments->options.device = std::min<uint64_t>(arguments->device.value_or(0), INT_MAX);
         arguments->options.backend_options = split_pairs(arguments->settings, "--backend-option");
+        if (!arguments->model.empty()) {
+          arguments->options.run_model =
+              model_run(arguments->model, arguments->inputs, arguments->options.backend_options);
+        }
         return conformance::check(arguments->options) ? 0 : 1;
       }};
 }

@@ -112,6 +112,8 @@ void Session::trim() {
   if (state.model) state.model->trim();
 }
 
+void Session::watch_regions(RegionWatcher watcher) { state_->watcher = std::move(watcher); }
+
 void Session::set_poll(std::function<void()> poll) { state_->poll = std::move(poll); }
 
 void Session::set_memory_budget(size_t bytes) { state_->budget->limit = bytes; }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/execution/reports.h"
+#include "runtime/host/region_call.h"
 #include "runtime/model.h"
 #include "runtime/state/ref.h"
 #include "tenon/effects/undo_log.h"
@@ -79,6 +80,8 @@ class Session {
   // Called before each region and each turn of a loop, whenever a region asks, and at the end. It
   // stops the run by throwing.
   void set_poll(std::function<void()> poll);
+
+  void watch_regions(RegionWatcher watcher);
 
   // A call that would take the session past this many bytes fails instead. They cover all that it
   // allocates, outputs too until they are released, but not the model's weights. A fork inherits

@@ -9,6 +9,7 @@ namespace tenon::runtime {
 Session::State::Lease::Lease(State& state) : state_(&state) {
   if (!state.runner) state.runner = state.model->runners().take(state.budget);
   state.runner->executor.serve(state.queues, state.poll);
+  state.runner->executor.watcher = state.watcher ? &state.watcher : nullptr;
 }
 
 Session::State::Lease::~Lease() {

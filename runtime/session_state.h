@@ -61,6 +61,7 @@ struct Session::State {
   const std::shared_ptr<Budget> budget = std::make_shared<Budget>();
   Queues queues;
   std::function<void()> poll;
+  RegionWatcher watcher;
   std::unique_ptr<Runner> runner;
   StateStorage storage;
   // The caller's refs, those that may change, and copies on a device.

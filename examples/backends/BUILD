@@ -7,6 +7,7 @@ SOURCES = {
     "blas": "blas.cc",
     "custom": "custom.cc",
     "negate": "negate.c",
+    "panels": "panels.cc",
 }
 
 exports_files(SOURCES.values())
@@ -14,7 +15,7 @@ exports_files(SOURCES.values())
 [tenon_plugin(
     name = name,
     srcs = [source],
-    copts = ["-O0"],
+    copts = ["-O3" if name == "panels" else "-O0"],
     deps = ["//plugins:kit"] + (["@openblas"] if name == "blas" else []),
 ) for name, source in SOURCES.items()]
 

@@ -39,6 +39,8 @@ double real_element(Fill fill, Random& random, int64_t count) {
       return random.pick({-1, 1}) * std::exp(random.real(-1, 1) / std::sqrt(count));
     case Fill::kTies:
       return spike ? special_real(random) : double(random.between(-3, 3));
+    case Fill::kPositive:
+      return random.real(0, 2);
     case Fill::kOffset:
       return 4000 + random.real(-2, 2);
     case Fill::kMask:
@@ -138,6 +140,18 @@ Value Draft::weights(const Shape& shape, Fill fill, DType of, const Dim& bound) 
       generate({shape, fill, of, bound}, Random(std::to_string(bits())), 0, false));
 }
 
+Value Draft::constant(const Integers& shape, Fill fill, double largest) {
+  const Random random(std::to_string(bits()));
+  if (!is_sketch)
+    return builder.constant(generate({as_dims(shape), fill, dtype, 0, largest / 2}, random, 0, false));
+  const std::vector<char> bytes(Constant{.shape = shape}.size() * size_of(dtype), '\x3c');
+  return builder.constant(Constant::copy_of(dtype, shape, bytes.data()));
+}
+
+void Draft::reseed(std::string_view part) {
+  static_cast<Random&>(*this) = Random(fmt::format("{} {}", name, part));
+}
+
 Value Draft::state(const Shape& shape) {
   const Value value = builder.input({}, abstract::Ref{abstract::Tensor(dtype, shape)});
   recipes_[value.id] = {shape, Fill::kNearOne, dtype};
@@ -164,7 +178,7 @@ Constant Draft::generate(const Recipe& recipe, Random random, int call, bool fau
   Constant wide;
   if (is_floating(recipe.dtype)) {
     std::vector<double> reals(count);
-    for (double& element : reals) element = real_element(recipe.fill, random, count);
+    for (double& element : reals) element = recipe.factor * real_element(recipe.fill, random, count);
     wide = Constant::copy_of(abstract::float64, shape, reals.data());
   } else {
     const int64_t bound = evaluate({recipe.bound}, calls[call])[0];

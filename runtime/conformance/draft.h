@@ -24,6 +24,7 @@ enum class Fill {
   kSmall,    // Integers from a little below 0 to a little above the dtype's bits; floats are wild.
   kNearOne,  // So that a long product neither overflows nor vanishes.
   kTies,     // A few values, again and again.
+  kPositive, // Floats up to 2, whose sums do not cancel, so that a relative error shows.
   kOffset,   // A mean that dwarfs the spread.
   kMask,     // 0 or minus infinity.
   kIndex,    // Within a bound, of either sign, except in a faulty call.
@@ -52,6 +53,11 @@ class Draft : public Random {
   Value weights(const Shape& shape, Fill fill = Fill::kTame) { return weights(shape, fill, dtype); }
   Value weights(const Shape& shape, Fill fill, DType of, const Dim& bound = 0);
 
+  // Always a constant, whose elements are at most `largest` in magnitude.
+  Value constant(const Integers& shape, Fill fill, double largest);
+  // What is drawn from now on depends on the case's name and on `part`, and not on earlier draws.
+  void reseed(std::string_view part);
+
   // A ref, for a custom operation to write.
   Value state(const Shape& shape);
 
@@ -68,6 +74,7 @@ class Draft : public Random {
   Builder builder;
   Sizes calls[kCalls];
   bool is_costly = false;  // The oracle takes seconds over it, so it is called only once.
+  bool is_sketch = false;  // It is only offered, and never run, so `constant` need not be random.
 
  private:
   struct Recipe {
@@ -75,6 +82,7 @@ class Draft : public Random {
     Fill fill;
     DType dtype;
     Dim bound;
+    double factor = 1;
   };
 
   Dim symbol(const Integers& values);
@@ -90,12 +98,16 @@ struct Family {
   std::string name;
   std::function<Values(Draft&)> draw;
   int costly_cases = 0;  // If not 0, only this many cases are tried, in float32.
+  // `draw` gives only the start of a case, which grows by what the backend fuses. See growth.h.
+  bool grows = false;
 };
 
 // One for each word of the vocabulary.
 std::vector<Family> operation_families();
 // Patterns that backends fuse.
 std::vector<Family> fused_families();
+// The layers from which cases grow.
+std::vector<Family> growing_families();
 Family custom_family(const Operation& op, const TenonOperation& declared);
 
 // Parts of both kinds of family.

@@ -70,7 +70,14 @@ Oracle::Oracle(const Environment& environment, DType dtype, std::string_view pre
       narrow_(spacing_of(dtype)),
       product_error_(precision == "bf16"   ? 0x1p-7
                      : precision == "int8" ? 0x1p-3
-                                           : 0) {}
+                                           : 0),
+      quantises_(precision == "int8") {}
+
+Oracle Oracle::without_slack() const {
+  Oracle plain = *this;
+  plain.bounds_errors_ = false;
+  return plain;
+}
 
 Oracle::Spacing Oracle::spacing_of(DType dtype) const {
   if (!is_floating(dtype) || dtype.bits > 16) return {};
@@ -108,7 +115,7 @@ void Oracle::run(const Program& program, const Node& node, const Sizes& sizes,
                                                : Estimate{program.values[id].constant.value()});
   }
   if (node.op->decompose) {
-    std::vector<Estimate> parts = node.is(kMatmulQuantizedInt8)
+    std::vector<Estimate> parts = node.is(kMatmulQuantizedInt8) && bounds_errors_
                                       ? Oracle(environment_, step.dtype, "int8").decompose(step)
                                       : decompose(step);
     for (size_t i = 0; i < parts.size(); ++i) known[node.results[i]] = std::move(parts[i]);
@@ -154,7 +161,7 @@ Estimate Oracle::estimate(Step step) const {
   if (is_among(step.op, {&kEqual, &kLess, &kLessEqual}) && step.inherits_slack()) {
     result.slack = undecided(step);
   }
-  if (!is_floating(step.dtype)) return result;
+  if (!is_floating(step.dtype) || !bounds_errors_) return result;
   if (step.adds() || step.multiplies()) {
     result.slack = accumulated_slack(step, result.value);
   } else if (step.op->form == Form::kElementwise) {
@@ -257,12 +264,15 @@ Reals Oracle::accumulated_slack(const Step& step, const Constant& result) const 
     largest = std::max(largest, double(operand.value.size()));
   }
   const double terms = step.multiplies() ? largest : std::sqrt(largest / double(result.size() + 1));
-  double unit = (kSumError + terms) * epsilon_of(step.dtype) + narrow_.relative;
-  if (is_among(step.op, {&kMatmul, &kConv})) unit += product_error_;
+  const double unit = (kSumError + terms) * epsilon_of(step.dtype) + narrow_.relative;
 
   const Reals total = in_double(step, magnitudes);
   Reals slack =
       step.inherits_slack() ? added(in_double(step, raised), total, -1) : Reals(total.size());
+  if (is_among(step.op, {&kMatmul, &kConv}) && product_error_ > 0) {
+    slack = quantises_ ? added(slack, quantisation_slack(step, raised, total), 1)
+                       : added(slack, total, product_error_);
+  }
   Reals roundings(total.size(), 1);
   if (step.op == &kScatter) {
     // Each update of an element is rounded to the dtype.
@@ -273,6 +283,21 @@ Reals Oracle::accumulated_slack(const Step& step, const Constant& result) const 
   }
   for (size_t i = 0; i < slack.size(); ++i)
     slack[i] += roundings[i] * (unit * total[i] + least_of(step.dtype) + narrow_.least);
+  return slack;
+}
+
+// Each factor may be off by a whole step of a byte that spans its operand. Where a few elements
+// dwarf the rest that would allow anything, so a share of the total bounds it too.
+Reals Oracle::quantisation_slack(const Step& step, const std::vector<Reals>& magnitudes,
+                                 const Reals& total) const {
+  constexpr double kSteps = 126;
+  std::vector<Reals> raised = magnitudes;
+  for (Reals& operand : raised) {
+    const double spacing = operand.empty() ? 0 : std::ranges::max(operand) / kSteps;
+    for (double& each : operand) each += spacing;
+  }
+  Reals slack = added(in_double(step, raised), total, -1);
+  for (size_t i = 0; i < slack.size(); ++i) slack[i] = std::fmin(slack[i], product_error_ * total[i]);
   return slack;
 }
 

@@ -22,6 +22,9 @@ class Oracle {
   // `dtype` is the narrowest that a kernel may round to, and `precision` the backend's option.
   Oracle(const Environment& environment, DType dtype, std::string_view precision);
 
+  // The same answers, sooner, with no slack.
+  Oracle without_slack() const;
+
   // Adds the node's results to `known`, or replaces the operand that it writes. Throws an Error
   // where the vocabulary demands one.
   void run(const Program& program, const Node& node, const Sizes& sizes, Estimates& known) const;
@@ -43,11 +46,15 @@ class Oracle {
   Reals undecided(Step step) const;
   Reals elementwise_slack(const Step& step, const Constant& result) const;
   Reals accumulated_slack(const Step& step, const Constant& result) const;
+  Reals quantisation_slack(const Step& step, const std::vector<Reals>& magnitudes,
+                           const Reals& total) const;
   Reals moved_slack(Step step) const;
 
   const Environment& environment_;
   Spacing narrow_;
   double product_error_;
+  bool quantises_;
+  bool bounds_errors_ = true;
 };
 
 // Whether the sizes meet all that the program requires.

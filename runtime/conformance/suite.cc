@@ -5,6 +5,8 @@
 #include <cstdio>
 
 #include "runtime/conformance/guarded.h"
+#include "runtime/conformance/growth.h"
+#include "runtime/conformance/model_check.h"
 #include "runtime/conformance/shell_word.h"
 #include "runtime/conformance/trial.h"
 #include "runtime/host/custom_operation.h"
@@ -34,6 +36,7 @@ plugins::Candidate find_plugin(const Options& options) {
 std::vector<Family> families_of(const TenonPlugin& plugin) {
   std::vector<Family> families = operation_families();
   for (Family& family : fused_families()) families.push_back(std::move(family));
+  for (Family& family : growing_families()) families.push_back(std::move(family));
   for (const TenonOperation* declared : std::span(plugin.operations, plugin.operation_count)) {
     families.push_back(custom_family(runtime::custom_operation(*declared), *declared));
   }
@@ -47,11 +50,23 @@ bool starts_with_parts(const std::string& name, const std::string& start) {
 }
 
 // Nothing if the operation does not take the dtype, or the sizes that were drawn.
-std::optional<Program> draw(const Family& family, Draft& draft) try {
-  return draft.finish(family.draw(draft));
+std::optional<Program> draw(const Family& family, Draft& draft, const Links& links = {}) try {
+  return draft.finish(family.grows ? draw_chain(family, draft, links) : family.draw(draft));
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }
+
+Links grow_case(const Subject& subject, const Family& family, const Draft& grown) {
+  return grow(grown.name, [&](const Links& links) {
+    Draft sketch(subject.environment, grown.name, grown.dtype, grown.number);
+    sketch.is_sketch = true;
+    std::optional<Program> program = draw(family, sketch, links);
+    return program && joins_ends(subject, sketch, std::move(*program));
+  });
+}
+
+// A chain has many places at which to go wrong.
+int most_cases(const Family& family, int cases) { return family.grows ? 3 * cases : cases; }
 
 // The dtypes that a family takes, each with its number of cases.
 std::vector<std::pair<DType, int>> plan_family(const Subject& subject, const Family& family,
@@ -60,7 +75,7 @@ std::vector<std::pair<DType, int>> plan_family(const Subject& subject, const Fam
   std::vector<DType> dtypes(std::begin(kCommonDTypes), std::end(kCommonDTypes));
   const size_t common = dtypes.size();
   for (const DType dtype : all_dtypes()) {
-    if (!std::ranges::count(dtypes, dtype) && !family.name.starts_with("fused_"))
+    if (!std::ranges::count(dtypes, dtype) && !family.name.starts_with("fused_") && !family.grows)
       dtypes.push_back(dtype);
   }
   std::vector<std::pair<DType, int>> plan;
@@ -68,7 +83,7 @@ std::vector<std::pair<DType, int>> plan_family(const Subject& subject, const Fam
     for (const int number : {0, 1, 2, 3}) {
       Draft draft(subject.environment, family.name + std::to_string(number), dtypes[i], number);
       if (!draw(family, draft)) continue;
-      plan.emplace_back(dtypes[i], plan.empty() ? cases : i < common ? cases / 3 : cases / 8);
+      plan.emplace_back(dtypes[i], plan.empty() ? most_cases(family, cases) : i < common ? cases / 3 : cases / 8);
       break;
     }
   }
@@ -86,7 +101,7 @@ void try_family(const Options& options, const Subject& subject, const Family& fa
   ledger.culprit = ledger.family;
   ledger.enter("in a shape rule");
   const std::vector<std::pair<DType, int>> plan = plan_family(subject, family, options.cases);
-  for (int number = 0; number < options.cases; ++number) {
+  for (int number = 0; number < most_cases(family, options.cases); ++number) {
     for (const auto& [dtype, count] : plan) {
       const std::string stem = fmt::format("{}/{}", family.name, abstract::name(dtype)),
                         name = fmt::format("{}/{}", stem, number);
@@ -99,7 +114,8 @@ void try_family(const Options& options, const Subject& subject, const Family& fa
       ledger.name = name;
       ledger.enter("in a shape rule");
       Draft draft(subject.environment, name, dtype, number);
-      if (std::optional<Program> program = draw(family, draft))
+      const Links links = family.grows ? grow_case(subject, family, draft) : Links();
+      if (std::optional<Program> program = draw(family, draft, links))
         try_case(subject, draft, std::move(*program));
     }
   }
@@ -156,6 +172,8 @@ void run_on_plugin(const Options& options, Ledger& ledger) {
                plugin.devices[options.device].name);
   std::fflush(stdout);
 
+  if (options.run_model) return check_model(options, plugin, environment, ledger);
+
   ledger.enter("while opening");
   runtime::BackendOptions settings = options.backend_options;
   settings.insert({{"threads", "2"}, {"precision", "f32"}});
@@ -187,7 +205,7 @@ void report_failure(const Options& options, Ledger& ledger, std::string_view wha
   ++ledger.failures;
   const std::string name(ledger.name.text());
   if (name.empty()) {
-    fmt::print("FAILED: {}\n", what);
+    fmt::print("FAILED: {}\n{}", what, options.run_model ? ledger.scene.text() : "");
   } else {
     ledger.failed[ledger.family] = ledger.failed[ledger.culprit] = true;
     std::string flags = options.device ? fmt::format(" --device {}", options.device) : "";

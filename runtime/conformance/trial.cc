@@ -54,6 +54,18 @@ class Trial {
       try_region(take_region(rest));
   }
 
+  bool joins_ends() {
+    do claim();
+    while (decompose_declined());
+    // A transpose of weights may come before the layer.
+    const auto first = std::ranges::find_if(nodes_, [&](const Node* node) {
+      return std::ranges::any_of(node->operands,
+                                 [&](ValueId id) { return !program_.values[id].constant; });
+    });
+    return first != nodes_.end() && claims_[*first].group >= 0 &&
+           claims_[*first].group == claims_[nodes_.back()].group;
+  }
+
  private:
   bool leaves(ValueId id, const std::vector<const Node*>& inside) const {
     return std::ranges::count(program_.main.results, id) ||
@@ -72,10 +84,10 @@ class Trial {
     const LentConstants lent(program_);
     runtime::Offer offer(lent.program, nodes_, [&](ValueId id) { return leaves(id, nodes_); });
     // Now and then another backend has a node, which cuts a group in two.
-    if (nodes_.size() > 2 && draft_.number % 4 == 2)
+    if (nodes_.size() > 2 && draft_.number % 4 == 2 && !draft_.is_sketch)
       offer.node(draft_.bits() % nodes_.size()).available = 0;
     ledger_.culprit = ledger_.family;
-    ledger_.scene = describe(Region{&program_, nodes_, offer.inputs()});
+    ledger_.scene = draft_.is_sketch ? "" : describe(Region{&program_, nodes_, offer.inputs()});
     ledger_.enter("while claiming");
     const std::vector<TenonClaim> claims = subject_.backend.claim(offer.graph());
     for (size_t i = 0; i < claims.size(); ++i) {
@@ -101,15 +113,17 @@ class Trial {
     return true;
   }
 
-  // The first node, and those of its group that need nothing else to run first.
+  // The first node, and those of its group that need nothing else to run first. The host also cuts
+  // a group wherever something outside needs one of its values, so some cases are cut at random.
   std::vector<const Node*> take_region(std::vector<const Node*>& rest) {
     const int group = claims_[rest[0]].group;
     std::vector<const Node*> taken, later;
     std::set<ValueId> missing;
+    const size_t most = draft_.number % 5 == 4 ? 1 + draft_.bits() % rest.size() : rest.size();
     for (const Node* node : rest) {
       const bool ready =
           std::ranges::none_of(node->operands, [&](ValueId id) { return missing.contains(id); });
-      const bool joins = ready && claims_[node].group == group;
+      const bool joins = ready && claims_[node].group == group && taken.size() < most;
       (joins ? taken : later).push_back(node);
       if (!joins) missing.insert(node->results.begin(), node->results.end());
     }
@@ -258,6 +272,10 @@ class Trial {
 };
 
 }  // namespace
+
+bool joins_ends(const Subject& subject, Draft& draft, Program program) {
+  return Trial(subject, draft, std::move(program)).joins_ends();
+}
 
 void try_case(const Subject& subject, Draft& draft, Program program) {
   Trial(subject, draft, std::move(program)).run();

@@ -16,6 +16,9 @@ struct Subject {
   Ledger& ledger;
 };
 
+// Whether the backend puts the first and the last node of a chain in one group.
+bool joins_ends(const Subject& subject, Draft& draft, Program program);
+
 // Throws a Fault, which the ledger then describes.
 void try_case(const Subject& subject, Draft& draft, Program program);
 

@@ -5,10 +5,32 @@
 #include "runtime/execution/executor.h"
 
 namespace tenon::runtime {
+namespace {
+
+void show_to_watcher(Frame& frame, const Step& step) {
+  const Executor& executor = frame.executor;
+  const compiler::Program& program = executor.plan.lowered.program;
+  const RegionReport& region = executor.plan.regions[step.region];
+  RegionCall call{.program = program, .outputs = region.outputs, .backend = executor.backends[step.backend]};
+  for (const RegionReport::Entry& entry : region.nodes) call.nodes.push_back(entry.node);
+  for (const auto& [name, index] : frame.routine.symbols) call.sizes[name] = frame.symbols[index];
+  for (const std::string& name : step.node->binds) call.sizes.erase(name);
+  call.read = [&](compiler::ValueId id) {
+    if (program.values[id].constant) return *program.values[id].constant;
+    const size_t position = std::ranges::find(region.inputs, id) - region.inputs.begin();
+    const RuntimeValue copy = executor.queues->clone(frame.operand(step, position), nullptr);
+    return compiler::Constant::copy_of(copy.dtype(), {copy.shape().begin(), copy.shape().end()},
+                                       copy.address());
+  };
+  (*executor.watcher)(call);
+}
+
+}  // namespace
 
 void run_region(Frame& frame, const Step& step, const int64_t* sizes) {
   Executor& executor = frame.executor;
   executor.check_poll();
+  if (executor.watcher) [[unlikely]] show_to_watcher(frame, step);
   Launch& launch = executor.launches[step.backend];
   for (const Slot slot : step.pooled) frame.values[slot].allocate(frame.pools[slot], *launch.home);
   for (const auto& [slot, shape] : step.unsized) {

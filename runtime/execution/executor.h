@@ -6,6 +6,7 @@
 #include "runtime/execution/reports.h"
 #include "runtime/host/launch.h"
 #include "runtime/host/queues.h"
+#include "runtime/host/region_call.h"
 
 namespace tenon::runtime {
 
@@ -33,6 +34,7 @@ struct Executor {
   const std::function<void()>* poll = nullptr;
   std::deque<Launch> launches;  // One for each backend.
   Profiler* profiler = nullptr;
+  const RegionWatcher* watcher = nullptr;
   compiler::Integers integers;  // For a step's own use.
   Scratch merged;               // The operands and results of a call for several sessions.
 

@@ -158,7 +158,7 @@ class RoutinePlanner {
     Step step{.kind = StepKind::kRegion,
               .kernel = compile(unit, offer),
               .backend = unit.backend,
-              .region = report(unit)};
+              .region = report(unit, offer)};
     const auto before_the_call = [&](Shape dims) {
       for (Dim& dim : dims) {
         if (keeps_all && std::ranges::count(binds, dim.as_symbol())) dim = -1;
@@ -229,9 +229,9 @@ class RoutinePlanner {
     return merge;
   }
 
-  size_t report(const Unit& unit) {
+  size_t report(const Unit& unit, const Offer& offer) {
     RegionReport& region =
-        plan_.regions.emplace_back(RegionReport{backends_[unit.backend]->name()});
+        plan_.regions.emplace_back(RegionReport{.backend = backends_[unit.backend]->name(), .inputs = offer.inputs(), .outputs = offer.outputs()});
     for (const Node* node : unit.nodes)
       region.nodes.push_back({node, plan_.lowered.placement.at(node).declined});
     return plan_.regions.size() - 1;

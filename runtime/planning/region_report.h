@@ -16,6 +16,7 @@ struct RegionReport {
 
   std::string backend;
   std::vector<Entry> nodes;
+  compiler::ValueIds inputs, outputs;
 };
 
 }  // namespace tenon::runtime

@@ -21,5 +21,5 @@ tenon_test(
         "//backends/reference:tenon_reference",
         "//tests/backends:opaque",
     ],
-    deps = [":harness"],
+    deps = [":harness", "@tbb"],
 )

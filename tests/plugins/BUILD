@@ -59,3 +59,27 @@ tenon_pytest(
         "//python",
     ],
 )
+
+tenon_plugin(
+    name = "fusing",
+    srcs = ["fusing.cc"],
+    copts = ["-O1"],
+    deps = ["//plugins:kit"],
+)
+
+tenon_pytest(
+    name = "mutants_test",
+    data = [
+        "fusing.cc",
+        ":fusing",
+        "//tests/cli:command",
+    ],
+)
+
+tenon_pytest(
+    name = "services_test",
+    data = [
+        "//examples/backends:panels",
+        "//python",
+    ],
+)

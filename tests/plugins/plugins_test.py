@@ -116,7 +116,7 @@ def test_a_moved_install_runs_and_says_where_it_looked_for_what_it_lacks(tmp_pat
     subprocess.run(["chmod", "-R", "u+w", prefix], check=True)
     assert "[7]" in tenon(*RUN, "--backend", "cpu", prefix=prefix)
     plugin = prefix / "lib/tenon/plugins/libtenon_cpu.so"
-    (prefix / "lib/libtbb.so.12").write_bytes(b"not a library" * 10)
+    plugin.write_bytes(b"not a library" * 10)
     assert f"passed over {plugin}: " in tenon(*RUN, "--backend", "cpu", prefix=prefix, status=1)
     plugin.unlink()
     message = tenon(*RUN, "--backend", "cpu", prefix=prefix, status=1)
