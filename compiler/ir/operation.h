@@ -23,6 +23,7 @@ struct Application {
 // What the rules for transforms see. They are defined in compiler/ops/transform_rules.h.
 struct Derivation;
 struct Transposition;
+struct Pullback;
 struct Batching;
 
 enum class Form {
@@ -63,8 +64,8 @@ struct Operation {
   std::optional<Value> (*simplify)(const Application&, const Type& result) = nullptr;
   // One element of an integer or bool result, from symbolic elements of the operands.
   std::optional<Dim> (*symbolic)(const Application&, const Shape& elements) = nullptr;
-  // Set for a composite. One of several results has none of the other rules below, nor `simplify`:
-  // it is folded, differentiated and batched through this.
+  // Set for a composite. One of several results has no `simplify`, and of the rules below only
+  // `batch_several`: it is folded and differentiated through this.
   Decomposition decompose = {};
   // The tangent of the result. A composite without one is differentiated through `decompose`.
   Value (*derivative)(const Derivation&) = nullptr;
@@ -73,8 +74,11 @@ struct Operation {
   Value (*differentiable_form)(const Application&) = nullptr;
   // For an operation that is linear in some operands, the cotangent of one of them.
   Value (*transpose)(const Transposition&) = nullptr;
+  // The cotangents of the operands, where there is a cheaper way than to transpose the derivative.
+  Values (*pullback)(const Pullback&) = nullptr;
   // The operation over a leading batch axis. An elementwise one needs no rule of its own.
   Value (*batch)(const Batching&) = nullptr;
+  Values (*batch_several)(const Batching&) = nullptr;
   bool is_distinct = false;      // Each application makes a new object, so none is shared.
   const void* custom = nullptr;  // For one outside the vocabulary, the runtime's record of it.
 

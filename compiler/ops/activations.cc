@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/ops/gradients.h"
 #include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
@@ -78,6 +79,48 @@ Value layer_norm_formula(Value x, const Application& call) {
   return scaled + widened(call[2]);
 }
 
+Types infer_norm_gradient(const Application& call) {
+  require_least_rank(call[0], 1, "x");
+  require_rank(call[1], 1, "the scale");
+  require_equal(call, call[1].dim(0), call[0].dim(-1), "the scale does not fit the last axis");
+  require_cotangent(call, call[2], call[0].shape());
+  return like_x(call);
+}
+
+Value norm_gradient_formula(Value x, const Application& call) {
+  const bool centred = call.attributes.integer("centred") != 0;
+  if (centred) x = x - reduce_mean(x, {-1});
+  const Value spread = sqrt(reduce_mean(x * x, {-1}) + call.attributes.real("epsilon"));
+  const Value normal = x / spread, scaled = widened(call[2]) * widened(call[1]);
+  const Value across = scaled - normal * reduce_mean(scaled * normal, {-1});
+  return (centred ? across - reduce_mean(scaled, {-1}) : across) / spread;
+}
+
+Values pull_back_norm(const Pullback& p) {
+  const bool centred = &p.op == &kLayerNorm;
+  const double epsilon = p.attributes.real("epsilon");
+  const auto summed = [&](Value x) {
+    return convert(unbroadcast(x, {x.dim(-1)}), p.result.dtype());
+  };
+  Values parts(p.operands.size());
+  if (p.wanted[0]) parts[0] = norm_gradient(p[0], p[1], p.cotangent, epsilon, centred);
+  if (p.wanted[1]) {
+    const Value x = widened(p[0]), ones = full(p.builder, p[1].shape(), 1, x.dtype());
+    const Value normal =
+        centred ? layer_norm(x, ones, zeros_like(ones), epsilon) : rms_norm(x, ones, epsilon);
+    parts[1] = summed(widened(p.cotangent) * normal);
+  }
+  if (centred && p.wanted[2]) parts[2] = summed(widened(p.cotangent));
+  return parts;
+}
+
+Value derive_gelu(const Derivation& d) {
+  const Value x = widened(d[0]);
+  const Value below = 0.5 + 0.5 * erf(x * (1 / std::numbers::sqrt2));
+  const Value density = exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  return d.tangents[0] * convert(below + x * density, d.result.dtype());
+}
+
 }  // namespace
 
 constinit const Operation kRelu{
@@ -111,7 +154,8 @@ constinit const Operation kSilu{
 constinit const Operation kGelu{.word = word("gelu"),
                                 .form = Form::kElementwise,
                                 .infer = like_x,
-                                .decompose = widely<gelu_formula>};
+                                .decompose = widely<gelu_formula>,
+                                .derivative = derive_gelu};
 constinit const Operation kGeluTanh{.word = word("gelu_tanh"),
                                     .form = Form::kElementwise,
                                     .infer = like_x,
@@ -144,13 +188,24 @@ constinit const Operation kLayerNorm{
     .word = word("layer_norm"),
     .infer = normalisation,
     .decompose = widely<layer_norm_formula>,
+    .pullback = pull_back_norm,
     .batch = over_leading_axes,
 };
 constinit const Operation kRmsNorm{
     .word = word("rms_norm"),
     .infer = normalisation,
     .decompose = widely<rms_norm_formula>,
+    .pullback = pull_back_norm,
     .batch = over_leading_axes,
+};
+constinit const Operation kNormGradient{
+    .word = word("norm_gradient"),
+    .infer = infer_norm_gradient,
+    .decompose = widely<norm_gradient_formula>,
+    .batch =
+        [](const Batching& b) {
+          return b.batched[1] ? Value() : b.apply({b.lifted(0), b[1], b.lifted(2)});
+        },
 };
 
 Value relu(Value x) { return x.builder->apply(kRelu, {x}); }
@@ -173,6 +228,11 @@ Value layer_norm(Value x, Value scale, Value bias, double epsilon) {
 
 Value rms_norm(Value x, Value scale, double epsilon) {
   return x.builder->apply(kRmsNorm, {x, scale}, {{"epsilon", epsilon}});
+}
+
+Value norm_gradient(Value x, Value scale, Value cotangent, double epsilon, bool centred) {
+  return x.builder->apply(kNormGradient, {x, scale, cotangent},
+                          {{"epsilon", epsilon}, {"centred", Dim(centred)}});
 }
 
 }  // namespace tenon::compiler

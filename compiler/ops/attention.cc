@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/gradients.h"
 #include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
@@ -18,13 +19,16 @@ Guard guard_named(std::string_view name) {
 }
 
 AttentionOptions options_of(const Application& call) {
-  const auto operand = [&](size_t i) { return i < call.operands.size() ? call[i] : Value(); };
-  const bool has_guard = &call.op == &kMaskedAttention;
+  const size_t first = &call.op == &kAttentionGradient ? 4 : 3;
+  const auto mask = [&](size_t i) {
+    return first + i < call.operands.size() ? call[first + i] : Value();
+  };
+  const bool has_guard = &call.op != &kAttention;
   return {.scale = call.attributes.real("scale"),
           .causal = call.attributes.integer("causal") != 0,
-          .bias = operand(3),
-          .visible = operand(4),
-          .lengths = operand(5),
+          .bias = mask(0),
+          .visible = mask(1),
+          .lengths = mask(2),
           .guard = has_guard ? guard_named(call.attributes.text("guard")) : Guard::kNone};
 }
 
@@ -73,56 +77,109 @@ Value scaled_product(Value query, Value key, double scale) {
   return shrinks ? product : product * scale;
 }
 
-Value guarded_softmax(Value scores, Guard guard) {
-  if (guard == Guard::kNone) return softmax(scores, 3);
-  const Value zero = scalar_like(scores, 0);
-  const Value most = reduce_max(scores, {3});
-  const Value is_void = guard == Guard::kEmpty ? equal(most, scalar_like(scores, -INFINITY))
-                                               : ~less(abs(most), scalar_like(scores, INFINITY));
-  // The inner select keeps NaN out of the derivative.
-  return select(is_void, zero, softmax(select(is_void, zero, scores), 3));
-}
+// The stages of the formula, in at least float32.
+struct AttentionStages {
+  explicit AttentionStages(const Application& call)
+      : options(options_of(call)),
+        query(widened(call[0])),
+        key(widened(call[1])),
+        value(widened(call[2])) {
+    Builder& builder = call.builder;
+    const Dim &rows = query.dim(2), &columns = key.dim(2);
+    const Value column = iota(builder, columns);
+
+    Value length = size(builder, columns);
+    if (options.lengths) {
+      length = unsqueeze(minimum(maximum(options.lengths, size(builder, 0)), length), {1, 2, 3});
+      exists = less(unsqueeze(column, {1}), length);
+      key = masked(exists, key);
+      value = masked(exists, value);
+    }
+
+    Value scores = scaled_product(query, key, options.scale);
+    if (options.visible) scores = masked(options.visible, scores);
+    if (options.bias) scores = scores + widened(options.bias);
+    if (options.causal)
+      length = unsqueeze(iota(builder, rows), {1}) + size(builder, 1 - rows) + length;
+    if (options.causal || options.lengths) {
+      is_seen = less(column, length);
+      scores = select(is_seen, scores, scalar_like(scores, -INFINITY));
+    }
+    weights = guarded_softmax(scores);
+  }
+
+  Value guarded_softmax(Value scores) const {
+    if (options.guard == Guard::kNone) return softmax(scores, 3);
+    const Value zero = scalar_like(scores, 0), most = reduce_max(scores, {3});
+    const Value is_void = options.guard == Guard::kEmpty
+                              ? equal(most, scalar_like(scores, -INFINITY))
+                              : ~less(abs(most), scalar_like(scores, INFINITY));
+    // The inner select keeps NaN out of the derivative.
+    return select(is_void, zero, softmax(select(is_void, zero, scores), 3));
+  }
+
+  AttentionOptions options;
+  Value query, key, value, weights;
+  Value exists, is_seen;  // Of the keys and of the scores. Empty where all do or are.
+};
 
 Value decompose_attention(const Application& call) {
-  Builder& builder = call.builder;
-  const AttentionOptions options = options_of(call);
-  const Value query = widened(call[0]);
-  Value key = widened(call[1]), value = widened(call[2]);
-  const Dim &rows = query.dim(2), &columns = key.dim(2);
-  const Value zero = scalar_like(query, 0), column = iota(builder, columns);
-
-  Value length = size(builder, columns);
-  if (options.lengths) {
-    length = unsqueeze(minimum(maximum(options.lengths, size(builder, 0)), length), {1, 2, 3});
-    const Value exists = less(unsqueeze(column, {1}), length);
-    key = select(exists, key, zero);
-    value = select(exists, value, zero);
-  }
-
-  Value scores = scaled_product(query, key, options.scale);
-  if (options.visible) scores = select(options.visible, scores, zero);
-  if (options.bias) scores = scores + widened(options.bias);
-  if (options.causal)
-    length = unsqueeze(iota(builder, rows), {1}) + size(builder, 1 - rows) + length;
-  if (options.causal || options.lengths) {
-    scores = select(less(column, length), scores, scalar_like(scores, -INFINITY));
-  }
-  const Value mixed = matmul(grouped(guarded_softmax(scores, options.guard), key.dim(1)), value);
-  return convert(reshape(mixed, {query.dim(0), query.dim(1), rows, value.dim(3)}), call[0].dtype());
+  const AttentionStages stages(call);
+  const Value mixed = matmul(grouped(stages.weights, stages.key.dim(1)), stages.value);
+  const Shape shape{call[0].dim(0), call[0].dim(1), call[0].dim(2), call[2].dim(3)};
+  return convert(reshape(mixed, shape), call[0].dtype());
 }
 
-Value batch_attention(const Batching& b) {
-  const Dim batch = b.shape(0)[0];
-  Values operands;
-  for (size_t i = 0; i < b.operands.size(); ++i) {
-    Shape shape = b.shape(i);
-    shape[0] = batch;
-    const Value whole = broadcast(b[i], prepended(b.size, shape));
-    shape[0] *= b.size;
-    operands.push_back(reshape(whole, shape));
+Types infer_attention_gradient(const Application& call) {
+  const Types result = infer_attention(call);
+  common_dtype(std::span(call.operands).first(4), Takes::kFloats);
+  require_cotangent(call, call[3], result[0].as<Tensor>().shape());
+  return {call[0].type(), call[1].type(), call[2].type()};
+}
+
+Values decompose_attention_gradient(const Application& call) {
+  const AttentionStages stages(call);
+  const Dim& groups = stages.key.dim(1);
+  const auto swapped = [](Value x) { return transpose(x, {0, 1, 3, 2}); };
+  const Value weights = stages.weights, cotangent = grouped(widened(call[3]), groups);
+  const Value of_weights = reshape(matmul(cotangent, swapped(stages.value)), weights.shape());
+  Value of_scores = (of_weights - reduce_sum(of_weights * weights, {3})) * weights;
+  if (stages.is_seen) of_scores = masked(stages.is_seen, of_scores);
+  of_scores = grouped(masked(stages.options.visible, of_scores) * stages.options.scale, groups);
+
+  Values parts{matmul(of_scores, stages.key),
+               matmul(swapped(of_scores), grouped(stages.query, groups)),
+               matmul(swapped(grouped(weights, groups)), cotangent)};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0 && stages.exists) parts[i] = masked(stages.exists, parts[i]);
+    parts[i] = convert(reshape(parts[i], call[i].shape()), call[i].dtype());
   }
-  const Value merged = b.apply(operands);
-  return reshape(merged, {b.size, batch, merged.dim(1), merged.dim(2), merged.dim(3)});
+  return parts;
+}
+
+// A bias has a cotangent for each score, so nothing would be saved.
+Values pull_back_attention(const Pullback& p) {
+  if (p.operands.size() > 3 && p.wanted[3]) return {};
+  Values parts = attention_gradient(p[0], p[1], p[2], p.cotangent, options_of(p));
+  parts.resize(p.operands.size());
+  return parts;
+}
+
+Value batch_attention(const Batching& b) { return with_merged_batches(b)[0]; }
+
+Value with_four_axes(Value x) { return x.rank() < 4 ? unsqueeze(x, range(4 - x.rank())) : x; }
+
+// Applies an operation that takes every mask after these operands.
+Values apply_with_masks(const Operation& op, Values operands, const AttentionOptions& options) {
+  Builder& builder = *operands[0].builder;
+  operands.push_back(with_four_axes(options.bias ? options.bias : scalar_like(operands[0], 0)));
+  operands.push_back(
+      with_four_axes(options.visible ? options.visible : scalar(builder, 1, abstract::boolean)));
+  if (options.lengths) operands.push_back(options.lengths);
+  return builder.apply_all(op, operands,
+                           {{"scale", options.scale},
+                            {"causal", Dim(options.causal)},
+                            {"guard", std::string(kGuardNames[int(options.guard)])}});
 }
 
 }  // namespace
@@ -131,6 +188,7 @@ constinit const Operation kAttention{
     .word = word("attention"),
     .infer = infer_attention,
     .decompose = decompose_attention,
+    .pullback = pull_back_attention,
     .batch = batch_attention,
 };
 
@@ -138,7 +196,15 @@ constinit const Operation kMaskedAttention{
     .word = word("masked_attention"),
     .infer = infer_attention,
     .decompose = decompose_attention,
+    .pullback = pull_back_attention,
     .batch = batch_attention,
+};
+
+constinit const Operation kAttentionGradient{
+    .word = word("attention_gradient"),
+    .infer = infer_attention_gradient,
+    .decompose = decompose_attention_gradient,
+    .batch_several = with_merged_batches,
 };
 
 void AttentionOptions::hide(Value allowed, Value fill) {
@@ -147,22 +213,17 @@ void AttentionOptions::hide(Value allowed, Value fill) {
 }
 
 Value attention(Value query, Value key, Value value, const AttentionOptions& options) {
-  Builder& builder = *query.builder;
-  const auto with_four_axes = [](Value x) {
-    return x.rank() < 4 ? unsqueeze(x, range(4 - x.rank())) : x;
-  };
   Values operands{query, key, value};
-  Attributes attributes{{"scale", options.scale}, {"causal", Dim(options.causal)}};
-  if (!options.visible && !options.lengths && options.guard == Guard::kNone) {
-    if (options.bias) operands.push_back(with_four_axes(options.bias));
-    return builder.apply(kAttention, operands, attributes);
-  }
-  operands.push_back(with_four_axes(options.bias ? options.bias : scalar_like(query, 0)));
-  operands.push_back(
-      with_four_axes(options.visible ? options.visible : scalar(builder, 1, abstract::boolean)));
-  if (options.lengths) operands.push_back(options.lengths);
-  attributes.push_back({"guard", std::string(kGuardNames[int(options.guard)])});
-  return builder.apply(kMaskedAttention, operands, attributes);
+  if (options.visible || options.lengths || options.guard != Guard::kNone)
+    return apply_with_masks(kMaskedAttention, operands, options)[0];
+  if (options.bias) operands.push_back(with_four_axes(options.bias));
+  return query.builder->apply(kAttention, operands,
+                              {{"scale", options.scale}, {"causal", Dim(options.causal)}});
+}
+
+Values attention_gradient(Value query, Value key, Value value, Value cotangent,
+                          const AttentionOptions& options) {
+  return apply_with_masks(kAttentionGradient, {query, key, value, cotangent}, options);
 }
 
 Value attention(Value query, Value key, Value value, Value mask, double scale, bool causal) {

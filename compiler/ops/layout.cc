@@ -60,6 +60,18 @@ Value transpose_concat(const Transposition& t) {
   return slice_axis(t.cotangent, axis, start, t.shape()[axis]);
 }
 
+// Transposing each operand apart would add up the sizes before it again.
+Values pull_back_concat(const Pullback& p) {
+  const int64_t axis = p.attributes.integer("axis");
+  Values parts(p.operands.size());
+  Dim start = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (p.wanted[i]) parts[i] = slice_axis(p.cotangent, axis, start, p[i].dim(axis));
+    start += p[i].dim(axis);
+  }
+  return parts;
+}
+
 Value transpose_pad(const Transposition& t) {
   if (t.operand == 1) {
     const Value inside = full(t.builder, t[0].shape(), 0, abstract::boolean);
@@ -231,6 +243,7 @@ constinit const Operation kConcat{
     },
     .derivative = linear,
     .transpose = transpose_concat,
+    .pullback = pull_back_concat,
     .batch = with_shifted_axes,
 };
 

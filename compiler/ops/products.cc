@@ -116,6 +116,11 @@ constinit const Operation kMatmulNarrow{
     .word = word("matmul_narrow"),
     .infer = infer_matmul_narrow,
     .decompose = decompose_matmul_narrow,
+    .pullback = [](const Pullback& p) -> Values {
+      if (p.wanted[1]) return {};
+      return {unbroadcast(p.apply({p.cotangent, swap_last_axes(p[1])}), p[0].shape()), {}};
+    },
+    .batch = by_broadcasting,
 };
 
 constinit const Operation kMatmulQuantized{

@@ -1,6 +1,6 @@
 #include "compiler/ops/rotary.h"
 
-#include "compiler/ops/rules.h"
+#include "compiler/ops/transform_rules.h"
 
 namespace tenon::compiler {
 namespace {
@@ -32,12 +32,24 @@ Value decompose_rotary(const Application& call) {
   return convert(reshape(turned, x.shape()), call[0].dtype());
 }
 
+// The transpose of a turn is the turn back.
+Values pull_back_rotary(const Pullback& p) {
+  if (p.wanted[1] || p.wanted[2]) return {};
+  return {p.apply({p.cotangent, p[1], -p[2]}), {}, {}};
+}
+
 }  // namespace
 
 constinit const Operation kRotary{
     .word = word("rotary"),
     .infer = infer_rotary,
     .decompose = decompose_rotary,
+    .pullback = pull_back_rotary,
+    .batch =
+        [](const Batching& b) {
+          const auto factors = [&](size_t i) { return b.batched[i] ? b[i] : unsqueeze(b[i], {0}); };
+          return b.apply({b.lifted(0), factors(1), factors(2)});
+        },
 };
 
 Value rotary(Value x, Value cosines, Value sines, bool interleaved) {

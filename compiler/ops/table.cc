@@ -4,9 +4,11 @@
 
 #include "compiler/ops/blocks.h"
 #include "compiler/ops/directives.h"
+#include "compiler/ops/gradients.h"
 #include "compiler/ops/images.h"
 #include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
+#include "compiler/ops/random.h"
 #include "compiler/ops/rotary.h"
 
 namespace tenon::compiler {
@@ -28,6 +30,7 @@ std::span<const Operation* const> operations() {
       &kRefAppend, &kRefFreeze, &kGatherPages, &kStopGradient, &kCustomDerivative, &kAxisSum, &kAxisIndex,
       &kTopK, &kResample, &kGroupNorm, &kSuppressBoxes,
       &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
+      &kConvWeightGradient, &kMaxPoolGradient, &kNormGradient, &kAttentionGradient, &kRandomBits,
       &kNameSize};
   // clang-format on
   return kAll;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ops/control.h"
+
 namespace tenon::compiler {
 
 Value Reapplication::apply(const Values& others, const Attributes& changed) const {
@@ -41,6 +43,12 @@ Attribute Batching::extended(const std::string& name, const Dim& first) const {
   return {name, prepended(first, attributes.dims(name))};
 }
 
+void require_cotangent(const Application& call, Value cotangent, const Shape& shape) {
+  require_rank(cotangent, shape.size(), "the cotangent");
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    require_equal(call, cotangent.dim(axis), shape[axis], "the cotangent has another shape");
+}
+
 Value zero_derivative(const Derivation&) { return {}; }
 
 Value linear(const Derivation& d) {
@@ -75,6 +83,40 @@ Value with_shifted_axes(const Batching& b) {
   Shape axes = b.attributes.dims("axes");
   for (Dim& axis : axes) axis += 1;
   return b.apply(operands, {{"axes", axes}});
+}
+
+Values with_merged_batches(const Batching& b) {
+  const Dim batch = b.shape(0)[0];
+  Values operands;
+  for (size_t i = 0; i < b.operands.size(); ++i) {
+    Shape shape = b.shape(i);
+    shape[0] = batch;
+    const Value whole = broadcast(b[i], prepended(b.size, shape));
+    shape[0] *= b.size;
+    operands.push_back(reshape(whole, shape));
+  }
+  Values results = b.builder.apply_all(b.op, operands, b.attributes);
+  for (Value& result : results) {
+    Shape shape = result.shape();
+    shape[0] = batch;
+    result = reshape(result, prepended(b.size, shape));
+  }
+  return results;
+}
+
+Value in_turn(const Batching& b) {
+  Values sequences;
+  for (size_t i = 0; i < b.operands.size(); ++i) {
+    if (b.batched[i]) sequences.push_back(b[i]);
+  }
+  return scan(b.builder, b.size, {}, sequences, false, [&](const Values& slices) {
+    Values operands = b.operands;
+    auto next = slices.begin();
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (b.batched[i]) operands[i] = *next++;
+    }
+    return Values{b.apply(operands)};
+  })[0];
 }
 
 Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }

@@ -32,6 +32,14 @@ struct Transposition : Reapplication {
   const Shape& shape() const { return operands[operand].shape(); }
 };
 
+// A rule gives a Value for each operand: its cotangent if that is wanted. It may give none at all
+// instead, to have the derivative transposed or the decomposition differentiated.
+struct Pullback : Reapplication {
+  Value result;
+  Value cotangent;
+  const std::vector<bool>& wanted;
+};
+
 // A rule gives the result with the batch as its first axis. It may give an empty Value instead, to
 // have a composite decomposed or a primitive run in a loop.
 struct Batching : Reapplication {
@@ -49,6 +57,9 @@ struct Batching : Reapplication {
   Attribute extended(const std::string& name, const Dim& first) const;
 };
 
+// Requires that a cotangent has the shape of the result that it belongs to.
+void require_cotangent(const Application& call, Value cotangent, const Shape& shape);
+
 Value zero_derivative(const Derivation&);
 // For an operation that is linear in all of its floating-point operands together.
 Value linear(const Derivation& d);
@@ -61,6 +72,10 @@ Value by_broadcasting(const Batching& b);
 Value over_leading_axes(const Batching& b);
 // For one that works along the `axis` or the `axes` of its operands.
 Value with_shifted_axes(const Batching& b);
+// For one whose operands and results all have a batch of their own as their first axis.
+Values with_merged_batches(const Batching& b);
+// For one that is best applied to each instance in turn.
+Value in_turn(const Batching& b);
 
 // a + b, where an empty Value is zero.
 Value plus(Value a, Value b);

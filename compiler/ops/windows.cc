@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/gradients.h"
+#include "compiler/ops/phases.h"
 #include "compiler/ops/quantisation.h"
 #include "compiler/ops/transform_rules.h"
 
@@ -95,29 +97,12 @@ Types infer_conv_transpose(const Application& call) {
   return {Tensor(common_dtype(call.operands, Takes::kNumbers), shape)};
 }
 
-// A plain convolution of x, spread out by the strides, with the weights flipped.
 Value decompose_conv_transpose(const Application& call) {
-  const Value x = call[0];
-  Value weights = call[1];
-  const int64_t groups = call.attributes.integer("groups"), axes = x.rank() - 2;
-  const Window window = window_of(call, axes);
-  Shape low(2), high(2);
-  Integers interior(2);
-  for (int64_t i = 0; i < axes; ++i) {
-    const Dim extent = weights.dim(i + 2), reach = (extent - 1) * window.dilations[i];
-    low.push_back(reach - window.low[i]);
-    high.push_back(reach - window.high[i]);
-    interior.push_back(window.strides[i] - 1);
-    weights = slice_axis(weights, i + 2, extent - 1, extent, -1);
-  }
-  Shape split = weights.shape(), swapped = split;
-  split[0] = swapped[1] = floor_div(weights.dim(0), groups);
-  split.insert(split.begin(), groups);
-  swapped[0] = weights.dim(1) * groups;
-  weights = reshape(move_axis(reshape(weights, split), 2, 1), swapped);
-  const Window plain{Integers(axes, 1), window.dilations, Shape(axes), Shape(axes)};
-  return conv(pad(x, scalar_like(x, 0), low, high, interior), weights, plain, groups);
+  return as_plain_convolutions(call[0], call[1], window_of(call, call[0].rank() - 2),
+                               call.attributes.integer("groups"));
 }
+
+Shape extent_of(const Shape& weights) { return {weights.begin() + 2, weights.end()}; }
 
 Attributes attributes_of(const Window& window, Attribute last) {
   return {{"strides", as_dims(window.strides)},
@@ -142,17 +127,63 @@ Value transpose_conv(const Transposition& t) {
   const int64_t groups = t.attributes.integer("groups"), rank = t.cotangent.rank();
   Window window = window_of(t, rank - 2);
   if (t.operand == 0) return spread_back(t.cotangent, t[1], window, groups, t.shape());
-  // The cotangent slides over x as the weights did, with the batch in the role of the channels.
-  Shape split = t[0].shape(), swapped = split;
-  split[1] = swapped[0] = t.shape()[1];
+  return conv_weight_gradient(t[0], t.cotangent, extent_of(t.shape()), window, groups);
+}
+
+Value transpose_conv_transpose(const Transposition& t) {
+  const int64_t groups = t.attributes.integer("groups"), axes = t.cotangent.rank() - 2;
+  Window window = window_of(t, axes);
+  Shape before(2), after(2);
+  for (int64_t i = 0; i < axes; ++i) {
+    before.push_back(min(window.low[i], 0));
+    after.push_back(min(window.high[i], 0));
+    window.low[i] = max(window.low[i], 0);
+    window.high[i] = max(window.high[i], 0);
+  }
+  const Value image = pad(t.cotangent, scalar_like(t.cotangent, 0), before, after);
+  if (t.operand == 0) return conv(image, t[1], window, groups);
+  return conv_weight_gradient(image, t[0], extent_of(t.shape()), window, groups);
+}
+
+Types infer_conv_weight_gradient(const Application& call) {
+  const Value x = call[0], cotangent = call[1];
+  require_least_rank(x, 3, "x");
+  require_rank(cotangent, x.rank(), "the cotangent");
+  const int64_t groups = call.attributes.integer("groups");
+  if (groups < 1) fail("groups must be positive");
+  for (const Value& each : call.operands)
+    require_equal(call, mod(each.dim(1), groups), 0, "the groups do not divide the channels");
+  const Shape& extent = axes_attribute(call, "window", x.rank() - 2);
+  Shape slid = slid_shape(call, extent);
+  slid[1] = cotangent.dim(1);
+  require_cotangent(call, cotangent, slid);
+  return {Tensor(common_dtype(call.operands, Takes::kFloats),
+                 prepended(cotangent.dim(1), prepended(floor_div(x.dim(1), groups), extent)))};
+}
+
+// The cotangent slides over x as the weights did, with the batch in the role of the channels.
+Value decompose_conv_weight_gradient(const Application& call) {
+  const int64_t groups = call.attributes.integer("groups"), rank = call[0].rank();
+  const Dim channels = floor_div(call[0].dim(1), groups);
+  Window window = window_of(call, rank - 2);
+  std::swap(window.strides, window.dilations);
+  Shape split = call[0].shape(), swapped = split;
+  split[1] = swapped[0] = channels;
   split.insert(split.begin() + 1, groups);
   swapped[1] = split[0] * groups;
   Integers order = range(rank + 1);
   std::swap(order[0], order[2]);
-  std::swap(window.strides, window.dilations);
-  const Value x = reshape(transpose(reshape(t[0], split), order), swapped);
-  const Value all = move_axis(conv(x, move_axis(t.cotangent, 0, 1), window, groups), 0, 1);
-  return slice(all, Shape(rank, 0), Shape(rank, 1), t.shape());
+  const Value x = reshape(transpose(reshape(call[0], split), order), swapped);
+  const Value all = move_axis(conv(x, move_axis(call[1], 0, 1), window, groups), 0, 1);
+  return slice(all, Shape(rank, 0), Shape(rank, 1),
+               prepended(call[1].dim(1), prepended(channels, call.attributes.dims("window"))));
+}
+
+Value transpose_conv_weight_gradient(const Transposition& t) {
+  const int64_t groups = t.attributes.integer("groups");
+  const Window window = window_of(t, t.cotangent.rank() - 2);
+  return t.operand == 0 ? spread_back(t[1], t.cotangent, window, groups, t.shape())
+                        : conv(t[0], t.cotangent, window, groups);
 }
 
 // With shared weights, the batch joins that of x.
@@ -174,45 +205,92 @@ Value as_planes(Value x, size_t spatial) {
       x, prepended(element_count(Shape(x.shape().begin(), first)), {first, x.shape().end()}));
 }
 
-// A maximum has the tangent of the first element of its window that attains it.
+// The first element of each window that attains its maximum, in planes that hold their padding.
+class WindowMaxima {
+ public:
+  WindowMaxima(const Application& call, const Shape& pooled)
+      : spatial_(std::ssize(call.attributes.dims("window"))), window_(window_of(call, spatial_)) {
+    Builder& builder = call.builder;
+    const Shape& extent = call.attributes.dims("window");
+    const Value x = padded(call[0], -INFINITY);
+    planes_ = x.shape();
+    flat_ = {x.dim(0), element_count(Shape(planes_.begin() + 1, planes_.end()))};
+    // Positions in a flattened plane: where each window starts, and its elements from there.
+    Value starts = size(builder, 0), offsets = starts;
+    for (int64_t i = 0; i < spatial_; ++i) {
+      const auto extend = [&](Value outer, const Dim& count, int64_t step) {
+        const Value row = unsqueeze(outer * size(builder, x.dim(i + 1)), {-1});
+        return row + iota(builder, count) * size(builder, step);
+      };
+      starts = extend(starts, pooled.end()[i - spatial_], window_.strides[i]);
+      offsets = extend(offsets, extent[i], window_.dilations[i]);
+    }
+    starts = reshape(starts, {element_count(starts.shape()), 1});
+    offsets = reshape(offsets, {element_count(extent)});
+    const Value best = argmax(gather(reshape(x, flat_), {starts + offsets}, 1), 2);
+    positions_ = {unsqueeze(iota(builder, flat_[0]), {1, 2}), starts + gather(offsets, {best}, 0)};
+  }
+
+  Value take(Value x) const { return gather(reshape(padded(x, 0), flat_), positions_, 0); }
+
+  // The transpose of `take`.
+  Value put(Value parts, const Shape& shape) const {
+    const Value zeros = full(*parts.builder, flat_, 0, parts.dtype());
+    const Value sums = scatter(zeros, reshape(parts, positions_[1].shape()), positions_, 0, "add");
+    const Shape inner = prepended(flat_[0], {shape.end() - spatial_, shape.end()});
+    return reshape(
+        slice(reshape(sums, planes_), prepended(0, window_.low), Shape(spatial_ + 1, 1), inner),
+        shape);
+  }
+
+ private:
+  Value padded(Value x, double value) const {
+    return pad(as_planes(x, spatial_), scalar_like(x, value), prepended(0, window_.low),
+               prepended(0, window_.high));
+  }
+
+  int64_t spatial_;
+  Window window_;
+  Shape planes_, flat_;
+  Values positions_;
+};
+
 Value derive_pool(const Derivation& d) {
   if (d.attributes.text("combine") == "add") return linear(d);
-  const Shape& extent = d.attributes.dims("window");
-  const int64_t spatial = std::ssize(extent);
-  const Window window = window_of(d, spatial);
-  const auto padded = [&](Value x, double value) {
-    return pad(as_planes(x, spatial), scalar_like(x, value), prepended(0, window.low),
-               prepended(0, window.high));
-  };
-  const Value x = padded(d[0], -INFINITY);
-  // Positions in a flattened plane: where each window starts, and its elements from there.
-  Value starts = size(d.builder, 0), offsets = starts;
-  for (int64_t i = 0; i < spatial; ++i) {
-    const auto extend = [&](Value outer, const Dim& count, int64_t step) {
-      const Value row = unsqueeze(outer * size(d.builder, x.dim(i + 1)), {-1});
-      return row + iota(d.builder, count) * size(d.builder, step);
-    };
-    starts = extend(starts, d.result.dim(i - spatial), window.strides[i]);
-    offsets = extend(offsets, extent[i], window.dilations[i]);
-  }
-  starts = reshape(starts, {element_count(starts.shape()), 1});
-  offsets = reshape(offsets, {element_count(extent)});
-  const Shape flat{x.dim(0), element_count(Shape(x.shape().begin() + 1, x.shape().end()))};
-  const Value best = argmax(gather(reshape(x, flat), {starts + offsets}, 1), 2);
-  const Values positions{unsqueeze(iota(d.builder, flat[0]), {1, 2}),
-                         starts + gather(offsets, {best}, 0)};
-  return reshape(gather(reshape(padded(d.tangents[0], 0), flat), positions, 0), d.result.shape());
+  return reshape(WindowMaxima(d, d.result.shape()).take(d.tangents[0]), d.result.shape());
 }
 
-// A sum over windows is a convolution with ones.
+Values pull_back_pool(const Pullback& p) {
+  if (p.attributes.text("combine") == "add") return {};
+  const Integers extent = p.attributes.integers("window");
+  return {max_pool_gradient(p[0], p.cotangent, extent, window_of(p, extent.size()))};
+}
+
+// A sum over windows is a convolution with ones. Each channel, if there are any, is a group.
 Value transpose_pool(const Transposition& t) {
   const Shape& extent = t.attributes.dims("window");
   if (extent.empty()) return t.cotangent;
-  const Value planes = unsqueeze(as_planes(t.cotangent, extent.size()), {1});
-  const Value ones = full(t.builder, prepended(1, prepended(1, extent)), 1, planes.dtype());
-  const Shape shape =
-      prepended(planes.dim(0), prepended(1, {t.shape().end() - extent.size(), t.shape().end()}));
-  return reshape(spread_back(planes, ones, window_of(t, extent.size()), 1, shape), t.shape());
+  const bool has_channels = t.shape().size() == extent.size() + 2;
+  const int64_t groups =
+      std::max<int64_t>(1, has_channels ? t.shape()[1].constant().value_or(1) : 1);
+  const Value image =
+      groups > 1 ? t.cotangent : unsqueeze(as_planes(t.cotangent, extent.size()), {1});
+  const Value ones = full(t.builder, prepended(groups, prepended(1, extent)), 1, image.dtype());
+  const Shape shape = prepended(
+      image.dim(0), prepended(groups, {t.shape().end() - extent.size(), t.shape().end()}));
+  return reshape(spread_back(image, ones, window_of(t, extent.size()), groups, shape), t.shape());
+}
+
+Types infer_max_pool_gradient(const Application& call) {
+  const Shape& extent = call.attributes.dims("window");
+  require_least_rank(call[0], extent.size(), "x");
+  require_cotangent(call, call[1], slid_shape(call, extent));
+  return {Tensor(common_dtype(call.operands, Takes::kFloats), call[0].shape())};
+}
+
+Value decompose_max_pool_gradient(const Application& call) {
+  const WindowMaxima maxima(call, call[1].shape());
+  return convert(maxima.put(widened(call[1]), call[0].shape()), call[0].dtype());
 }
 
 }  // namespace
@@ -235,7 +313,18 @@ constinit const Operation kConvTranspose{
     .word = word("conv_transpose"),
     .infer = infer_conv_transpose,
     .decompose = decompose_conv_transpose,
+    .derivative = bilinear,
+    .transpose = transpose_conv_transpose,
     .batch = batch_conv,
+};
+
+constinit const Operation kConvWeightGradient{
+    .word = word("conv_weight_gradient"),
+    .infer = infer_conv_weight_gradient,
+    .decompose = decompose_conv_weight_gradient,
+    .derivative = bilinear,
+    .transpose = transpose_conv_weight_gradient,
+    .batch = in_turn,
 };
 
 constinit const Operation kPool{
@@ -250,7 +339,18 @@ constinit const Operation kPool{
     },
     .derivative = derive_pool,
     .transpose = transpose_pool,
+    .pullback = pull_back_pool,
     .batch = over_leading_axes,
+};
+
+constinit const Operation kMaxPoolGradient{
+    .word = word("max_pool_gradient"),
+    .infer = infer_max_pool_gradient,
+    .decompose = decompose_max_pool_gradient,
+    .batch =
+        [](const Batching& b) {
+          return b.apply({b.lifted(0), b.lifted(1)});
+        },
 };
 
 Value conv(Value x, Value weights, const Window& window, int64_t groups) {
@@ -272,6 +372,19 @@ Value pool(Value x, const Integers& extent, const Window& window, std::string co
   Attributes attributes = attributes_of(window, {"combine", std::move(combine)});
   attributes.insert(attributes.begin(), {"window", as_dims(extent)});
   return x.builder->apply(kPool, {x}, attributes);
+}
+
+Value conv_weight_gradient(Value x, Value cotangent, const Shape& extent, const Window& window,
+                           int64_t groups) {
+  Attributes attributes = attributes_of(window, {"groups", Dim(groups)});
+  attributes.insert(attributes.begin(), {"window", extent});
+  return x.builder->apply(kConvWeightGradient, {x, cotangent}, attributes);
+}
+
+Value max_pool_gradient(Value x, Value cotangent, const Integers& extent, const Window& window) {
+  Attributes attributes = attributes_of(window, {"window", as_dims(extent)});
+  std::ranges::rotate(attributes, attributes.end() - 1);
+  return x.builder->apply(kMaxPoolGradient, {x, cotangent}, attributes);
 }
 
 }  // namespace tenon::compiler

@@ -175,6 +175,14 @@ class Reverse {
       positions.push_back(i);
       moving.push_back(operands[i]);
     }
+    if (node.op->pullback) {
+      std::vector<bool> wanted(operands.size());
+      for (const size_t i : positions) wanted[i] = true;
+      const Values parts =
+          node.op->pullback({{call}, rewriter_.value(node.results[0]), cotangents[0], wanted});
+      for (size_t i = 0; i < parts.size(); ++i) add(node.operands[i], parts[i]);
+      if (!parts.empty()) return;
+    }
     const Values parts =
         node.op->derivative
             ? transpose_region(builder_,

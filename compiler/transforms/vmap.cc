@@ -150,6 +150,8 @@ class Batcher {
     Values results;
     if (own) {
       results = {own};
+    } else if (op.batch_several) {
+      results = op.batch_several(call);
     } else if (op.decompose) {
       const auto decomposed = [&](const Values& each) {
         return op.decompose({builder_, op, each, attributes});

@@ -3,10 +3,12 @@
 
 #include "compiler/ops/attention.h"
 #include "compiler/ops/blocks.h"
+#include "compiler/ops/gradients.h"
 #include "compiler/ops/images.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/pages.h"
 #include "compiler/ops/quantisation.h"
+#include "compiler/ops/random.h"
 #include "compiler/ops/rotary.h"
 #include "compiler/ops/table.h"
 #include "runtime/conformance/draft.h"
@@ -86,6 +88,20 @@ Values draw_normalisation(Draft& d, const Operation& op) {
   Values operands{x, d.weights({x.dim(-1)})};
   if (&op == &kLayerNorm) operands.push_back(d.weights({x.dim(-1)}));
   return {d.builder.apply(op, operands, {{"epsilon", d.pick({1e-5, 0.25})}})};
+}
+
+Values draw_norm_gradient(Draft& d, const Operation&) {
+  const Value x = d.input(d.any_shape(1), d.number % 6 == 5 ? Fill::kOffset : Fill::kTame);
+  const Value scale = d.weights({x.dim(-1)}), cotangent = d.input(x.shape());
+  const double epsilon = d.pick({1e-5, 0.25});
+  return {norm_gradient(x, scale, cotangent, epsilon, d.one_in(2))};
+}
+
+Values draw_random_bits(Draft& d, const Operation&) {
+  const Shape keys = d.shape(int(d.between(0, 2)), 0, 0.3);
+  const Value key = d.input(joined(keys, {2})), first = d.input(keys, Fill::kWild, int64);
+  const Dim count = d.size(d.between(0, 70));
+  return {random_bits(key, first, count, d.between(1, 2))};
 }
 
 Values draw_group_norm(Draft& d, const Operation&) {
@@ -269,6 +285,14 @@ Values draw_conv_transpose(Draft& d, const Operation&) {
   return {conv_transpose(filter.x, d.weights(filter.weights), filter.window, filter.groups)};
 }
 
+Values draw_conv_weight_gradient(Draft& d, const Operation&) {
+  const Filter filter = draw_filter(d, Fill::kTame, /*transposed=*/false);
+  const Value weights = full(d.builder, filter.weights, 0, d.dtype);
+  const Value cotangent = d.input(conv(filter.x, weights, filter.window, filter.groups).shape());
+  const Shape extent(filter.weights.begin() + 2, filter.weights.end());
+  return {conv_weight_gradient(filter.x, cotangent, extent, filter.window, filter.groups)};
+}
+
 Values draw_conv_integer(Draft& d, const Operation&) {
   const Filter filter = draw_filter(d, Fill::kTame, /*transposed=*/false);
   const Value weights = d.weights(filter.weights, Fill::kTame, d.pick({int8, int8, uint8}));
@@ -284,6 +308,14 @@ Values draw_pool(Draft& d, const Operation&) {
   const Value x =
       d.input(joined(d.shape(d.pick({0, 2, 2, 2}), 0, 0.35), sliding.lengths), often_spiked(d));
   return {pool(x, sliding.extent, sliding.window, d.pick({"max", "add"}))};
+}
+
+Values draw_max_pool_gradient(Draft& d, const Operation&) {
+  const Sliding sliding = draw_sliding(d, 0.55);
+  const Shape shape = joined(d.shape(d.pick({0, 2, 2, 2}), 0, 0.35), sliding.lengths);
+  const Value x = d.input(shape, d.one_in(2) ? Fill::kTies : often_spiked(d));
+  const Value cotangent = d.input(pool(x, sliding.extent, sliding.window, "max").shape());
+  return {max_pool_gradient(x, cotangent, sliding.extent, sliding.window)};
 }
 
 // Half of the cases attend to two such sequences, since a backend may then read them in place.
@@ -328,7 +360,7 @@ Values draw_attention(Draft& d, const Operation& op) {
   const Dim depth = min(d.planned(widths[0]), 130),
             width = d.one_in(3) ? min(d.planned(widths[1]), 130) : depth;
   const Value query = d.input({batch, heads, rows, depth});
-  const bool is_masked = &op == &kMaskedAttention;
+  const bool is_masked = &op == &kMaskedAttention || (&op == &kAttentionGradient && d.one_in(2));
   const Value key = d.input({batch, groups, columns, depth});
   const Value value = d.input({batch, groups, columns, width});
   const auto mask = [&](Fill fill, DType dtype) {
@@ -342,7 +374,11 @@ Values draw_attention(Draft& d, const Operation& op) {
     if (d.one_in(2)) options.lengths = d.input({batch}, Fill::kSmall, abstract::int64);
     options.guard = d.pick({Guard::kNone, Guard::kEmpty, Guard::kNan});
   }
-  return {attention(query, key, value, options)};
+  if (&op != &kAttentionGradient) return {attention(query, key, value, options)};
+  // Without a guard, a row that sees no key would make every cotangent NaN.
+  if (options.guard == Guard::kNone && (options.bias || options.lengths))
+    options.guard = Guard::kEmpty;
+  return attention_gradient(query, key, value, d.input({batch, heads, rows, width}), options);
 }
 
 Values draw_matmul_quantized(Draft& d, const Operation& op) {
@@ -459,7 +495,11 @@ Drawer drawer_of(const Operation& op) {
       {{&kConvTranspose}, draw_conv_transpose},
       {{&kConvInteger}, draw_conv_integer},
       {{&kPool}, draw_pool},
-      {{&kAttention, &kMaskedAttention}, draw_attention},
+      {{&kAttention, &kMaskedAttention, &kAttentionGradient}, draw_attention},
+      {{&kConvWeightGradient}, draw_conv_weight_gradient},
+      {{&kMaxPoolGradient}, draw_max_pool_gradient},
+      {{&kNormGradient}, draw_norm_gradient},
+      {{&kRandomBits}, draw_random_bits},
       {{&kDecodeBlocks}, draw_decode_blocks},
       {{&kMatmulBlocks}, draw_matmul_blocks},
       {{&kRotary}, draw_rotary},

@@ -38,7 +38,7 @@ extern "C" {
 
 /* Of vocabulary.h. Host and plugin need not agree: a backend declines an `op` that it does not
  * know, and the host then decomposes it. */
-#define TENON_VOCABULARY_VERSION 2
+#define TENON_VOCABULARY_VERSION 3
 
 /* Whether the struct at `pointer`, of type `Type`, is long enough to hold `field`. */
 #define TENON_HAS(Type, pointer, field) \

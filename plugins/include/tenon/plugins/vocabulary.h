@@ -14,7 +14,7 @@
 
 namespace tenon::plugins {
 
-inline constexpr uint32_t kVocabularyVersion = 2;
+inline constexpr uint32_t kVocabularyVersion = 3;
 
 struct Word {
   std::string_view name;
@@ -175,6 +175,23 @@ inline constexpr Word kComposites[] = {
    "Turns each pair (a, b) on the last axis of x into (a * cos - b * sin, a * sin + b * cos). A pair is "
    "two neighbours if interleaved, and else lies half the axis apart. cosines and sines have the rank "
    "of x, and broadcast to its shape with the last axis halved."},
+  // Since version 3.
+  {"conv_weight_gradient", "x cotangent",
+   "window:sizes strides:ints dilations:ints low:sizes high:sizes groups:int",
+   "The cotangent of conv's weights, whose last axes are the window, from that of its result."},
+  {"max_pool_gradient", "x cotangent", "window:ints strides:ints dilations:ints low:sizes high:sizes",
+   "The cotangent of x, a float, from that of its pool by \"max\". Each window's goes to the element "
+   "that argmax would choose there, with -infinity for the padding."},
+  {"norm_gradient", "x scale cotangent", "epsilon:real centred:int",
+   "The cotangent of x, from that of its layer_norm if centred, and else of its rms_norm."},
+  {"attention_gradient", "query key value cotangent bias visible lengths?",
+   "scale:real causal:int guard:text",
+   "Three results: the cotangents of the query, the key and the value, from that of their "
+   "masked_attention."},
+  {"random_bits", "key first", "count:size words:int",
+   "Threefry-2x32 in 20 rounds, under the key i32[..., 2], of the counters first, first + 1, ..., "
+   "each with its high word first. first is i64[...]. With 2 words the result is i32[..., count, 2], "
+   "and with 1 it is their xor, i32[..., count]."},
 };
 // clang-format on
 
