@@ -118,17 +118,19 @@ Command conformance_command() {
   const auto arguments = std::make_shared<Arguments>();
   conformance::Options& options = arguments->options;
   return {
-      "check",
-      "Try all that a plugin claims against the reference backend",
-      Flags{{"FILE", &options.plugin, "A plugin's file, or a backend's name"},
-{"--model", &arguments->model, "Check the regions that it claims in this model", "MODEL"},
-       {"--only", &options.only, "Try only these cases", "OPERATION[/DTYPE[/NUMBER]]"},
-       {"--cases", &options.cases, "For each operation; the default is 24", "N"},
-       {"--part", &options.part, "Try only this share of the operations", "I"},
-       {"--of", &options.parts, "The number of shares", "N"},
-       {"--device", &arguments->device, "The default is 0", "N"},
-       {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
-       {"--backend-option", &arguments->settings, "Pass a setting to the plugin", "NAME=VALUE"}} + arguments->inputs.flags(),
+      "check", "Try all that a plugin claims against the reference backend",
+      Flags{
+          {"FILE", &options.plugin, "A plugin's file, or a backend's name"},
+          {"--model", &arguments->model, "Check the regions that it claims in this model", "MODEL"},
+          {"--only", &options.only, "Try only these cases", "OPERATION[/DTYPE[/NUMBER]]"},
+          {"--cases", &options.cases, "For each operation; the default is 24", "N"},
+          {"--part", &options.part, "Try only this share of the operations", "I"},
+          {"--of", &options.parts, "The number of shares", "N"},
+          {"--device", &arguments->device, "The default is 0", "N"},
+          {"--timeout", &options.timeout_seconds, "For one call; the default is 60", "SECONDS"},
+          {"--backend-option", &arguments->settings, "Pass a setting to the plugin",
+           "NAME=VALUE"}} +
+          arguments->inputs.flags(),
       [arguments] {
         if (arguments->options.part > arguments->options.parts)
           throw UsageError("--part cannot exceed --of");

@@ -52,14 +52,14 @@ tenon_library(
     alwayslink = True,
 )
 
-# The SDK for C++ and, as packed functions, for C and Python.
+# The SDK for C++ and, as packed functions, for C and Python. The number is VERSION's first.
 tenon_binary(
-    name = "libtenon.so",
+    name = "libtenon.so.1",
     srcs = glob(["packed/*"]),
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-soname,libtenon.so",
+        "-Wl,-soname,libtenon.so.1",
         "-Wl,-rpath,$$ORIGIN",
     ],
     linkshared = True,
@@ -69,13 +69,19 @@ tenon_binary(
 # The same interface as :sdk, linked at run time, which keeps a test or an example small.
 tenon_library(
     name = "shared",
-    srcs = [":libtenon.so"],
+    srcs = [":libtenon.so.1"],
     visibility = [
         "//docs:__pkg__",
         "//examples:__subpackages__",
         "//tests:__subpackages__",
     ],
-    deps = [":api"],
+    # Bazel moves the library, which can then no longer find the last three by itself.
+    deps = [
+        ":api",
+        "@fmt",
+        "@minizip",
+        "@tbb",
+    ],
 )
 
 filegroup(
@@ -87,7 +93,7 @@ install_files(
     name = "installed",
     files = {
         ":headers": "include/",
-        ":libtenon.so": "lib/",
+        ":libtenon.so.1": "lib/",
     },
     visibility = ["//:__pkg__"],
 )

@@ -61,7 +61,7 @@ Related related_to(const Equality& added, std::span<const Equality> earlier) {
 }
 
 // A symbol, and the value that it has wherever `difference` is zero.
-std::optional<std::pair<std::string, Dim>> solve(const Dim& difference) {
+std::optional<std::pair<Dim, Dim>> solve(const Dim& difference) {
   if (difference.is_unknown()) return std::nullopt;
   for (const Term& term : terms_of(difference)) {
     if (term.factors.size() != 1 || term.factors[0]->kind != AtomKind::symbol) continue;
@@ -69,7 +69,7 @@ std::optional<std::pair<std::string, Dim>> solve(const Dim& difference) {
     const Dim rest = sum_of({term}) - difference;
     if (mentions(rest, symbol)) continue;
     const Dim value = floor_div(rest, term.coefficient);
-    if (value * term.coefficient == rest) return std::pair(symbol, value);
+    if (value * term.coefficient == rest) return std::pair(sum_of({{1, term.factors}}), value);
   }
   return std::nullopt;
 }
@@ -81,9 +81,18 @@ class Solution {
   bool assume(const Equality& equality) {
     const auto solved = solve((equality.left - equality.right).substitute(values_));
     if (!solved) return false;
-    for (auto& entry : values_) entry.second = entry.second.substitute({*solved});
-    values_.insert(*solved);
+    const std::pair<const std::string, Dim> value(*solved->first.as_symbol(), solved->second);
+    for (auto& entry : values_) entry.second = entry.second.substitute({value});
+    values_.insert(value);
+    symbols_.push_back(solved->first);
     return true;
+  }
+
+  // As when it makes a size negative.
+  bool is_impossible() const {
+    return std::ranges::any_of(symbols_, [&](const Dim& symbol) {
+      return proves_different(symbol, symbol.substitute(values_));
+    });
   }
 
   bool refutes(const Equality& equality) const {
@@ -93,6 +102,7 @@ class Solution {
 
  private:
   std::map<std::string, Dim> values_;
+  std::vector<Dim> symbols_;
 };
 
 Equalities clash_by_solving(const Related& related, const Equality& added) {
@@ -103,6 +113,7 @@ Equalities clash_by_solving(const Related& related, const Equality& added) {
   }
   if (solution.refutes(added)) return assumed;
   if (!is_plain(added) || !solution.assume(added)) return {};
+  if (solution.is_impossible()) return assumed;
   for (const Equalities* each_form : {&related.plain, &related.others}) {
     for (const Equality* equality : *each_form) {
       if (!solution.refutes(*equality)) continue;

@@ -180,8 +180,8 @@ TEST(Constraints, NeverSeeAClashAmongRelationsThatSomeValuesSatisfy) {
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
   const auto draw = [&] {
     const Dim x = std::array{b, s, p}[below(3)], y = std::array{b, s, p}[below(3)];
-    return std::array<Dim, 7>{below(9),  x,         2 * x + y, x - y, floor_div(x + 1, 2),
-                              x * y, min(x, y + 1)}[below(7)];
+    return std::array<Dim, 7>{below(9),     x, 2 * x + y, x - y, floor_div(x + 1, 2), x * y,
+                              min(x, y + 1)}[below(7)];
   };
   for (int trial = 0; trial < 200; ++trial) {
     const std::map<std::string, Dim> values{{"b", below(5)}, {"s", below(5)}, {"p", below(5)}};

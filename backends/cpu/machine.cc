@@ -100,7 +100,8 @@ std::vector<InstructionSet> load_instruction_sets() {
     allowed = allowed || candidate.name == limit;
     if (!allowed || !candidate.is_supported) continue;
     try {
-      loaded.push_back({std::string(candidate.name), load_kernels(candidate), features_of(candidate.extensions)});
+      loaded.push_back({std::string(candidate.name), load_kernels(candidate),
+                        features_of(candidate.extensions)});
     } catch (const ffi::Error& error) {
       problems += std::string("\n    ") + error.what();
     }

@@ -31,7 +31,8 @@ class Backend {
       : engine_(new Engine{.kernels = instruction_sets().at(device).kernels,
                            .team = options.threads(),
                            .precision = precision_of(options),
-                           .cache = options.cache(), .features = instruction_sets().at(device).features}) {}
+                           .cache = options.cache(),
+                           .features = instruction_sets().at(device).features}) {}
 
   // A region may reorder its reads, so each store gets a region of its own.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {

@@ -20,9 +20,10 @@ std::vector<float> pack(const Value& weights) {
   std::vector<float> panels((columns + kWidth - 1) / kWidth * depth * kWidth);
   for (int64_t first = 0; first < columns; first += kWidth) {
     for (int64_t k = 0; k < depth; ++k) {
-      std::memcpy(&panels[first * depth + k * kWidth],
-                  static_cast<const char*>(weights.constant) + (k * columns + first) * sizeof(float),
-                  std::min(kWidth, columns - first) * sizeof(float));
+      std::memcpy(
+          &panels[first * depth + k * kWidth],
+          static_cast<const char*>(weights.constant) + (k * columns + first) * sizeof(float),
+          std::min(kWidth, columns - first) * sizeof(float));
     }
   }
   return panels;
@@ -40,11 +41,13 @@ void multiply(const Call& call, int input, const float* panels) {
       for (int64_t k = 0; k < depth; ++k) {
         for (int64_t i = 0; i < kRows; ++i) {
           const float factor = x[std::min(row + i, rows - 1) * depth + k];
-          for (int64_t j = 0; j < kWidth; ++j) sums[i][j] += factor * panels[first * depth + k * kWidth + j];
+          for (int64_t j = 0; j < kWidth; ++j)
+            sums[i][j] += factor * panels[first * depth + k * kWidth + j];
         }
       }
       for (int64_t i = 0; i < std::min(kRows, rows - row); ++i)
-        std::copy_n(sums[i], std::min(kWidth, columns - first), result + (row + i) * columns + first);
+        std::copy_n(sums[i], std::min(kWidth, columns - first),
+                    result + (row + i) * columns + first);
     }
   });
 }
@@ -58,10 +61,12 @@ class Panels {
 
   void claim(const Graph& graph, std::span<Claim> claims) const {
     for (const Node& node : graph.nodes) {
-      if (!node.available || node.op != "matmul" || graph.result(node).dtype != ffi::float32) continue;
+      if (!node.available || node.op != "matmul" || graph.result(node).dtype != ffi::float32)
+        continue;
       Claim& claim = claims[graph.index_of(node)];
       const Value& weights = graph.operand(node, 1);
-      if (!weights.constant || weights.rank() != 2 || std::ranges::count(weights.shape, Dim(0)) > 0) {
+      if (!weights.constant || weights.rank() != 2 ||
+          std::ranges::count(weights.shape, Dim(0)) > 0) {
         claim.reason = "takes only a constant matrix of weights";
       } else if (graph.likely(graph.result(node).shape.end()[-2]) == 1) {
         claim.reason = "would waste its tile on one row";
@@ -81,7 +86,8 @@ class Panels {
       mapped = cache_.store(key, std::as_bytes(std::span(*own)));
       if (!mapped.empty()) *own = {};
     }
-    const float* panels = mapped.empty() ? own->data() : reinterpret_cast<const float*>(mapped.data());
+    const float* panels =
+        mapped.empty() ? own->data() : reinterpret_cast<const float*>(mapped.data());
     const int input = graph.operand(graph.nodes[0], 0).input;
     Region region{[own, panels, input](const Call& call) { multiply(call, input, panels); }};
     if (input != weights.input) region.absorbed = {weights.input};

@@ -16,7 +16,14 @@ from tenon._tracing.control import cond, scan, while_loop
 from tenon._tracing.jit import jit
 from tenon._tracing.models import trace
 from tenon._tracing.optimisers import AdamW, Sgd
-from tenon._tracing.packed_calls import ArrayType, accumulates, call_packed, reads, result_like, writes
+from tenon._tracing.packed_calls import (
+    ArrayType,
+    accumulates,
+    call_packed,
+    reads,
+    result_like,
+    writes,
+)
 from tenon._tracing.transforms import (
     axis_index,
     axis_size,
@@ -52,7 +59,12 @@ __all__ = [
     "StateError",
     "Tensor",
     "TraceError",
-    "ArrayType", "accumulates", "call_packed", "reads", "result_like", "writes",
+    "ArrayType",
+    "accumulates",
+    "call_packed",
+    "reads",
+    "result_like",
+    "writes",
     "axis_index",
     "axis_size",
     "axis_sum",

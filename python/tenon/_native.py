@@ -12,7 +12,7 @@ from tenon import _bridge
 from tenon._errors import make_error
 
 public: Any = SimpleNamespace(
-    **_bridge.load_module(str(Path(__file__).resolve().parent / "lib/libtenon.so"))
+    **_bridge.load_module(str(Path(__file__).resolve().parent / "lib/libtenon.so.1"))
 )
 private: Any = SimpleNamespace(**public._private())
 

@@ -11,17 +11,14 @@ memcpy = tenon.ffi.native_function("libc.so.6", "void memcpy(float*, const float
 
 
 def test_a_c_function_fills_a_result_at_every_size_after_one_trace():
-    traces = []
-
     @tenon.jit
     def doubled_copy(x):
-        traces.append(None)
         return call_packed(memcpy, result_like(x), x.T * 2, 4 * x.size) + 1
 
     for size in (2, 5):
         x = np.arange(size * size, dtype="f").reshape(size, size)
         np.testing.assert_array_equal(doubled_copy(x), x.T * 2 + 1)
-    assert len(traces) == 1
+    assert doubled_copy.trace_count == 1
 
 
 def test_numbers_pass_as_numbers_and_come_back_as_the_declared_dtype():

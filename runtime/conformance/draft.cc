@@ -143,7 +143,8 @@ Value Draft::weights(const Shape& shape, Fill fill, DType of, const Dim& bound) 
 Value Draft::constant(const Integers& shape, Fill fill, double largest) {
   const Random random(std::to_string(bits()));
   if (!is_sketch)
-    return builder.constant(generate({as_dims(shape), fill, dtype, 0, largest / 2}, random, 0, false));
+    return builder.constant(
+        generate({as_dims(shape), fill, dtype, 0, largest / 2}, random, 0, false));
   const std::vector<char> bytes(Constant{.shape = shape}.size() * size_of(dtype), '\x3c');
   return builder.constant(Constant::copy_of(dtype, shape, bytes.data()));
 }
@@ -178,7 +179,8 @@ Constant Draft::generate(const Recipe& recipe, Random random, int call, bool fau
   Constant wide;
   if (is_floating(recipe.dtype)) {
     std::vector<double> reals(count);
-    for (double& element : reals) element = recipe.factor * real_element(recipe.fill, random, count);
+    for (double& element : reals)
+      element = recipe.factor * real_element(recipe.fill, random, count);
     wide = Constant::copy_of(abstract::float64, shape, reals.data());
   } else {
     const int64_t bound = evaluate({recipe.bound}, calls[call])[0];

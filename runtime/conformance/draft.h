@@ -17,17 +17,17 @@ using Sizes = std::map<std::string, Dim>;
 Integers evaluate(const Shape& shape, const Sizes& sizes);
 
 enum class Fill {
-  kTame,     // Floats within ±2, and integers of any size.
-  kSpiked,   // The same, with a few NaNs and infinities.
-  kWild,     // Also zeros, halves, extremes, and magnitudes far from 1.
-  kDivisor,  // Wild, but an integer is zero only in a faulty call.
-  kSmall,    // Integers from a little below 0 to a little above the dtype's bits; floats are wild.
-  kNearOne,  // So that a long product neither overflows nor vanishes.
-  kTies,     // A few values, again and again.
-  kPositive, // Floats up to 2, whose sums do not cancel, so that a relative error shows.
-  kOffset,   // A mean that dwarfs the spread.
-  kMask,     // 0 or minus infinity.
-  kIndex,    // Within a bound, of either sign, except in a faulty call.
+  kTame,      // Floats within ±2, and integers of any size.
+  kSpiked,    // The same, with a few NaNs and infinities.
+  kWild,      // Also zeros, halves, extremes, and magnitudes far from 1.
+  kDivisor,   // Wild, but an integer is zero only in a faulty call.
+  kSmall,     // Integers from a little below 0 to a little above the dtype's bits; floats are wild.
+  kNearOne,   // So that a long product neither overflows nor vanishes.
+  kTies,      // A few values, again and again.
+  kPositive,  // Floats up to 2, whose sums do not cancel, so that a relative error shows.
+  kOffset,    // A mean that dwarfs the spread.
+  kMask,      // 0 or minus infinity.
+  kIndex,     // Within a bound, of either sign, except in a faulty call.
 };
 
 class Draft : public Random {

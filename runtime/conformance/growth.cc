@@ -126,8 +126,8 @@ const Extensions kLayers = {
 };
 // clang-format on
 
-const Extensions* const kStages[] = {&kScales,    &kBiases,  &kResiduals, &kActivations,
-                                     &kResiduals, &kSummaries, &kLayouts,   &kLayers,
+const Extensions* const kStages[] = {&kScales,    &kBiases,    &kResiduals,  &kActivations,
+                                     &kResiduals, &kSummaries, &kLayouts,    &kLayers,
                                      &kBiases,    &kResiduals, &kActivations};
 
 Value draw_image(Draft& d) {

@@ -73,8 +73,8 @@ class ModelRegion {
     const runtime::Offer offer(call_.program, last, [](ValueId) { return false; });
     ledger_.scene = describe(Region{&call_.program, last, offer.inputs()});
     throw Fault(fmt::format("region {} first differs at {}, its node {} of {}: {}",
-                            ledger_.regions + 1, name_of(*last.back()), failing,
-                            call_.nodes.size(), *fault));
+                            ledger_.regions + 1, name_of(*last.back()), failing, call_.nodes.size(),
+                            *fault));
   }
 
  private:
@@ -125,7 +125,8 @@ class ModelRegion {
     // A node that writes has a region to itself.
     for (size_t i = 0; i < nodes[0]->operands.size(); ++i) {
       if (offer.node(0).effects[i] == TENON_READ) continue;
-      region.written[std::ranges::find(region.inputs, nodes[0]->operands[i]) - region.inputs.begin()] = true;
+      region.written[std::ranges::find(region.inputs, nodes[0]->operands[i]) -
+                     region.inputs.begin()] = true;
     }
     ledger_.enter("while compiling");
     region.threads = call_.backend->services().threads.get();
@@ -145,7 +146,8 @@ class ModelRegion {
     try {
       const Estimates results = run_checked(region, call, queue_, oracle_);
       ++ledger_.calls;
-      if (!has_element_bounds_ || region.outputs.empty() || std::ranges::any_of(region.nodes, is_product))
+      if (!has_element_bounds_ || region.outputs.empty() ||
+          std::ranges::any_of(region.nodes, is_product))
         compare_norms(results, tolerance(region.nodes));
     } catch (const Fault& fault) {
       return fault.what();
@@ -156,10 +158,12 @@ class ModelRegion {
   void compare_norms(const Estimates& results, double most) const {
     for (const auto& [id, result] : results) {
       const Constant& wanted = known_.at(id).value;
-      if (result.value.shape != wanted.shape) throw Fault(fmt::format("v{} has the wrong shape", id));
+      if (result.value.shape != wanted.shape)
+        throw Fault(fmt::format("v{} has the wrong shape", id));
       const double error = relative_error(oracle_.reals(result.value), oracle_.reals(wanted));
       if (error <= most) continue;
-      throw Fault(fmt::format("v{} is off by {:.2g} of its norm, where {:.2g} is allowed", id, error, most));
+      throw Fault(fmt::format("v{} is off by {:.2g} of its norm, where {:.2g} is allowed", id,
+                              error, most));
     }
   }
 

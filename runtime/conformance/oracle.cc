@@ -297,7 +297,8 @@ Reals Oracle::quantisation_slack(const Step& step, const std::vector<Reals>& mag
     for (double& each : operand) each += spacing;
   }
   Reals slack = added(in_double(step, raised), total, -1);
-  for (size_t i = 0; i < slack.size(); ++i) slack[i] = std::fmin(slack[i], product_error_ * total[i]);
+  for (size_t i = 0; i < slack.size(); ++i)
+    slack[i] = std::fmin(slack[i], product_error_ * total[i]);
   return slack;
 }
 

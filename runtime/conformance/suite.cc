@@ -4,8 +4,8 @@
 
 #include <cstdio>
 
-#include "runtime/conformance/guarded.h"
 #include "runtime/conformance/growth.h"
+#include "runtime/conformance/guarded.h"
 #include "runtime/conformance/model_check.h"
 #include "runtime/conformance/shell_word.h"
 #include "runtime/conformance/trial.h"
@@ -83,7 +83,9 @@ std::vector<std::pair<DType, int>> plan_family(const Subject& subject, const Fam
     for (const int number : {0, 1, 2, 3}) {
       Draft draft(subject.environment, family.name + std::to_string(number), dtypes[i], number);
       if (!draw(family, draft)) continue;
-      plan.emplace_back(dtypes[i], plan.empty() ? most_cases(family, cases) : i < common ? cases / 3 : cases / 8);
+      plan.emplace_back(dtypes[i], plan.empty() ? most_cases(family, cases)
+                                   : i < common ? cases / 3
+                                                : cases / 8);
       break;
     }
   }

@@ -11,7 +11,8 @@ void show_to_watcher(Frame& frame, const Step& step) {
   const Executor& executor = frame.executor;
   const compiler::Program& program = executor.plan.lowered.program;
   const RegionReport& region = executor.plan.regions[step.region];
-  RegionCall call{.program = program, .outputs = region.outputs, .backend = executor.backends[step.backend]};
+  RegionCall call{
+      .program = program, .outputs = region.outputs, .backend = executor.backends[step.backend]};
   for (const RegionReport::Entry& entry : region.nodes) call.nodes.push_back(entry.node);
   for (const auto& [name, index] : frame.routine.symbols) call.sizes[name] = frame.symbols[index];
   for (const std::string& name : step.node->binds) call.sizes.erase(name);
@@ -30,7 +31,8 @@ void show_to_watcher(Frame& frame, const Step& step) {
 void run_region(Frame& frame, const Step& step, const int64_t* sizes) {
   Executor& executor = frame.executor;
   executor.check_poll();
-  if (executor.watcher) [[unlikely]] show_to_watcher(frame, step);
+  if (executor.watcher) [[unlikely]]
+    show_to_watcher(frame, step);
   Launch& launch = executor.launches[step.backend];
   for (const Slot slot : step.pooled) frame.values[slot].allocate(frame.pools[slot], *launch.home);
   for (const auto& [slot, shape] : step.unsized) {

@@ -103,11 +103,13 @@ class PackedInvocation {
     ffi::Tensor tensor = returned_tensor(value, dtype);
     if (!tensor.is_dense() || !tensor.is_on_host()) tensor = ffi::Tensor::copy_of(tensor);
     const auto fits = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
-    if (tensor.dtype() != ffi::DType(dtype) || !std::ranges::equal(tensor.shape(), declared, fits)) {
+    if (tensor.dtype() != ffi::DType(dtype) ||
+        !std::ranges::equal(tensor.shape(), declared, fits)) {
       compiler::fail("{} is not {}", RuntimeValue(tensor.dtype(), tensor.shape()).str(),
                      RuntimeValue(dtype, declared).str());
     }
-    const RuntimeValue& result = frame_.allocate(step_.results[results_++], tensor.shape(), nullptr);
+    const RuntimeValue& result =
+        frame_.allocate(step_.results[results_++], tensor.shape(), nullptr);
     if (tensor.bytes() > 0) std::memcpy(result.address(), tensor.data(), tensor.bytes());
   }
 

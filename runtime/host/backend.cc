@@ -66,13 +66,12 @@ Backend::Backend(const plugins::Candidate& candidate, int device, const BackendO
       lent_{sizeof(TenonServices), services_.threads.get(), cache_.get()} {
   std::vector<TenonOption> list;
   for (const auto& option : options) list.push_back({option.first.c_str(), option.second.c_str()});
+  if (options.contains(TENON_SERVICES_OPTION))
+    throw ffi::Error("ValueError", "the option " TENON_SERVICES_OPTION " is the host's own");
+  if (plugin_.abi_minor >= 1) list.push_back({TENON_SERVICES_OPTION, reinterpret_cast<const char*>(&lent_)});
   const auto count = static_cast<int32_t>(list.size());
   try {
-    if (plugin_.open_with_services) {
-      checked(plugin_.open_with_services, device, list.data(), count, &lent_, &context_);
-    } else if (plugin_.open) {
-      checked(plugin_.open, device, list.data(), count, &context_);
-    }
+    if (plugin_.open) checked(plugin_.open, device, list.data(), count, &context_);
   } catch (const ffi::Error& error) {
     throw error.within("while opening the backend \"" + name() + "\"");
   }

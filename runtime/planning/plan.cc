@@ -231,7 +231,9 @@ class RoutinePlanner {
 
   size_t report(const Unit& unit, const Offer& offer) {
     RegionReport& region =
-        plan_.regions.emplace_back(RegionReport{.backend = backends_[unit.backend]->name(), .inputs = offer.inputs(), .outputs = offer.outputs()});
+        plan_.regions.emplace_back(RegionReport{.backend = backends_[unit.backend]->name(),
+                                                .inputs = offer.inputs(),
+                                                .outputs = offer.outputs()});
     for (const Node* node : unit.nodes)
       region.nodes.push_back({node, plan_.lowered.placement.at(node).declined});
     return plan_.regions.size() - 1;

@@ -26,8 +26,8 @@ bool may_overwrite(const Node& node) {
 }
 
 // A group stays open, and gathers nodes, until something outside it needs one of its values or must
-// follow one of its nodes. A node that reads a ref's memory has the effect of reading that ref: if it
-// were put off past a write, the ref would have to be copied for it.
+// follow one of its nodes. A node that reads a ref's memory has the effect of reading that ref: if
+// it were put off past a write, the ref would have to be copied for it.
 class Grouping {
  public:
   std::vector<Unit> run(const Block& block, const Lowered& lowered) {
@@ -73,7 +73,7 @@ class Grouping {
         all.insert(effects::write(effect.variable()));
     }
     for (const ValueId operand : node.operands) {
-      if (origins_.contains(operand)) 
+      if (origins_.contains(operand))
         all.insert(effects::read(static_cast<effects::Variable>(origins_.at(operand))));
     }
     return all;

@@ -21,5 +21,8 @@ tenon_test(
         "//backends/reference:tenon_reference",
         "//tests/backends:opaque",
     ],
-    deps = [":harness", "@tbb"],
+    deps = [
+        ":harness",
+        "@tbb",
+    ],
 )

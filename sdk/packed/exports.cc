@@ -137,10 +137,14 @@ Object<Session> open_session(const Model& model, const std::optional<std::string
 Map onnx_header(const Model& model) {
   const internal::Source& source = internal::impl_of(model).source;
   const bool is_onnx = source.format() == internal::Source::Format::kOnnx;
-  const formats::OnnxHeader header = formats::read_onnx_header(is_onnx ? source.contents.bytes : "");
-  return {{"producer_name", header.producer}, {"domain", header.domain},
-          {"description", header.description}, {"graph_name", header.graph_name},
-          {"graph_description", header.graph_description}, {"version", header.version}};
+  const formats::OnnxHeader header =
+      formats::read_onnx_header(is_onnx ? source.contents.bytes : "");
+  return {{"producer_name", header.producer},
+          {"domain", header.domain},
+          {"description", header.description},
+          {"graph_name", header.graph_name},
+          {"graph_description", header.graph_description},
+          {"version", header.version}};
 }
 
 Map private_functions() {

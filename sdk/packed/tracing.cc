@@ -136,7 +136,8 @@ PackedOperand packed_operand_of(Text role, ValueView value) {
 Arrays record_packed_call(F function, bool keeps_tensors, const std::vector<std::string>& roles,
                           const ffi::Array& values, const ffi::Array& returns) {
   std::vector<PackedOperand> operands;
-  for (size_t i = 0; i < roles.size(); ++i) operands.push_back(packed_operand_of(roles[i], values[i]));
+  for (size_t i = 0; i < roles.size(); ++i)
+    operands.push_back(packed_operand_of(roles[i], values[i]));
   std::vector<ArrayType> types;
   for (const ValueView type : returns) types.push_back(array_type_of(type));
   return call_packed(keeps_tensors ? internal::with_owned_tensors(function, operands) : function,

@@ -145,7 +145,8 @@ void ContainerRecord::commit(const LentContainers& containers,
   const auto resolve = [&](const Value& position) { return results[position.as<size_t>()]; };
   effects::Commit commit;
   for (const auto& [position, changes] : list_changes_) {
-    commit.add(effects::list_restorer(ListWriter{&list_at(containers, position)}, changes, resolve));
+    commit.add(
+        effects::list_restorer(ListWriter{&list_at(containers, position)}, changes, resolve));
   }
   for (const auto& [position, changes] : map_changes_) {
     commit.add(effects::dict_restorer(MapWriter{&map_at(containers, position)}, changes, resolve));
@@ -175,12 +176,11 @@ size_t ContainerJournal::position_of(const LentContainer& container) const {
   return first_position(containers_, container);
 }
 
-auto ContainerJournal::proxy(const LentList& list)
-    -> std::shared_ptr<effects::ListProxy<ListReader>> {
+auto ContainerJournal::proxy(const LentList& list) {
   return journal_.list(ListReader(*this, position_of(list)));
 }
 
-auto ContainerJournal::proxy(const LentMap& map) -> std::shared_ptr<effects::DictProxy<MapReader>> {
+auto ContainerJournal::proxy(const LentMap& map) {
   return journal_.dict(MapReader(*this, position_of(map)));
 }
 

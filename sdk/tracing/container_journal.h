@@ -51,8 +51,9 @@ class ContainerJournal {
   // Throws unless the container was lent to the function that is being traced.
   static ContainerJournal& of(const detail::LentContainer& container);
 
-  std::shared_ptr<effects::ListProxy<ListReader>> proxy(const detail::LentList& list);
-  std::shared_ptr<effects::DictProxy<MapReader>> proxy(const detail::LentMap& map);
+  // The journal's proxies, over the readers.
+  auto proxy(const detail::LentList& list);
+  auto proxy(const detail::LentMap& map);
   // Throws where a change would not be made exactly once in each call.
   void require_top_level() const;
   // Throws for an array that could not be stored when the function ends.

@@ -70,8 +70,9 @@ class PackedCallRecorder {
   }
 
   Arrays finish() {
-    return trace_.arrays(trace_.builder().apply_all(
-        runtime::kPackedCall, operands_, {{"callee", compiler::Callee(callee_)}, {"sizes", sizes_}}));
+    return trace_.arrays(
+        trace_.builder().apply_all(runtime::kPackedCall, operands_,
+                                   {{"callee", compiler::Callee(callee_)}, {"sizes", sizes_}}));
   }
 
  private:

@@ -26,6 +26,7 @@ tenon_script(
         ":libone_add.so",
         ":limits",
         "//:LICENSE",
+        "//examples/backends:panels",
         "//python",
         "//tests/cli:command",
         "//tests/language:serving.py",

@@ -13,7 +13,7 @@ from tests.benchmarks import report
 from tests.benchmarks.timing import Row
 
 WORK = {
-    "models": "minilm new_shapes resnet vit whisper piper gpt2 first_token",
+    "models": "minilm new_shapes resnet vit whisper piper gpt2 first_token split_model",
     "narrow": "bfloat16 float16_files static_int8 dynamic_int8 four_bits float64_product "
     "embedding_cost",
     "state": "chat_batch silero_streams fork long_context beams",

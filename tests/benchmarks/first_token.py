@@ -1,4 +1,4 @@
-"""`first_token.py tenon|onnxruntime MODEL`: what it costs a new process to open a decoder."""
+"""`first_token.py tenon|onnxruntime MODEL [CACHE]`: what a new process pays to open a decoder."""
 
 import importlib
 import json
@@ -15,7 +15,8 @@ token = np.ones((1, 1), np.int64)
 feed = {"input_ids": token, "attention_mask": token, "position_ids": token - 1}
 start = time.perf_counter()
 if sys.argv[1] == "tenon":
-    runtime.load(path, state="auto", backend="cpu").session().run(feed)
+    folder = next(iter(sys.argv[3:]), None)
+    runtime.load(path, state="auto", backend="cpu", cache=folder).session().run(feed)
 else:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))

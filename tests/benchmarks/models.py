@@ -1,10 +1,12 @@
 """Whole models beside ONNX Runtime."""
 
+import functools
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -183,18 +185,30 @@ def gpt2() -> Iterator[Row]:
 
 
 def first_token() -> Iterator[Row]:
-    def measure(runtime: str) -> Any:
-        command = [
-            sys.executable,
-            str(Path(__file__).with_name("first_token.py")),
-            runtime,
-            str(GPT2),
-        ]
+    def measure(runtime: str, *cache: str) -> Any:
+        script = str(Path(__file__).with_name("first_token.py"))
+        command = [sys.executable, script, runtime, str(GPT2), *cache]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
-    rounds = [(measure("tenon"), measure("onnxruntime")) for _ in range(3)]
+    with tempfile.TemporaryDirectory() as cache:
+        measure("tenon", cache)
+        rounds = [
+            (measure("tenon"), measure("tenon", cache), measure("onnxruntime")) for _ in range(3)
+        ]
     for name, key, unit in [("time", "seconds", "s"), ("peak memory", "megabytes", "MB")]:
-        ours, theirs = (
+        first, second, theirs = (
             statistics.median(each[key] for each in side) for side in zip(*rounds, strict=True)
         )
-        yield Row(f"GPT-2 to its first token, {name}", ours, theirs, unit=unit)
+        note = f"{second * 1e6 / GPT2.stat().st_size:.2f} of the file" if unit == "MB" else ""
+        yield Row(f"GPT-2 to its first token, {name}", first, theirs, unit=unit)
+        yield Row(f"The same from the cache, {name}", second, theirs, unit=unit, note=note)
+
+
+def split_model() -> Iterator[Row]:
+    """The example backend has the weights' products, and `cpu` all that lies between them."""
+    options: Any = {"backend": "panels", "plugin_paths": ["examples/backends/libpanels.so"]}
+    inputs = sentences(1, 128)
+    sessions = [tenon.load(minilm_path(), threads=n, **options).session() for n in (THREADS, 1)]
+    assert {"panels", "cpu"} <= {row.backend for row in sessions[0].profile(inputs)}
+    shared, alone = interleaved(*(functools.partial(each.run, inputs) for each in sessions))
+    yield Row("MiniLM 1×128 on two backends", shared, alone, "Tenon, one thread")

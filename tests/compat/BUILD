@@ -35,10 +35,13 @@ tenon_test(
 tenon_pytest(
     name = "compat_test",
     data = STORED + glob(["v1/**"]) + [
+        "binary_interface.py",
         "declarations.py",
         "surface.py",
         "surface.txt",
         ":old_plugin",
+        "//effects:sources",
+        "//plugins:sources",
         "//python",
         "//tests/cli:command",
     ],
@@ -48,8 +51,27 @@ tenon_script(
     name = "record",
     src = "surface.py",
     data = [
+        "binary_interface.py",
         "declarations.py",
+        "//effects:sources",
+        "//plugins:sources",
         "//python",
         "//tests/cli:command",
     ],
+)
+
+tenon_pytest(
+    name = "versions_test",
+    data = [
+        "binary_interface.py",
+        "declarations.py",
+        "linked_against_1_0.cc",
+        "surface.py",
+        "surface.txt",
+        "versions.txt",
+        "//effects:sources",
+        "//plugins:sources",
+        "//python",
+        "//tests/cli:command",
+    ] + STORED,
 )

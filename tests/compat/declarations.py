@@ -65,7 +65,10 @@ def _declared(node: Node, scope: str) -> Iterator[str]:
         defaults = sum("init" in each for each in inner if each["kind"] == "ParmVarDecl")
         if not node.get("explicitlyDeleted"):
             suffix = f", {defaults} optional" if defaults else ""
-            yield f"{scope}{name}: {node['type']['qualType']}{suffix}"
+            signature = node["type"]["qualType"]
+            if "explicitlyDefaulted" in node:  # Clang adds noexcept only once something uses it.
+                yield f"{scope}{name}: {signature.partition(' noexcept')[0]}{suffix}"
+            yield f"{scope}{name}: {signature}{suffix}"
     elif kind in ("VarDecl", "TypeAliasDecl", "TypedefDecl", "ConceptDecl", "UsingDecl"):
         yield scope + name.rpartition("::")[2]
 

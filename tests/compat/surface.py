@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,14 @@ from tenon._models import Options
 
 from tests.cli.command import PREFIX
 from tests.cli.command import tenon as command
+from tests.compat.binary_interface import layouts, symbols
 from tests.compat.declarations import declarations
 
 Libraries = dict[str, tuple[str, str]]
 
 RECORD = Path("tests/compat/surface.txt")
+# A line for each version that a library has had, with a digest of its code at that time.
+VERSIONED = Path("tests/compat/versions.txt")
 COMMANDS = ["run", "bench", "check", "explain", "plugins list", "plugins new", "plugins check"]
 
 
@@ -42,6 +45,12 @@ def _describe(name: str, value: Any) -> Iterator[str]:
             yield f"python {name}({position}{each.replace(annotation=each.empty)})"
 
 
+def words(header: str) -> Iterator[str]:
+    """Each operation of the vocabulary, with its operands and its attributes."""
+    for name, operands, attributes in re.findall(r'\{"(\w+)",\s*"(.*?)",\s*"(.*?)",', header):
+        yield f"word {name}({operands}) {attributes}".rstrip()
+
+
 def names() -> Iterator[str]:
     """None of these may ever go."""
     for module in (tenon, tenon.numpy, tenon.nn, tenon.ffi, tenon.onnx_backend, tenon.text):
@@ -50,6 +59,9 @@ def names() -> Iterator[str]:
     yield from _describe("tenon.jit()", type(tenon.jit(len)))
     yield from (f"option {name}" for name in Options.__annotations__)
     yield from (f"c++ {line}" for line in declarations(PREFIX / "include"))
+    yield from layouts(PREFIX / "include")
+    yield from symbols(PREFIX / "lib/libtenon.so.1")
+    yield from words((PREFIX / "include/tenon/plugins/vocabulary.h").read_text())
     for each in COMMANDS:
         yield from (
             f"flag {each} {flag}"
@@ -60,17 +72,46 @@ def names() -> Iterator[str]:
             yield f"packed {name}"
 
 
+def _digest(texts: Iterable[str]) -> str:
+    code = re.sub(r"//[^\n]*|/\*.*?\*/|\s", "", "".join(texts), flags=re.S)
+    return hashlib.sha256(code.encode()).hexdigest()[:16]
+
+
+def plugin_abi(header: str) -> tuple[str, str]:
+    """Its version, and a digest of its structs and enumerations."""
+    version = ".".join(re.findall(r"#define TENON_ABI_M..OR (\d+)", header))
+    return version, _digest([re.sub(r"(?m)^#.*", "", header)])
+
+
 def libraries() -> Libraries:
     """For each, its version and a digest of its headers without their comments and layout."""
-    found = {}
+    found = {"abi": plugin_abi((PREFIX / "include/tenon/plugins/abi.h").read_text())}
     for folder in sorted((PREFIX / "include/tenon").glob("*/")):
         version = re.findall(r'_VERSION "(.*)"', (folder / "version.h").read_text())[0]
         headers = (path for path in sorted(folder.rglob("*.h")) if path.name != "version.h")
-        code = re.sub(
-            r"//[^\n]*|/\*.*?\*/|\s", "", "".join(path.read_text() for path in headers), flags=re.S
-        )
-        found[folder.name] = version, hashlib.sha256(code.encode()).hexdigest()[:16]
+        found[folder.name] = version, _digest(path.read_text() for path in headers)
     return found
+
+
+def code_digests() -> dict[str, str]:
+    """Of all the code of each library that can be taken alone."""
+    return {
+        name: _digest(
+            path.read_text()
+            for part in ("include", "src")
+            for path in sorted(Path(name, part).rglob("*.*"))
+        )
+        for name in ("abstract", "effects", "ffi", "plugins")
+    }
+
+
+def idle_moves(old: Libraries, new: Libraries, code: dict[str, str], when_set: str) -> list[str]:
+    """Versions that have moved though their libraries have not. `when_set` is VERSIONED's text."""
+    return [
+        f"{name} has not changed since {old[name][0]}, so its VERSION must not"
+        for name, digest in code.items()
+        if new[name][0] != old[name][0] and f"{name} {old[name][0]} {digest}" in when_set
+    ]
 
 
 def recorded(path: Path) -> tuple[set[str], Libraries]:
@@ -88,8 +129,14 @@ def breaks(old: tuple[set[str], Libraries], new: tuple[set[str], Libraries]) -> 
     def number(version: str) -> list[int]:
         return [int(part) for part in version.split(".")]
 
-    return [f"this was public, and has gone: {line}" for line in sorted(old[0] - new[0])] + [
-        f"the headers of {name} have changed, so raise its VERSION"
+    # A type that grows gets a new tag, and the functions that took the old one stay as symbols.
+    def is_retagged(line: str) -> bool:
+        tag = re.search(r"^layout \S*(\[\w+\])", line)
+        return tag is not None and not any(tag[1] in each for each in new[0])
+
+    gone = {line for line in old[0] - new[0] if not is_retagged(line)}
+    return [f"this was public, and has gone: {line}" for line in sorted(gone)] + [
+        f"the headers of {name} have changed, so raise its version"
         for name, (version, digest) in old[1].items()
         if new[1][name][1] != digest and number(new[1][name][0]) <= number(version)
     ]
@@ -98,7 +145,13 @@ def breaks(old: tuple[set[str], Libraries], new: tuple[set[str], Libraries]) -> 
 if __name__ == "__main__":
     record = os.environ["BUILD_WORKSPACE_DIRECTORY"] / RECORD
     present = set(names()), libraries()
-    if problems := breaks(recorded(record), present):
+    before, code = recorded(record), code_digests()
+    history = os.environ["BUILD_WORKSPACE_DIRECTORY"] / VERSIONED
+    when_set = history.read_text()
+    if problems := breaks(before, present) + idle_moves(before[1], present[1], code, when_set):
         raise SystemExit("\n".join(problems))
     versions = {f"library {name} {' '.join(rest)}" for name, rest in present[1].items()}
     record.write_text("".join(f"{line}\n" for line in sorted(present[0] | versions)))
+    starts = {name: f"{name} {present[1][name][0]} " for name in code}
+    added = [f"{start}{code[name]}\n" for name, start in starts.items() if start not in when_set]
+    history.write_text(when_set + "".join(added))

@@ -197,6 +197,7 @@ TEST_P(Rules, BatchingAgreesWithALoop) {
       sample = std::move(real);
     if (!sample) sample = draw(family, abstract::boolean, number);
     if (!sample) sample = draw(family, abstract::float32, number);
+    if (!sample) sample = draw(family, abstract::int32, number);
     for (unsigned mask = 1; sample && mask < 8; ++mask) {
       const auto results = sample->evaluate(
           [&](const Values& inputs) { return batched_and_looped(*sample, inputs, mask); });

@@ -117,6 +117,24 @@ def test_a_source_archive_builds_and_a_sibling_out_of_range_is_named(workspace):
     assert "7.0.0" in message and (ROOT / "effects/VERSION").read_text().strip() in message
 
 
+@pytest.mark.parametrize("library", ["effects", "plugins"])
+def test_a_library_builds_beside_the_oldest_sibling_that_it_allows(library, workspace):
+    sibling, oldest = re.search(
+        r'needs = {"(\w+)": ">=(\S+) ', (ROOT / library / "BUILD").read_text()
+    ).groups()
+    commits = run("git", "log", "--format=%H", "--reverse", "--", f"{sibling}/VERSION", cwd=ROOT)
+    commit = next(
+        each
+        for each in commits.split()
+        if run("git", "show", f"{each}:{sibling}/VERSION", cwd=ROOT).strip() == oldest
+    )
+    run("git", "clone", "-q", ROOT, workspace / "vendor")
+    run("git", "rm", "-rq", sibling, cwd=workspace / "vendor")
+    run("git", "checkout", commit, "--", sibling, cwd=workspace / "vendor")
+    write_consumers(workspace, 'local_repository(name = "tenon", path = "vendor")')
+    assert bazel("run", f"//:{library}", cwd=workspace) == example_of(library)[1]
+
+
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_cmake_finds_each_library_alone(library, prefix, tmp_path):
     source, expected = example_of(library)

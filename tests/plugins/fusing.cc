@@ -33,7 +33,8 @@ bool is_layer(const Graph& graph, const Node& node) {
   if (node.op == "matmul") return weights.constant && weights.rank() == 2;
   const auto is_known = [](plugins::Dim size) { return size.is_constant(); };
   return weights.constant && weights.rank() == 4 && node.integer("groups") == 1 &&
-         node.integers("dilations") == Extents{1, 1} && std::ranges::all_of(node.dims("low"), is_known);
+         node.integers("dilations") == Extents{1, 1} &&
+         std::ranges::all_of(node.dims("low"), is_known);
 }
 
 Role role_of(const Graph& graph, const Node& node, int chained) {
@@ -41,12 +42,16 @@ Role role_of(const Graph& graph, const Node& node, int chained) {
   if (node.op == "relu" || node.op == "gelu" || node.op == "silu") return kActivation;
   if (node.op == "layer_norm") return node.operands[0] == chained ? kNorm : kNoRole;
   if (node.op == "pool")
-    return node.text("combine") == "max" && node.dims("window").size() == 2 && node.integers("dilations") == Extents{1, 1} ? kPool : kNoRole;
+    return node.text("combine") == "max" && node.dims("window").size() == 2 &&
+                   node.integers("dilations") == Extents{1, 1}
+               ? kPool
+               : kNoRole;
   if (node.operands.size() != 2 || node.operands[0] == node.operands[1] ||
       graph.result(node).shape != graph.values[chained].shape)
     return kNoRole;
   const plugins::Value& other = graph.operand(node, node.operands[0] == chained);
-  if (other.constant && other.rank() == 0) return node.op == "mul" ? kScale : node.op == "min" ? kCeiling : kNoRole;
+  if (other.constant && other.rank() == 0)
+    return node.op == "mul" ? kScale : node.op == "min" ? kCeiling : kNoRole;
   if (other.constant) return node.op == "add" ? kBias : kNoRole;
   const bool is_whole = other.shape == graph.values[chained].shape;
   return is_whole && (node.op == "add" || node.op == "sub") ? kResidual : kNoRole;
@@ -98,7 +103,8 @@ class Evaluation {
   void run() {
     for (int i = 0; i < std::ssize(graph_.inputs); ++i) {
       if (known_.contains(graph_.inputs[i])) continue;
-      Array& input = known_[graph_.inputs[i]] = Array(call_.evaluate(graph_.values[graph_.inputs[i]].shape));
+      Array& input = known_[graph_.inputs[i]] =
+          Array(call_.evaluate(graph_.values[graph_.inputs[i]].shape));
       std::ranges::copy(call_.input(i).values<float>(), input.values.begin());
     }
     for (const Node& node : graph_.nodes) {
@@ -109,15 +115,18 @@ class Evaluation {
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const Array& last = known_[graph_.nodes.back().results[0]];
       const Array& own = known_[graph_.outputs[i]];
-      const bool is_overwritten = has_fault("a_value_in_the_middle_is_overwritten") && own.shape == last.shape;
-      std::ranges::copy((is_overwritten ? last : own).values, call_.output(i).values<float>().begin());
+      const bool is_overwritten =
+          has_fault("a_value_in_the_middle_is_overwritten") && own.shape == last.shape;
+      std::ranges::copy((is_overwritten ? last : own).values,
+                        call_.output(i).values<float>().begin());
     }
   }
 
  private:
   // Whether the fault is planted, and this node is fused to a first one of that kind.
   bool fails(std::string_view fault, std::string_view first = "") const {
-    return has_fault(fault) && graph_.nodes.size() > 1 && (first.empty() || graph_.nodes[0].op == first);
+    return has_fault(fault) && graph_.nodes.size() > 1 &&
+           (first.empty() || graph_.nodes[0].op == first);
   }
   Array& operand(const Node& node, size_t i) { return known_[node.operands[i]]; }
 
@@ -131,7 +140,8 @@ class Evaluation {
                                                    : combine(node, result.shape, i);
     }
     // What the host has cut off from its layer.
-    if (&node == graph_.nodes.data() && has_fault("a_cut_group_skips_a_node") && operand(node, 0).shape == result.shape)
+    if (&node == graph_.nodes.data() && has_fault("a_cut_group_skips_a_node") &&
+        operand(node, 0).shape == result.shape)
       result = operand(node, 0);
   }
 
@@ -139,10 +149,10 @@ class Evaluation {
     const int64_t depth = weights.shape[0], columns = weights.shape[1];
     const int64_t used = fails("a_fused_product_drops_its_tail") ? depth / 16 * 16 : depth;
     const int dropped_bits = precision_ == "bf16" && has_fault("bf16_keeps_four_bits") ? 20 : 0;
-    const double factor = precision_ != "int8"                           ? 1
-                          : has_fault("int8_is_an_eighth_short")   ? 0.88
+    const double factor = precision_ != "int8"                    ? 1
+                          : has_fault("int8_is_an_eighth_short")  ? 0.88
                           : has_fault("int8_is_a_twentieth_over") ? 1.05
-                                                                    : 1;
+                                                                  : 1;
     for (int64_t i = 0; i < result.size(); ++i) {
       double sum = 0;
       for (int64_t k = 0; k < used; ++k) {
@@ -172,7 +182,9 @@ class Evaluation {
       });
     }
     const Extents strides = node.integers("strides");
-    const Extents low = is_second && has_fault("a_second_convolution_is_not_padded") ? Extents{0, 0} : node.integers("low");
+    const Extents low = is_second && has_fault("a_second_convolution_is_not_padded")
+                            ? Extents{0, 0}
+                            : node.integers("low");
     for_each_pixel(result, [&](int64_t n, int64_t feature, int64_t y, int64_t x) {
       double sum = 0;
       for (int64_t dy = 0; dy < weights.shape[2]; ++dy) {
@@ -205,11 +217,14 @@ class Evaluation {
       for (int64_t tap = 0; tap < window[0] * window[1]; ++tap) {
         const int64_t row = y * strides[0] + tap / window[1] - low[0];
         const int64_t column = x * strides[1] + tap % window[1] - low[1];
-        const bool is_inside = row >= 0 && row < image.shape[2] && column >= 0 && column < image.shape[3];
+        const bool is_inside =
+            row >= 0 && row < image.shape[2] && column >= 0 && column < image.shape[3];
         most = std::max(most, is_inside ? image.at(n, c, row, column) : padding);
         sum += is_inside ? image.at(n, c, row, column) : 0;
       }
-      result.at(n, c, y, x) = fails("a_fused_max_pool_averages") ? sum / static_cast<float>(window[0] * window[1]) : most;
+      result.at(n, c, y, x) = fails("a_fused_max_pool_averages")
+                                  ? sum / static_cast<float>(window[0] * window[1])
+                                  : most;
     });
     result.shape = shape;
   }
@@ -221,17 +236,23 @@ class Evaluation {
       double mean = 0, variance = fails("a_fused_norm_has_no_epsilon") ? 0 : node.real("epsilon");
       for (int64_t i = 0; i < width; ++i) mean += row[i] / static_cast<double>(width);
       if (fails("a_fused_norm_is_not_centred")) mean = 0;
-      for (int64_t i = 0; i < width; ++i) variance += (row[i] - mean) * (row[i] - mean) / static_cast<double>(width);
+      for (int64_t i = 0; i < width; ++i)
+        variance += (row[i] - mean) * (row[i] - mean) / static_cast<double>(width);
       for (int64_t i = 0; i < width; ++i) {
-        result.values[start + i] = static_cast<float>((row[i] - mean) / std::sqrt(variance) * operand(node, 1).values[i] + operand(node, 2).values[i]);
+        result.values[start + i] =
+            static_cast<float>((row[i] - mean) / std::sqrt(variance) * operand(node, 1).values[i] +
+                               operand(node, 2).values[i]);
       }
     }
   }
 
   float activate(const std::string& op, double x) const {
-    if (op == "relu") return static_cast<float>(x < 0 ? (fails("a_fused_relu_leaks") ? x / 100 : 0) : x);
-    if (op == "silu") return static_cast<float>((fails("a_fused_silu_is_a_sigmoid") ? 1 : x) / (1 + std::exp(-x)));
-    if (fails("a_fused_gelu_is_a_rough_one")) return static_cast<float>(x / (1 + std::exp(-1.702 * x)));
+    if (op == "relu")
+      return static_cast<float>(x < 0 ? (fails("a_fused_relu_leaks") ? x / 100 : 0) : x);
+    if (op == "silu")
+      return static_cast<float>((fails("a_fused_silu_is_a_sigmoid") ? 1 : x) / (1 + std::exp(-x)));
+    if (fails("a_fused_gelu_is_a_rough_one"))
+      return static_cast<float>(x / (1 + std::exp(-1.702 * x)));
     return static_cast<float>(x / 2 * (1 + std::erf(x / std::numbers::sqrt2)));
   }
 
@@ -244,15 +265,18 @@ class Evaluation {
     float y = other.stretched(shape, index);
     if (node.op == "mul") return fails("a_fused_scale_is_dropped") ? x : x * y;
     if (node.op == "min") return fails("a_fused_clip_has_no_ceiling") || !(y < x) ? x : y;
-    if (node.op == "sub") return chained == 0 || fails("a_fused_difference_ignores_its_order") ? x - y : y - x;
+    if (node.op == "sub")
+      return chained == 0 || fails("a_fused_difference_ignores_its_order") ? x - y : y - x;
     if (is_constant) {
       if (fails("a_products_bias_is_dropped", "matmul")) y = 0;
-      if (fails("a_convolutions_bias_is_indexed_by_pixel", "conv")) y = other.values[index % other.size()];
+      if (fails("a_convolutions_bias_is_indexed_by_pixel", "conv"))
+        y = other.values[index % other.size()];
       return x + y;
     }
     if (fails("a_products_residual_is_subtracted", "matmul")) y = -y;
     if (fails("a_convolutions_residual_is_subtracted", "conv")) y = -y;
-    if (fails("a_residual_is_that_of_the_first_image", "conv")) y = other.values[index % (other.size() / shape[0])];
+    if (fails("a_residual_is_that_of_the_first_image", "conv"))
+      y = other.values[index % (other.size() / shape[0])];
     return x + y;
   }
 
@@ -272,7 +296,9 @@ class Backend {
   // A chain goes on through the first reader of each value, in at most two layers.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {
     for (int start = 0; start < std::ssize(claims); ++start) {
-      if (claims[start].group >= 0 || !graph.nodes[start].available || !is_layer(graph, graph.nodes[start])) continue;
+      if (claims[start].group >= 0 || !graph.nodes[start].available ||
+          !is_layer(graph, graph.nodes[start]))
+        continue;
       Role last = kLayer;
       for (int at = start, layers = 1;;) {
         claims[at].group = start;
@@ -294,7 +320,8 @@ class Backend {
       Extents shape;
       for (const plugins::Dim size : graph.values[id].shape) shape.push_back(size.value);
       Array& copy = constants[id] = Array(shape);
-      if (copy.size() > 0) std::memcpy(copy.values.data(), graph.values[id].constant, copy.size() * sizeof(float));
+      if (copy.size() > 0)
+        std::memcpy(copy.values.data(), graph.values[id].constant, copy.size() * sizeof(float));
     }
     return {[graph, constants, precision = precision_](const plugins::Call& call) {
       Evaluation(graph, precision, constants, call).run();

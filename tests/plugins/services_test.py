@@ -115,6 +115,6 @@ def test_the_cache_stays_within_its_limit(tmp_path):
     assert len(entries(tmp_path / "cache")) == 2
 
 
-def test_a_cache_that_cannot_be_written_costs_only_a_warning(layer):
-    with pytest.warns(UserWarning, match="the cache has not kept"):
-        require_right(tenon.load(layer, cache=layer / "cache"))
+def test_a_cache_that_is_no_folder_is_refused(layer):
+    with pytest.raises(tenon.Error, match="as a cache: Not a directory"):
+        tenon.load(layer, cache=layer / "cache")

@@ -67,6 +67,7 @@ def tenon_plugin(name, copts = [], linkopts = [], **kwargs):
         copts = ["-fvisibility=hidden"] + copts,
         linkopts = [
             "-Wl,--version-script=$(location {})".format(exports),
+            "-Wl,-soname,lib{}.so.1".format(name),  # The number is the ABI's major version.
             "-Wl,-rpath,$$ORIGIN/../..",
         ] + linkopts,
         linkshared = True,

@@ -31,13 +31,22 @@ def _install_files(ctx):
 
 install_files = rule(implementation = _install_files, attrs = _CONTENTS, doc = "A part of a prefix.")
 
+# The linker looks for libtenon.so, and so do programs that were linked against release 1.0.
+_COPY_EACH = """
+while (($#)); do
+  mkdir -p "${2%/*}" && cp -L "$1" "$2" || exit
+  if [[ $2 == */libtenon.so.* ]]; then ln -s "${2##*/}" "${2%.*}"; fi
+  shift 2
+done
+"""
+
 def _install_tree(ctx):
     files = _collect(ctx)
     tree = ctx.actions.declare_directory(ctx.label.name)
     ctx.actions.run_shell(
         inputs = files.values(),
         outputs = [tree],
-        command = 'while (($#)); do mkdir -p "${2%/*}" && cp -L "$1" "$2" || exit; shift 2; done',
+        command = _COPY_EACH,
         arguments = [path for place, file in files.items() for path in (file.path, tree.path + "/" + place)],
         mnemonic = "InstallTree",
         execution_requirements = {"no-cache": ""},

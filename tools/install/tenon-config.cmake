@@ -10,8 +10,8 @@ endforeach()
 if(NOT TARGET tenon::sdk)
   add_library(tenon::sdk SHARED IMPORTED)
   set_target_properties(tenon::sdk PROPERTIES
-    IMPORTED_LOCATION "${_tenon_prefix}/lib/libtenon.so"
-    IMPORTED_NO_SONAME TRUE
+    IMPORTED_LOCATION "${_tenon_prefix}/lib/libtenon.so.1"
+    IMPORTED_SONAME libtenon.so.1
     INTERFACE_LINK_LIBRARIES tenon::ffi)
 endif()
 

@@ -279,7 +279,8 @@ std::map<std::string, Function> tvm_functions(const Library& library) {
   }
   const auto bridge = std::make_shared<const tvm::Bridge>(library);
   std::map<std::string, Function> functions;
-  for (const std::string& symbol : detail::own_symbols(library.native_handle(), library.path(), prefix)) {
+  for (const std::string& symbol :
+       detail::own_symbols(library.native_handle(), library.path(), prefix)) {
     const std::string name = symbol.substr(prefix.size());
     // Those give the others' documentation and types.
     if (name.starts_with("_metadata_") || name.starts_with("_doc_")) continue;

@@ -2,17 +2,20 @@
 
 import numbers
 import os
+import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tenon._arrays import Ref, Tensor, writable_view
+from tenon._arrays import Array, Ref, Tensor, writable_view
 from tenon._bridge import Function
 from tenon._context import context, refusal, user_place
 from tenon._native import private
 from tenon._numbers import Symbolic
+from tenon._tracing.shadows import Globals
+from tenon._tracing.tracer import current_tracer
 from tenon.numpy._making import dtype_name
 
 
@@ -58,6 +61,22 @@ def accumulates(ref: Ref) -> Any:
     return _RefOperand("accumulates", ref)
 
 
+def _outside_the_trace(value: Any) -> Any:
+    """The user's own object for one that the trace has put in its place, since it is used later."""
+    value = current_tracer().host_key(value)
+    if isinstance(value, Array):
+        raise refusal(
+            "a function that call_packed calls later uses a traced array from around it",
+            "pass that array among the operands",
+        )
+    if not isinstance(value, types.FunctionType) or not isinstance(value.__globals__, Globals):
+        return value
+    cells = [types.CellType(_outside_the_trace(x.cell_contents)) for x in value.__closure__ or ()]
+    defaults = tuple(map(_outside_the_trace, value.__defaults__ or ()))
+    namespace = value.__globals__.original
+    return types.FunctionType(value.__code__, namespace, value.__name__, defaults, tuple(cells))
+
+
 def _role_and_value(operand: Any) -> tuple[str, Any]:
     if isinstance(operand, _RefOperand):
         return operand.effect, operand.ref
@@ -68,8 +87,8 @@ def _role_and_value(operand: Any) -> tuple[str, Any]:
             "call_packed must be told what the function does to a ref",
             "pass tenon.reads(ref), tenon.writes(ref) or tenon.accumulates(ref)",
         )
-    is_array = hasattr(operand, "shape") or isinstance(operand, numbers.Real | Symbolic)
-    return "array" if is_array else "fixed", operand
+    is_array = isinstance(operand, Symbolic | numbers.Real) or hasattr(operand, "shape")
+    return ("array", operand) if is_array else ("fixed", _outside_the_trace(operand))
 
 
 def _on_numpy_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,7 +126,7 @@ def call_packed(
     is_python = not isinstance(function, Function)
     described = [_role_and_value(each) for each in operands]
     results = private.call_packed(
-        _on_numpy_arrays(function) if is_python else function,
+        _on_numpy_arrays(_outside_the_trace(function)) if is_python else function,
         is_python,
         [role for role, _ in described],
         [value for _, value in described],

@@ -39,6 +39,11 @@ class Globals(dict[str, Any]):
         self._deletable: set[str] = set()
         self._marked: set[str] = set()
 
+    @property
+    def original(self) -> dict[str, Any]:
+        namespace: dict[str, Any] = self._container.original
+        return namespace
+
     def allow_deleting(self, names: frozenset[str]) -> None:
         if not names <= self._deletable:
             self._deletable |= names

@@ -220,8 +220,8 @@ static inline int tenon_custom_new(const char* type_name, void* data, void (*rel
 static inline int tenon_call(const TenonValue* function, const TenonValue* args, int32_t n,
                              TenonValue* result);
 
-// A module exports one symbol, tenon_module: a TenonExport that makes a map from names to functions.
-// In C, TENON_MODULE_OF_CALLS({"add", my_add}, {"negate", my_negate}) defines it.
+// A module exports one symbol, tenon_module: a TenonExport that makes a map from names to
+// functions. In C, TENON_MODULE_OF_CALLS({"add", my_add}, {"negate", my_negate}) defines it.
 //
 // A library may instead export each function NAME as the symbol tenon_export_NAME, a TenonExport
 // that makes that function. In C, TENON_EXPORT_CALL(add, my_add) defines one.
@@ -241,11 +241,11 @@ static inline int tenon_module_new(const TenonNamedCall* calls, size_t count, Te
 #define TENON_VISIBLE __attribute__((visibility("default")))
 #endif
 
-#define TENON_MODULE_OF_CALLS(...) \
-  TENON_VISIBLE int tenon_module(TenonValue* result) { \
-    const TenonNamedCall tenon_calls[] = {__VA_ARGS__}; \
+#define TENON_MODULE_OF_CALLS(...)                                                          \
+  TENON_VISIBLE int tenon_module(TenonValue* result) {                                      \
+    const TenonNamedCall tenon_calls[] = {__VA_ARGS__};                                     \
     return tenon_module_new(tenon_calls, sizeof tenon_calls / sizeof *tenon_calls, result); \
-  } \
+  }                                                                                         \
   TENON_VISIBLE int tenon_module(TenonValue* result)
 
 #define TENON_EXPORT_CALL(name, call)                           \

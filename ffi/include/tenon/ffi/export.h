@@ -24,19 +24,19 @@ inline Value module_table(std::initializer_list<Function> functions) {
 
 // The table of all of a module's functions. Each entry is a Function, or its constructor's
 // arguments in braces.
-#define TENON_MODULE(...) \
-  TENON_VISIBLE int tenon_module(TenonValue* tenon_result) { \
-    try { \
+#define TENON_MODULE(...)                                                          \
+  TENON_VISIBLE int tenon_module(TenonValue* tenon_result) {                       \
+    try {                                                                          \
       *tenon_result = ::tenon::ffi::detail::module_table({__VA_ARGS__}).release(); \
-      return 0; \
-    } catch (...) { \
-      return ::tenon::ffi::fail_with_current_exception(tenon_result); \
-    } \
-  } \
+      return 0;                                                                    \
+    } catch (...) {                                                                \
+      return ::tenon::ffi::fail_with_current_exception(tenon_result);              \
+    }                                                                              \
+  }                                                                                \
   TENON_VISIBLE int tenon_module(TenonValue* tenon_result)
 
-// One function as a symbol of its own, as in TENON_EXPORT(saxpy, saxpy). Module looks for these only
-// in a library that has no table. What follows the name is passed to Function's constructor.
+// One function as a symbol of its own, as in TENON_EXPORT(saxpy, saxpy). Module looks for these
+// only in a library that has no table. What follows the name is passed to Function's constructor.
 #define TENON_EXPORT(name, ...)                                                                  \
   TENON_VISIBLE int tenon_export_##name(TenonValue* tenon_result) {                              \
     try {                                                                                        \

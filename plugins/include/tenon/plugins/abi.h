@@ -281,6 +281,9 @@ typedef struct TenonOption {
   const char* value;
 } TenonOption;
 
+/* Since 1.1. The `value` of the option of this name is no text, but points to TenonServices. */
+#define TENON_SERVICES_OPTION "tenon.services"
+
 enum { TENON_HOST_TO_DEVICE = 0, TENON_DEVICE_TO_HOST = 1, TENON_DEVICE_TO_DEVICE = 2 };
 
 /* `rows` runs of `bytes` each, which lie a pitch apart. Source and target do not overlap. */
@@ -330,10 +333,6 @@ typedef struct TenonPlugin {
   int (*create_queue)(void* context, void** queue, TenonValue* error);
   void (*destroy_queue)(void* context, void* queue);
   int (*wait)(void* context, void* queue, TenonValue* error);
-
-  /* Since 1.1, and optional. A host that lends services calls it in place of `open`. */
-  int (*open_with_services)(int32_t device, const TenonOption* options, int32_t count,
-                            const TenonServices* services, void** context, TenonValue* error);
 } TenonPlugin;
 
 enum { TENON_LOG_DEBUG = 0, TENON_LOG_WARNING = 1 };

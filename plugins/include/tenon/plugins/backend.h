@@ -71,11 +71,15 @@ class Options {
 
  private:
   friend struct detail::Access;
-  explicit Options(std::span<const TenonOption> options, const TenonServices* services = nullptr)
-      : options_(options), services_(services) {}
+  explicit Options(std::span<const TenonOption> options) : options_(options) {
+    for (const TenonOption& option : options) {
+      if (option.name == std::string_view(TENON_SERVICES_OPTION))
+        services_ = reinterpret_cast<const TenonServices*>(option.value);
+    }
+  }
 
   std::span<const TenonOption> options_;
-  const TenonServices* services_;
+  const TenonServices* services_ = nullptr;
 };
 
 inline constexpr uint32_t kAllOperands = ~uint32_t{0};

@@ -2,7 +2,8 @@
 //
 //   std::map<std::string, tenon::Tensor> weights = ...;
 //   std::vector<tenon::Tensor> losses;
-//   auto step = tenon::jit([](tenon::TracedMap& weights, tenon::TracedList& losses, tenon::Array x) {
+//   auto step = tenon::jit([](tenon::TracedMap& weights, tenon::TracedList& losses, tenon::Array x)
+//   {
 //     losses.push_back(sum(weights["w"] * x));
 //     weights.set("w", weights["w"] - x);
 //   });

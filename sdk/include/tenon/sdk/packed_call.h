@@ -5,10 +5,9 @@
 //   // void count(int64_t* total, const float* x, int64_t n);
 //   call_packed(count, {writes(total), x, x.dim(0)});
 //
-// The function borrows dense tensors in the host's memory; one that takes owned tensors gets copies.
-// It may be called from
-// any thread that runs the program, so from several at once. A call that writes no ref and has
-// results is left out if nothing uses them.
+// The function borrows dense tensors in the host's memory; one that takes owned tensors gets
+// copies. It may be called from any thread that runs the program, so from several at once. A call
+// that writes no ref and has results is left out if nothing uses them.
 #pragma once
 
 #include <string>
@@ -46,15 +45,17 @@ inline RefOperand accumulates(Ref ref) { return {std::move(ref), RefOperand::Eff
 // One argument of the function.
 struct PackedOperand {
   // A tensor that it only reads. A plain number or a size is passed as a number.
-  PackedOperand(Array x) : choice(std::move(x)) {}
+  PackedOperand(Array x) : choice(std::in_place_type<Array>, std::move(x)) {}
   template <class T>
-  requires std::is_arithmetic_v<T> || std::same_as<T, Dim> || std::same_as<T, Tensor>
-  PackedOperand(const T& x) : choice(Array(x)) {}
-  PackedOperand(RefOperand ref) : choice(std::move(ref)) {}
-  PackedOperand(ArrayType result) : choice(std::move(result)) {}
+  requires std::is_arithmetic_v<T> || std::same_as<T, Dim> || std::same_as<T, Tensor> PackedOperand(
+      const T& x)
+      : choice(std::in_place_type<Array>, x) {}
+  PackedOperand(RefOperand ref) : choice(std::in_place_type<RefOperand>, std::move(ref)) {}
+  PackedOperand(ArrayType result) : choice(std::in_place_type<ArrayType>, std::move(result)) {}
   // Anything else, such as text or an object, is passed to every call as it is.
-  PackedOperand(Value fixed) : choice(std::move(fixed)) {}
-  PackedOperand(const char* text) : choice(Value(text)) {}
+  template <std::same_as<Value> Fixed>
+  PackedOperand(Fixed fixed) : choice(std::in_place_type<Value>, std::move(fixed)) {}
+  PackedOperand(const char* text) : choice(std::in_place_type<Value>, text) {}
   PackedOperand(const Ref&) = delete;  // Say what it does: reads, writes or accumulates.
 
   std::variant<Array, RefOperand, ArrayType, Value> choice;

@@ -66,8 +66,8 @@ inline bool is_cut_short(std::string_view file) {
   return false;
 }
 
-// dlopen would wait for ever on a pipe, and die of SIGBUS on a file that is cut short. Whatever else
-// is wrong, it says itself.
+// dlopen would wait for ever on a pipe, and die of SIGBUS on a file that is cut short. Whatever
+// else is wrong, it says itself.
 inline void require_whole_library(const std::string& path) {
   if (struct stat status; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     throw Error("OSError", path + ": it is not a regular file");
@@ -95,7 +95,7 @@ inline std::string file_of([[maybe_unused]] void* library, const std::string& na
     uintptr_t base;
     const char* path;
   };
-  if (const Record* record; dlinfo(library, RTLD_DI_LINKMAP, &record) == 0) return record->path;
+  if (const Record * record; dlinfo(library, RTLD_DI_LINKMAP, &record) == 0) return record->path;
 #endif
   return name;
 }

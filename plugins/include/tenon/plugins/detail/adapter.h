@@ -119,16 +119,11 @@ struct [[gnu::visibility("hidden")]] Adapter {
     });
   }
 
-  static int open_with_services(int32_t device, const TenonOption* options, int32_t count,
-                                const TenonServices* services, void** context, TenonValue* error) {
-    return guarded(error, [&] {
-      *context = new Context(device, Access::make<Options>(std::span(options, count), services));
-    });
-  }
-
   static int open(int32_t device, const TenonOption* options, int32_t count, void** context,
                   TenonValue* error) {
-    return open_with_services(device, options, count, nullptr, context, error);
+    return guarded(error, [&] {
+      *context = new Context(device, Access::make<Options>(std::span(options, count)));
+    });
   }
 
   static int claim(void* context, const TenonGraph* graph, TenonClaim* const* to,
@@ -202,7 +197,6 @@ struct [[gnu::visibility("hidden")]] Adapter {
     plugin.operations = operations->pointers.data();
     plugin.devices = devices;
     plugin.open = open;
-    plugin.open_with_services = open_with_services;
     plugin.close = [](void* context) { delete static_cast<Context*>(context); };
     plugin.claim = claim;
     plugin.compile = compile;
