@@ -26,6 +26,7 @@ Flags ModelArguments::flags() {
       {"--backend-option", &settings_, "Pass a setting to the backends", "NAME=VALUE"},
       {"--memory-budget", &memory_budget_, "Fail instead of allocating more", "BYTES"},
       {"--timeout", &options_.timeout, "Fail a run that takes longer", "SECONDS"},
+      {"--adapter", &options_.adapter, "Apply this LoRA adapter to a language model", "FOLDER"},
       {"--cache", &options_.cache, "Keep packed weights and compiled kernels here", "FOLDER"},
       {"--cache-limit", &cache_limit_, "What the cache may hold; the default is 16 GiB", "BYTES"},
       {"--likely-size", &likely_sizes_, "The value that a size will mostly have", "NAME=N"},

@@ -58,6 +58,26 @@ constinit const Operation kAxisIndex{
     .is_distinct = true,
 };
 
+constinit const Operation kRematBegin{
+    .word = {"remat_begin", "", "", "Reverse mode computes again what lies from here to remat_end."},
+    .form = Form::kHost,
+    .infer = [](const Application&) { return Types(); },
+    .is_distinct = true,
+};
+
+constinit const Operation kRematEnd{
+    .word = {"remat_end", "", "", "See remat_begin."},
+    .form = Form::kHost,
+    .infer = [](const Application&) { return Types(); },
+    .is_distinct = true,
+};
+
+void remat(Builder& builder, const std::function<void()>& function) {
+  builder.apply_all(kRematBegin, {});
+  function();
+  builder.apply_all(kRematEnd, {});
+}
+
 Value stop_gradient(Value x) {
   return is_floating(x.dtype()) && !x.constant() ? x.builder->apply(kStopGradient, {x}) : x;
 }

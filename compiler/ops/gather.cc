@@ -1,5 +1,6 @@
 // Operations that take or give positions.
 #include <algorithm>
+#include <set>
 
 #include "compiler/ops/transform_rules.h"
 
@@ -69,6 +70,16 @@ Value derive_scatter(const Derivation& d) {
                 "add");
 }
 
+bool has_no_repeats(Value index) {
+  if (element_count(index.shape()) == 1) return true;
+  if (const std::optional<Integers> known = known_integers(index)) {
+    const std::set<int64_t> distinct(known->begin(), known->end());
+    return distinct.size() == known->size() && (distinct.empty() || *distinct.begin() >= 0);
+  }
+  const Node* const maker = index.producer();
+  return maker && (maker->is(kIota) || (maker->is(kReshape) && has_no_repeats(index.operand(0))));
+}
+
 Value transpose_scatter(const Transposition& t) {
   const Positions at(t, 2);
   const Value all = t.cotangent;
@@ -76,6 +87,7 @@ Value transpose_scatter(const Transposition& t) {
   if (t.operand == 0) return at.put(all, scalar_like(all, 0), "replace");
   // Of the updates to one position, only the last counts.
   const Value taken = at.take(all);
+  if (std::ranges::all_of(at.indices, has_no_repeats)) return taken;
   const Value order = reshape(iota(t.builder, element_count(taken.shape())), taken.shape());
   const Value last = at.put(full(t.builder, all.shape(), 0, abstract::int64), order, "replace");
   return masked(equal(at.take(last), order), taken);
@@ -103,6 +115,11 @@ Value batch_gather(const Batching& b) {
 Value batch_scatter(const Batching& b) {
   const int64_t axis = b.attributes.integer("axis");
   const std::string& combine = b.attributes.text("combine");
+  if (std::count(b.batched.begin() + 2, b.batched.end(), true) == 0) {
+    const Values indices(b.operands.begin() + 2, b.operands.end());
+    const size_t rank = gathered_shape(b, b.shape(0), indices).size();
+    return scatter(b.lifted(0), b.aligned(1, rank), indices, axis + 1, combine);
+  }
   const Value x = move_axis(b.lifted(0), 0, axis);
   const Values indices = batched_indices(b, 2, true);
   Value updates = b.lifted(1);

@@ -31,7 +31,7 @@ std::span<const Operation* const> operations() {
       &kTopK, &kResample, &kGroupNorm, &kSuppressBoxes,
       &kQuantise, &kDequantise, &kConvInteger, &kMatmulQuantizedInt8, &kMatmulNarrow,
       &kConvWeightGradient, &kMaxPoolGradient, &kNormGradient, &kAttentionGradient, &kRandomBits,
-      &kNameSize};
+      &kNameSize, &kRematBegin, &kRematEnd};
   // clang-format on
   return kAll;
 }

@@ -7,6 +7,7 @@ tenon_library(
         "causality.h",
         "patterns.h",
         "quantised.h",
+        "scatter_chains.h",
         "size_evidence.h",
         "state_layout.h",
         "unrolling.h",

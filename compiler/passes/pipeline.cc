@@ -7,6 +7,7 @@
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/quantised.h"
 #include "compiler/passes/rewriter.h"
+#include "compiler/passes/scatter_chains.h"
 #include "compiler/passes/unrolling.h"
 
 namespace tenon::compiler {
@@ -48,6 +49,7 @@ Value on_plugin_axis(Rewriter& rewriter, const Node& node) {
 
 std::optional<Values> without_directive(Rewriter& rewriter, const Node& node) {
   if (node.is(kStopGradient)) return rewriter.values(node.operands);
+  if (node.is(kRematBegin) || node.is(kRematEnd)) return Values();
   if (node.is(kCustomDerivative))
     return rewriter.replay(node.regions[0], rewriter.values(node.operands));
   if (node.is(kQuantise) || node.is(kDequantise)) return rewriter.decompose(node);
@@ -82,10 +84,17 @@ Program with_patterns(const Program& program, const Environment& environment) {
 
 }  // namespace
 
+Program with_composites(const Program& program, const Environment& environment) {
+  const bool is_plain = environment.optimise && !has_quantised_values(program);
+  return is_plain ? with_patterns(program, environment) : program;
+}
+
 Program optimise(const Program& program, const Environment& environment) {
   if (!environment.optimise) return rewrite(program, environment, without_directive);
-  if (!has_quantised_values(program)) return with_patterns(program, environment);
-  return with_patterns(keep_quantised(program, environment), environment);
+  Program simpler = has_quantised_values(program)
+                        ? with_patterns(keep_quantised(program, environment), environment)
+                        : with_patterns(program, environment);
+  return with_chains_in_refs(std::move(simpler), environment);
 }
 
 }  // namespace tenon::compiler

@@ -34,4 +34,8 @@ Program keep_outputs(Program program, const Environment& environment,
 // before for `grad`, `vmap` and calls.
 Program optimise(const Program& program, const Environment& environment);
 
+// The part of that after which a program without directives can still be transformed. Composites
+// have cheaper gradients than the formulas that exporters write for them.
+Program with_composites(const Program& program, const Environment& environment);
+
 }  // namespace tenon::compiler

@@ -17,25 +17,6 @@ Type held_type(const Type& type) {
   return ref ? ref->contents : type;
 }
 
-// x with a strided window of it replaced.
-Value with_window(Value x, Value window, const Shape& starts, const Shape& steps) {
-  Builder& builder = *x.builder;
-  const auto is_whole = [&](int axis) {
-    return steps[axis] == 1 && window.dim(axis) == x.dim(axis);
-  };
-  int first = 0, last = x.rank();
-  while (first < last && is_whole(first)) ++first;
-  while (first < last && is_whole(last - 1)) --last;
-  if (first == last) return window;
-  Values indices;
-  for (int axis = first; axis < last; ++axis) {
-    const Value positions =
-        iota(builder, window.dim(axis)) * size(builder, steps[axis]) + size(builder, starts[axis]);
-    indices.push_back(reshape(positions, prepended(window.dim(axis), Shape(last - axis - 1, 1))));
-  }
-  return scatter(x, window, indices, first, "replace");
-}
-
 // What ref_set or ref_add leaves, where the first operand is what the ref held.
 Value after_partial_write(const Values& operands, const Attributes& attributes, bool adds) {
   const Value x = operands[0], value = operands[1];
@@ -178,6 +159,24 @@ std::vector<size_t> written_among(Block block, const ValueIds& ids) {
 }
 
 }  // namespace
+
+Value with_window(Value x, Value window, const Shape& starts, const Shape& steps, bool adds) {
+  Builder& builder = *x.builder;
+  const auto is_whole = [&](int axis) {
+    return steps[axis] == 1 && window.dim(axis) == x.dim(axis);
+  };
+  int first = 0, last = x.rank();
+  while (first < last && is_whole(first)) ++first;
+  while (first < last && is_whole(last - 1)) --last;
+  if (first == last) return adds ? x + window : window;
+  Values indices;
+  for (int axis = first; axis < last; ++axis) {
+    const Value positions =
+        iota(builder, window.dim(axis)) * size(builder, steps[axis]) + size(builder, starts[axis]);
+    indices.push_back(reshape(positions, prepended(window.dim(axis), Shape(last - axis - 1, 1))));
+  }
+  return scatter(x, window, indices, first, adds ? "add" : "replace");
+}
 
 Value with_shape(Value x, const Shape& shape, std::string_view what) {
   Shape wanted = shape;

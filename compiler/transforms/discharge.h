@@ -19,6 +19,9 @@ struct PureFunction {
 
 PureFunction record_pure(Builder& builder, const Types& parameters, const Builder::Body& function);
 
+// x with a strided window of it replaced, or added to.
+Value with_window(Value x, Value window, const Shape& starts, const Shape& steps, bool adds = false);
+
 // x under another form of its shape, after requiring that each size is the same. An unknown size
 // takes any.
 Value with_shape(Value x, const Shape& shape, std::string_view what = "the shapes differ");

@@ -2,7 +2,7 @@
 // its one derivative rule serves both modes, and what the rule computes stands just before its use.
 //
 // Branches, loop bodies and composites are computed again on the way back. A scan keeps only what
-// it carries into each iteration.
+// it carries into each iteration or, of a tensor that it writes in parts, only the parts that it reads.
 #include <algorithm>
 #include <utility>
 
@@ -12,6 +12,7 @@
 #include "compiler/ops/transform_rules.h"
 #include "compiler/transforms/differentiation.h"
 #include "compiler/transforms/loops.h"
+#include "compiler/transforms/partial_access.h"
 #include "compiler/transforms/transforms.h"
 
 namespace tenon::compiler {
@@ -65,7 +66,8 @@ class Reverse {
       : builder_(builder),
         recorded_(builder, function, primals),
         is_active_(Dependence::of_tangents(builder, recorded_.pure.block, recorded_.sources)),
-        rewriter_(builder, [this](Rewriter&, const Node& node) { return keep_carried(node); }),
+        in_parts_(used_in_parts(recorded_.pure.block)),
+        rewriter_(builder, [this](Rewriter&, const Node& node) { return forward(node); }),
         results_(recorded_.commit(rewriter_.replay(recorded_.pure.block, recorded_.arguments))) {}
 
   const Values& results() const { return results_; }
@@ -100,15 +102,21 @@ class Reverse {
                                [&](ValueId id) { return builder.info(id).type.is<Tensor>(); });
   }
 
-  // On the way forward, a scan also stacks what it carries.
-  std::optional<Values> keep_carried(const Node& node) {
+  // On the way forward, a scan also stacks its residuals.
+  std::optional<Values> forward(const Node& node) {
+    if (reads_part(node) && kept_reads_.contains(node.results[0]))
+      return Values{kept_reads_.at(node.results[0])};
     if (!node.is(kScan) || !is_active_.any(node.results)) return std::nullopt;
     const Loop loop(node);
     if (!can_stack_carried(builder_, loop)) return std::nullopt;
+    const Residuals& residuals = residuals_.try_emplace(&node, builder_, loop).first->second;
     const LoopValues results = rebuild(
         rewriter_, loop, values_of(rewriter_, loop.operands), [&](const LoopValues& parameters) {
           LoopValues yields = replay_body(rewriter_, loop, parameters);
-          yields.slices = joined(yields.slices, parameters.carried);
+          for (size_t i = 0; i < parameters.carried.size(); ++i) {
+            if (residuals.is_kept[i]) yields.slices.push_back(parameters.carried[i]);
+          }
+          yields.slices = joined(yields.slices, rewriter_.values(residuals.reads));
           return yields;
         });
     histories_[&node].assign(results.slices.begin() + loop.results.slices.size(),
@@ -133,8 +141,14 @@ class Reverse {
   void backward(const Block& block, const Values& seeds) {
     for (size_t i = 0; i < seeds.size(); ++i) add(block.results[i], seeds[i]);
     const std::string outer_label = builder_.set_label({});
+    std::vector<Cotangents> replaced;  // For each remat that it is inside.
     for (auto next = block.nodes.rbegin(); next != block.nodes.rend(); ++next) {
       const Node& node = *next;
+      if (node.is(kRematEnd)) replaced.push_back(compute_again(marked_before(block, node)));
+      if (node.is(kRematBegin) && !replaced.empty()) {
+        for (const auto& [id, value] : replaced.back()) rewriter_.map(id, value);
+        replaced.pop_back();
+      }
       Values given;
       for (const ValueId result : node.results) given.push_back(cotangents_[result]);
       if (std::ranges::count(given, Value()) == std::ssize(given)) continue;
@@ -152,6 +166,37 @@ class Reverse {
     builder_.set_label(outer_label);
   }
 
+  // The nodes between a remat's end and its beginning.
+  static std::span<const Node> marked_before(const Block& block, const Node& end) {
+    const Node* first = &end;
+    for (int depth = 1; depth > 0 && first != block.nodes.data();) {
+      --first;
+      depth += first->is(kRematEnd) - first->is(kRematBegin);
+    }
+    return {first, &end};
+  }
+
+  // On copies of what they take from outside, or the builder would share the first results. Returns
+  // what those copies have replaced.
+  Cotangents compute_again(std::span<const Node> nodes) {
+    Cotangents replaced;
+    for (const ValueId id : captures(Block{.nodes = {nodes.begin(), nodes.end()}})) {
+      const Value outer = rewriter_.value(id);
+      if (outer.constant() || !outer.type().is<Tensor>() || !is_floating(outer.dtype())) continue;
+      replaced[id] = outer;
+      rewriter_.map(id, builder_.apply(kCopy, {outer}));
+    }
+    for (const Node& node : nodes) {
+      if (node.results.empty()) continue;
+      builder_.set_label(node.label);
+      std::optional<Values> results = forward(node);
+      if (!results) results = rewriter_.copy(node);
+      for (size_t i = 0; i < node.results.size(); ++i)
+        rewriter_.map(node.results[i], results->at(i), node.binds);
+    }
+    return replaced;
+  }
+
   // Goes back through a region that was just replayed, and returns the cotangents of `wanted`.
   Values backward_inside(const Block& region, const Values& seeds, const ValueIds& wanted) {
     Cotangents outer = std::exchange(cotangents_, {});
@@ -165,9 +210,12 @@ class Reverse {
     const Values operands = rewriter_.values(node.operands);
     const Attributes attributes = rewriter_.attributes(node);
     const Application call{builder_, *node.op, operands, attributes};
-    if ((node.is(kGather) || node.is(kSlice)) && sinks_.contains(node.operands[0])) {
+    if (reads_part(node) && sinks_.contains(node.operands[0])) {
       return add_to_part(sinks_[node.operands[0]], call, widened(cotangents[0]));
     }
+    // A scatter rounds after each update, so a sum in a narrow float takes the other way.
+    if (reads_part(node) && in_parts_.contains(node.operands[0]) && call[0].dtype().bits >= 32)
+      return scatter_into(cotangents_[node.operands[0]], call, cotangents[0]);
     std::vector<size_t> positions;
     Values moving;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -190,6 +238,16 @@ class Reverse {
                                cotangents[0])
             : vjp(builder_, decomposition(call, positions), moving).pullback(cotangents);
     for (size_t i = 0; i < positions.size(); ++i) add(node.operands[positions[i]], parts[i]);
+  }
+
+  // Such sums make a chain, which is later done in place.
+  static void scatter_into(Value& sum, const Application& read, Value cotangent) {
+    if (!sum) sum = zeros_like(read[0]);
+    sum = &read.op == &kGather
+              ? scatter(sum, cotangent, {read.operands.begin() + 1, read.operands.end()},
+                        read.attributes.integer("axis"), "add")
+              : with_window(sum, cotangent, read.attributes.dims("starts"),
+                            read.attributes.dims("steps"), /*adds=*/true);
   }
 
   // A read of part of a tensor transposes to an accumulation into that part of a ref.
@@ -255,14 +313,17 @@ class Reverse {
                          [](Value each) { return !!each; });
     const auto body = [&](const Values& all) {
       const auto first = all.begin() + initial.size();
-      rewriter_.replay(node.regions[0], {first, first + inputs});
+      replay_from_residuals(loop, {first, first + inputs});
       auto next_carried = all.begin(), next_slice = first + inputs;
       Values seeds(given.size());
       for (size_t i = 0; i < seeds.size(); ++i) {
         if (i < carried && is_active_(node.results[i])) seeds[i] = *next_carried++;
         if (i >= carried && given[i]) seeds[i] = *next_slice++;
       }
-      return backward_inside(node.regions[0], seeds, is_active_.among(node.regions[0].parameters));
+      Values parts =
+          backward_inside(node.regions[0], seeds, is_active_.among(node.regions[0].parameters));
+      for (const ValueId read : residuals_.at(&node).reads) kept_reads_.erase(read);
+      return parts;
     };
     const Values parts = scan(builder_, rewriter_.dim(node.attributes.dim("length")), initial,
                               sequences, !node.attributes.integer("reverse"), body);
@@ -275,6 +336,18 @@ class Reverse {
     for (size_t i = 0; i < node.operands.size(); ++i) {
       if (is_active_(node.regions[0].parameters[i])) add(node.operands[i], *next++);
     }
+  }
+
+  // `kept` is one iteration's residuals, and then its slices. Only the shape of a carried value that
+  // was not kept is looked at, so the initial one stands in for it.
+  void replay_from_residuals(const Loop& loop, const Values& kept) {
+    const Residuals& residuals = residuals_.at(&loop.node);
+    auto next = kept.begin();
+    Values arguments;
+    for (size_t i = 0; i < residuals.is_kept.size(); ++i)
+      arguments.push_back(residuals.is_kept[i] ? *next++ : rewriter_.value(loop.operands.carried[i]));
+    for (const ValueId read : residuals.reads) kept_reads_[read] = *next++;
+    rewriter_.replay(loop.node.regions[0], joined<Values>(arguments, {next, kept.end()}));
   }
 
   void back_by_custom_rule(const Node& node) {
@@ -296,8 +369,11 @@ class Reverse {
   Builder& builder_;
   Differentiand recorded_;
   Dependence is_active_;
+  std::set<ValueId> in_parts_;
   Rewriter rewriter_;
-  std::unordered_map<const Node*, Values> histories_;
+  std::unordered_map<const Node*, Residuals> residuals_;
+  std::unordered_map<const Node*, Values> histories_;  // The residuals of all iterations.
+  Cotangents kept_reads_;  // Those of the iterations that it is going back through.
   Values results_;
   Cotangents cotangents_;
   Cotangents sinks_;  // The refs in which some cotangents gather instead.

@@ -66,13 +66,16 @@ bool is_checkpoint_folder(const std::string& path) {
 
 compiler::Program read_checkpoint(const CheckpointSource& source,
                                   const compiler::Environment& environment,
-                                  std::string_view precision) {
+                                  const CheckpointOptions& options) {
+  const bool is_folder = source.bytes.empty();
+  if (!is_folder && !options.adapter.empty())
+    fail("an adapter needs the model's folder, since GGUF renames and reorders its tensors");
+  const Adapter adapter = options.adapter.empty() ? Adapter() : naming_the_file(options.adapter, [&] { return read_adapter(options.adapter); });
   return naming_the_file(source.path, [&] {
-    const bool is_folder = source.bytes.empty();
     const Settings settings = is_folder ? folder_settings(source.path) : gguf_settings(source);
     const Architecture& architecture = architecture_of(settings);
     Decoder decoder(settings, is_folder ? folder_tensors(source.path) : gguf_tensors(source),
-                    environment, cache_dtype(precision));
+                    adapter, options.trainable, environment, cache_dtype(options.precision));
     return decoder.finish(architecture.build(decoder));
   });
 }

@@ -17,10 +17,17 @@ struct CheckpointSource {
 bool is_gguf(std::string_view bytes);
 bool is_checkpoint_folder(const std::string& path);
 
-// The cache is as narrow as `precision` permits.
+struct CheckpointOptions {
+  std::string precision;  // The cache is as narrow as this permits.
+  std::string adapter;    // The folder of one, if any.
+  // Patterns of tensors that become inputs with defaults. With any, the program has no cache, and
+  // gives the logits of every position.
+  std::vector<std::string> trainable;
+};
+
 compiler::Program read_checkpoint(const CheckpointSource& source,
                                   const compiler::Environment& environment,
-                                  std::string_view precision);
+                                  const CheckpointOptions& options);
 
 // Without lists, and without a GGUF file's tokenizer.
 std::map<std::string, std::string> checkpoint_metadata(const CheckpointSource& source);

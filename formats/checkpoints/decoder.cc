@@ -38,16 +38,16 @@ Value Layer::attend(const QueryKeyValue& heads, const AttentionSettings& setting
       attention(heads_first(kept(heads.query)), keys, values, bias, scale, /*causal=*/true));
 }
 
-Decoder::Decoder(const Settings& settings, StoredTensors tensors,
+Decoder::Decoder(const Settings& settings, StoredTensors tensors, Adapter adapter, std::vector<std::string> trainable,
                  const compiler::Environment& environment, DType cache_dtype)
     : Module(settings, store_, ""),
       settings_(settings),
       builder_(environment),
-      store_(builder_, std::move(tensors)),
+      store_(builder_, std::move(tensors), std::move(adapter), std::move(trainable)),
       cache_dtype_(cache_dtype),
       batch_(Dim::symbol("batch")),
       sequence_(Dim::symbol("sequence")),
-      past_(Dim::symbol("past")),
+      past_(store_.is_for_training() ? Dim(0) : Dim::symbol("past")),
       tokens_(
           builder_.input({"input_ids"}, abstract::Tensor(abstract::int64, {batch_, sequence_}))) {
   // Positions are wanted before any cache is declared. This binds their start until `finish`.
@@ -76,7 +76,7 @@ std::vector<Layer> Decoder::layers(Name prefix, Name count) {
   if (total > kMostLayers) settings_.refuse(count, fmt::format("at most {}", kMostLayers));
   std::vector<Layer> all;
   for (int64_t i = 0; i < total; ++i) {
-    all.emplace_back(*this, fmt::format("{}.{}.", settings_.choose(prefix), i), i, i == total - 1);
+    all.emplace_back(*this, fmt::format("{}.{}.", settings_.choose(prefix), i), i, i == total - 1 && !store_.is_for_training());
   }
   return all;
 }
@@ -86,10 +86,11 @@ Value Decoder::logits(Value x) {
   if (is_tied && full_name(token_table_) != full_name(kOutputLayer)) {
     store_.ignore(full_name(kOutputLayer) + ".weight");
   }
-  return linear(is_tied ? token_table_ : kOutputLayer, squeeze(x, {1}));
+  return linear(is_tied ? token_table_ : kOutputLayer, store_.is_for_training() ? x : squeeze(x, {1}));
 }
 
 Value Decoder::extend_cache(const std::string& name, Value added) {
+  if (store_.is_for_training()) return added;
   const compiler::StatePair& pair =
       caches_.emplace_back(compiler::StatePair{"past_key_values." + name, "present." + name});
   const Value before = builder_.input(
@@ -115,7 +116,7 @@ compiler::Program Decoder::finish(Value logits) {
   compiler::Program program = builder_.finish(std::move(outputs), extended_);
   program.inputs.erase(program.inputs.begin() + kStandInForCaches);
   program.main.parameters.erase(program.main.parameters.begin() + kStandInForCaches);
-  return pair_state(program, environment, caches_);
+  return caches_.empty() ? program : pair_state(program, environment, caches_);
 }
 
 Value by_heads(Value x, int64_t heads) {

@@ -10,5 +10,7 @@ namespace tenon::formats::checkpoints {
 Settings folder_settings(const std::string& folder);
 // Names lose the prefixes of the classes that wrap a model, such as "model." and "transformer.".
 StoredTensors folder_tensors(const std::string& folder);
+// As PEFT saves one: adapter_config.json and adapter_model.safetensors.
+Adapter read_adapter(const std::string& folder);
 
 }  // namespace tenon::formats::checkpoints

@@ -24,8 +24,12 @@ class WeightStore {
     const compiler::BlockFormat* blocks;
   };
 
-  WeightStore(Builder& builder, StoredTensors tensors)
-      : builder_(builder), tensors_(std::move(tensors)) {}
+  // Those whose names in their files match a pattern of `trainable` become float32 inputs instead.
+  WeightStore(Builder& builder, StoredTensors tensors, Adapter adapter,
+              std::vector<std::string> trainable);
+
+  double adapter_scale() const { return adapter_scale_; }
+  bool is_for_training() const { return !trainable_.empty(); }
 
   bool has(const std::string& name) const { return tensors_.contains(name); }
   Weights take(const std::string& name, size_t rank);
@@ -34,8 +38,13 @@ class WeightStore {
   void refuse_unused() const;
 
  private:
+  Value declare(const std::string& name, const StoredWeights& stored);
+
   Builder& builder_;
   StoredTensors tensors_;
+  double adapter_scale_;
+  std::vector<std::string> trainable_;
+  std::set<std::string> matched_;  // Of those patterns.
   std::map<std::string, Value> taken_;
 };
 
@@ -62,6 +71,7 @@ class Module {
 
  private:
   Value vector_called(const std::string& name) const;
+  Value multiplied(const std::string& layer, Value x, Axes axes = Axes::kOutputsByInputs) const;
   // Labels the nodes that follow, and returns the layer's full name.
   std::string enter(Name name, Value x) const;
 

@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     optimise: bool
     outputs: Sequence[str] | None
     likely_sizes: Mapping[str, int]
+    adapter: Path | None
     cache: Path | None
     cache_limit: int | None
 
@@ -344,6 +345,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
       outputs: Only these are computed. An ONNX input that they do not need may be left out.
       backend: "name" or "name:device". It is asked first, and must be there.
       threads: The default is one for each core that the process may use.
+      adapter: For a language model, the folder of a LoRA adapter in PEFT's format.
       cache: A folder in which backends keep packed weights and compiled kernels for later loads.
       cache_limit: The bytes that the cache may hold. The default is 16 GiB.
       likely_sizes: The values that named sizes will mostly have, as a hint to backends.

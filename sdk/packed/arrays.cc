@@ -1,4 +1,5 @@
 // Functions of arrays, sizes and refs, under the names that Python gives them.
+#include "compiler/ops/ops.h"
 #include "sdk/packed/conversions.h"
 #include "sdk/src/errors.h"
 #include "sdk/tracing/trace.h"
@@ -53,6 +54,11 @@ void add_functions(Table& table) {
   table.emplace_back("transpose", transpose);
   table.emplace_back("where", where);
   table.emplace_back("astype", [](X x, ValueView dtype) { return astype(x, dtype_from(dtype)); });
+  table.emplace_back("bitcast", [](X x, ValueView dtype) {
+    return internal::traced([&](internal::Trace& trace) {
+      return trace.array(compiler::bitcast(trace.value(x), dtype_from(dtype)));
+    });
+  });
   table.emplace_back("index", [](X x, const Indices& indices) { return x[indices]; });
   table.emplace_back("dtype", [](ValueView x) {
     return x.is<Ref>() ? x.as<Ref>().dtype() : x.as<Array>().dtype();

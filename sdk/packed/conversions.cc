@@ -36,6 +36,8 @@ void set_option(Options& options, std::string_view name, ValueView value) {
     options.optimise = value.as<bool>();
   } else if (name == "likely_sizes") {
     options.likely_sizes = value.as<std::map<std::string, int64_t>>();
+  } else if (name == "adapter") {
+    options.adapter = value.as<std::string>();
   } else if (name == "cache") {
     options.cache = value.as<std::string>();
   } else if (name == "cache_limit") {

@@ -13,6 +13,7 @@ using Table = std::vector<ffi::Function>;
 void add_arrays(Table& table);
 void add_checkpoints(Table& table);
 void add_journal(Table& table);
+void add_layers(Table& table);
 void add_tracing(Table& table);
 
 // A map with the names of Options' fields, or none.

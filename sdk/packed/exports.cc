@@ -152,6 +152,7 @@ Map private_functions() {
   add_arrays(table);
   add_checkpoints(table);
   add_journal(table);
+  add_layers(table);
   add_tracing(table);
   table.emplace_back("model_contents", [](const Model& model) {
     return Value(

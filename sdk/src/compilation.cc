@@ -92,11 +92,13 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
   const formats::OnnxBytes& contents = source.contents;
   const bool is_checkpoint = source.format() == Source::Format::kCheckpoint;
   const bool is_text = source.format() == Source::Format::kText;
-  if ((is_checkpoint || is_text) && !options_.trainable.empty())
-    fail("ValueError", "only an ONNX model has initializers to train");
+  if (is_text && !options_.trainable.empty())
+    fail("ValueError", "only an ONNX model or a checkpoint has initializers to train");
+  if (!is_checkpoint && !options_.adapter.empty())
+    fail("ValueError", "only a language model's checkpoint takes an adapter");
   if (is_checkpoint) {
     return formats::read_checkpoint({source.path, contents.bytes, contents.owner, contents.mapped},
-                                    environment_, options_.precision);
+                                    environment_, {options_.precision, options_.adapter, options_.trainable});
   }
   if (is_text) {
     return formats::parse_text(source.contents.bytes, environment_,

@@ -139,6 +139,13 @@ const internal::Compilation& internal::ModelImpl::fixed() const {
        why_deferred);
 }
 
+const compiler::Program& internal::ModelImpl::for_tracing() const {
+  const compiler::Program& program = fixed().program;
+  if (source.format() != Source::Format::kOnnx) return program;
+  std::call_once(recognising_, [&] { recognised_ = with_composites(program, pipeline.environment()); });
+  return recognised_;
+}
+
 size_t internal::ModelImpl::position_of_input(std::string_view name) const {
   const auto found = input_positions.find(name);
   if (found != input_positions.end()) return found->second;

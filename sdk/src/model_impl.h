@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "sdk/src/access.h"
 #include "sdk/src/specialiser.h"
 
@@ -11,6 +13,8 @@ struct ModelImpl {
 
   // Throws for a model that is compiled only when its inputs are seen.
   const Compilation& fixed() const;
+  // The program that a traced function takes in. It throws likewise.
+  const compiler::Program& for_tracing() const;
   // Throws, with the names that there are.
   size_t position_of_input(std::string_view name) const;
   // Borrows from `given`. None stands for an input that is left out.
@@ -36,6 +40,9 @@ struct ModelImpl {
   void defer(formats::DeferredImport request);
   void index_ports();
   void check_likely_sizes();
+
+  mutable std::once_flag recognising_;
+  mutable compiler::Program recognised_;
 };
 
 template <class... Arguments>

@@ -74,7 +74,7 @@ Model trace(const std::function<NamedArrays(const NamedArrays&)>& function,
 
 NamedArrays Model::operator()(const NamedArrays& inputs, const NamedRefs& state) const {
   return internal::traced([&](Trace& trace) {
-    const compiler::Program& program = impl_->fixed().program;
+    const compiler::Program& program = impl_->for_tracing();
     for (const auto& [name, input] : inputs) impl_->position_of_input(name);
     compiler::Values arguments;
     for (size_t i = 0; i < program.inputs.size(); ++i) {

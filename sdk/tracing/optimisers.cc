@@ -44,6 +44,18 @@ Array gradient_of(const NamedArrays& gradients, const std::string& name, const A
   });
 }
 
+// A write to a ref ends the pass that computes its value, so all of them wait for the last.
+class Writes {
+ public:
+  void add(const Ref& ref, const Array& value) { pending_.emplace_back(ref, astype(value, ref.dtype())); }
+  void make() const {
+    for (const auto& [ref, value] : pending_) ref.set(value);
+  }
+
+ private:
+  std::vector<std::pair<Ref, Array>> pending_;
+};
+
 }  // namespace
 
 Sgd::Sgd(NamedRefs parameters, SgdOptions options)
@@ -55,16 +67,18 @@ Sgd::Sgd(NamedRefs parameters, SgdOptions options)
 }
 
 void Sgd::step(const NamedArrays& gradients, const Array& learning_rate) const {
+  Writes writes;
   for (const auto& [name, parameter] : parameters_) {
     const Array weights = astype(parameter, working_dtype(parameter));
     Array direction = gradient_of(gradients, name, weights);
     if (options_.weight_decay != 0) direction = direction + options_.weight_decay * weights;
     if (options_.momentum != 0) {
       direction = options_.momentum * velocities_.at(name) + direction;
-      velocities_.at(name).set(direction);
+      writes.add(velocities_.at(name), direction);
     }
-    parameter.set(astype(weights - learning_rate * direction, parameter.dtype()));
+    writes.add(parameter, weights - learning_rate * direction);
   }
+  writes.make();
 }
 
 AdamW::AdamW(NamedRefs parameters, AdamWOptions options)
@@ -82,9 +96,10 @@ AdamW::AdamW(NamedRefs parameters, AdamWOptions options)
 
 void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const {
   const auto [beta1, beta2, epsilon, weight_decay] = options_;
-  count_.set(count_ + 1);
+  Writes writes;
+  writes.add(count_, count_ + 1);
   // In float64, since 1 - beta2^count cancels.
-  const Array count = astype(count_, float64);
+  const Array count = astype(count_ + 1, float64);
   const Array step_size = learning_rate / (1 - power(beta1, count));
   const Array correction = 1 / sqrt(1 - power(beta2, count));
   for (const auto& [name, parameter] : parameters_) {
@@ -93,13 +108,14 @@ void AdamW::step(const NamedArrays& gradients, const Array& learning_rate) const
     const Array gradient = gradient_of(gradients, name, weights);
     const Array mean = beta1 * means_.at(name) + (1 - beta1) * gradient;
     const Array square = beta2 * squares_.at(name) + (1 - beta2) * (gradient * gradient);
-    means_.at(name).set(mean);
-    squares_.at(name).set(square);
+    writes.add(means_.at(name), mean);
+    writes.add(squares_.at(name), square);
     const Array kept = weight_decay == 0 ? weights : weights * (1 - learning_rate * weight_decay);
     const Array step =
         astype(step_size, dtype) * mean / (sqrt(square) * astype(correction, dtype) + epsilon);
-    parameter.set(astype(kept - step, parameter.dtype()));
+    writes.add(parameter, kept - step);
   }
+  writes.make();
 }
 
 }  // namespace tenon

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "formats/atomic_file.h"
-#include "formats/text/text.h"
 #include "sdk/src/errors.h"
 #include "sdk/src/model_impl.h"
 
@@ -19,7 +18,7 @@ NamedRefs Model::parameters() const {
 
 void Model::save_onnx(const NamedRefs& parameters, const std::string& path) const {
   const std::string_view original = impl_->source.contents.bytes;
-  if (original.empty() || formats::is_text(original)) {
+  if (impl_->source.format() != internal::Source::Format::kOnnx) {
     internal::fail("ValueError", "only a model that was read from ONNX can be written back to it");
   }
   const std::vector<compiler::Input>& inputs = impl_->fixed().program.inputs;

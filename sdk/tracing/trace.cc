@@ -146,6 +146,10 @@ int64_t Trace::value_of(const Dim& size) {
   return *value;
 }
 
+bool Trace::presume_zero(const Dim& size) {
+  return builder_.evaluate(size, examples_) == 0 && value_of(size) == 0;
+}
+
 Recording Trace::finish(const Arrays& results, std::vector<compiler::Output> outputs) {
   const compiler::Values leaves = values(results);
   for (const compiler::Value& leaf : leaves) {

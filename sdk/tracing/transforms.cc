@@ -76,6 +76,14 @@ Arrays vmap(const Body& function, const Arrays& arguments, const VmapOptions& op
   });
 }
 
+Arrays remat(const Body& function, const Arrays& arguments) {
+  Arrays results;
+  traced([&](Trace& trace) {
+    compiler::remat(trace.builder(), [&] { results = function(arguments); });
+  });
+  return results;
+}
+
 Arrays custom_derivative(const Body& function, const Arrays& arguments, bool is_reverse,
                          const Rule& rule) {
   return traced([&](Trace& trace) {

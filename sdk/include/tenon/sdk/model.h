@@ -42,7 +42,8 @@ struct [[gnu::abi_tag("v1_1")]] Options {
   std::vector<std::string> plugin_paths;  // Files or folders, tried before TENON_PLUGIN_PATH.
   std::map<std::string, std::string> backend_options;  // Passed to each backend as they are.
   // Initializers of an ONNX model, by name or by a pattern such as "encoder.*", that become inputs
-  // with defaults. See Model::parameters.
+  // with defaults. See Model::parameters. Tensors of a language model or of its adapter are chosen
+  // likewise; the model then has no cache, and gives the logits of every position.
   std::vector<std::string> trainable;
   size_t memory_budget = 0;  // The bytes that each session may allocate. 0 is no limit.
   double timeout = 0;        // The seconds that a run may take. 0 is no limit.
@@ -55,6 +56,7 @@ struct [[gnu::abi_tag("v1_1")]] Options {
   // bytes that it may hold. Empty is no cache.
   std::string cache;
   uint64_t cache_limit = uint64_t{16} << 30;
+  std::string adapter;  // For a language model, the folder of a LoRA adapter in PEFT's format.
 };
 
 // An input, an output or a piece of state.

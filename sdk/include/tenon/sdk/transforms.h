@@ -19,6 +19,7 @@ std::pair<Arrays, Body> vjp(const Body& function, const Arrays& primals);
 std::pair<Arrays, Arrays> value_and_grad(const Body& function, const Arrays& primals);
 // Here `options.in_axes` has an entry for each leaf.
 Arrays vmap(const Body& function, const Arrays& arguments, const VmapOptions& options);
+Arrays remat(const Body& function, const Arrays& arguments);
 using Rule = std::function<Arrays(const Arrays& arguments, const Arrays& results, const Arrays&)>;
 Arrays custom_derivative(const Body& function, const Arrays& arguments, bool is_reverse,
                          const Rule& rule);
@@ -91,6 +92,16 @@ auto vmap(Function function, VmapOptions options = {}) {
     const std::tuple<Arguments...> all(arguments...);
     detail::Flattened flat(function, all);
     return flat.result(detail::vmap(flat.body(), detail::leaves_of(all), for_leaves));
+  };
+}
+
+// `function`, whose inner values reverse mode computes again instead of keeping them.
+template <class Function>
+auto remat(Function function) {
+  return [=]<class... Arguments>(const Arguments&... arguments) {
+    const std::tuple<Arguments...> all(arguments...);
+    detail::Flattened flat(function, all);
+    return flat.result(detail::remat(flat.body(), detail::leaves_of(all)));
   };
 }
 
