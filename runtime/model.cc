@@ -32,10 +32,11 @@ Model::Model(compiler::Program program, const compiler::Environment& environment
     names.push_back(program_.inputs[i].name);
   }
   state_names_ = std::make_shared<const std::vector<std::string>>(std::move(names));
-  const auto has_queues = [](const auto& backend) {
-    return backend->memory() || backend->plugin().create_queue;
+  device_channels_ = open_device_channels(backends_);
+  const auto has_own_queues = [](const auto& backend) {
+    return !backend->memory() && backend->plugin().create_queue;
   };
-  shares_runners_ = use != StateUse::kLent && std::ranges::none_of(backends_, has_queues);
+  shares_runners_ = use != StateUse::kLent && std::ranges::none_of(backends_, has_own_queues);
 }
 
 Model::~Model() = default;

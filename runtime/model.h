@@ -7,7 +7,7 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/passes/state_axes.h"
-#include "runtime/host/backend.h"
+#include "runtime/host/channel.h"
 #include "runtime/planning/region_report.h"
 #include "runtime/planning/state_report.h"
 #include "runtime/planning/state_use.h"
@@ -32,6 +32,7 @@ class Model {
   // A node of `lowered` that is in no region is run by the host, or is only a view.
   const std::vector<RegionReport>& regions() const;
   const Backends& backends() const { return backends_; }
+  const Channels& device_channels() const { return device_channels_; }
   // Of backends that failed to compile what they had claimed.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -63,6 +64,7 @@ class Model {
  private:
   compiler::Program program_;
   Backends backends_;
+  Channels device_channels_;
   StateUse use_;
   std::vector<std::string> warnings_;
   std::vector<size_t> state_;

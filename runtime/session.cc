@@ -52,7 +52,7 @@ void Session::hand_on(std::shared_ptr<const Model> next) {
     if (!std::ranges::count(storage, each)) state.left_behind.push_back(each);
   }
   state.runner.reset();
-  state.queues.reopen(next->backends(), state.budget);
+  state.queues.reopen(next->backends(), next->device_channels(), state.budget);
   state.storage = std::move(storage);
   state.names = next->state_names();
   state.model = std::move(next);
@@ -61,7 +61,7 @@ void Session::hand_on(std::shared_ptr<const Model> next) {
 void Session::run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::span<const Ref> refs) {
   State& state = *state_;
   state.require_room_for_outputs(outputs.size());
-  const State::Lease lease(state);
+  const State::Lease lease(state, state.poll);
   if (refs.empty()) {
     state.transact(state.storage, [&] { state.execute(inputs, state.storage); });
   } else {
@@ -93,7 +93,9 @@ Session Session::fork() {
     const std::lock_guard lock(state.forking);
     state.finish_rollback();
   }
+  const ChannelLock devices = state.lock_devices();
   auto twin = std::make_unique<State>(state.model);
+  twin->keeps_outputs_on_device = state.keeps_outputs_on_device;
   twin->budget->limit = state.budget->limit;
   twin->names = state.names;
   twin->storage.reserve(state.storage.size());
@@ -118,22 +120,13 @@ void Session::set_poll(std::function<void()> poll) { state_->poll = std::move(po
 
 void Session::set_memory_budget(size_t bytes) { state_->budget->limit = bytes; }
 
+void Session::keep_outputs_on_device() { state_->keeps_outputs_on_device = true; }
+
 RunProfile Session::profile(ffi::ValueSpan inputs) {
   State& state = *state_;
-  const State::Lease lease(state);
+  const State::Lease lease(state, state.poll);
   Profiler profiler(state.runner->executor);
-  std::vector<ffi::Value> outputs(state.model->program().outputs.size());
-  state.open(state.storage);
-  try {
-    state.execute(inputs, state.storage);
-    state.queues.wait();
-  } catch (...) {
-    state.abort();
-    throw;
-  }
-  state.runner->boundary.give_outputs(outputs);
-  state.abort();
-  state.finish_rollback();
+  state.rehearse(inputs);
   return profiler.take();
 }
 

@@ -42,8 +42,8 @@ class Session {
   static Session without_model(std::vector<std::string> state_names);
   void hand_on(std::shared_ptr<const Model> next);
 
-  // `inputs` has one value for each of the inputs that are not state: a tensor on the host with any
-  // strides and exactly the declared dtype, an array for a list, or none for an absent optional or
+  // `inputs` has one value for each of the inputs that are not state: a tensor on the host or on one of
+  // the model's devices, with any strides and exactly the declared dtype, an array for a list, or none for an absent optional or
   // to use the fallback. They are only borrowed. `outputs` has room for each output; those alias
   // nothing. `refs`, if given, has one for each of Model::state, and stands in for the session's
   // own state.
@@ -87,6 +87,9 @@ class Session {
   // allocates, outputs too until they are released, but not the model's weights. A fork inherits
   // it.
   void set_memory_budget(size_t bytes);
+
+  // If the model has a device that can hand out tensors, outputs lie there. A fork inherits it.
+  void keep_outputs_on_device();
 
   // Runs as `run` does, times each step, and then undoes the run. The first run at any shapes also
   // allocates, so its times are not typical.

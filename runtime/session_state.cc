@@ -6,10 +6,11 @@
 
 namespace tenon::runtime {
 
-Session::State::Lease::Lease(State& state) : state_(&state) {
+Session::State::Lease::Lease(State& state, const std::function<void()>& poll) : devices_(state.lock_devices(poll)), state_(&state) {
   if (!state.runner) state.runner = state.model->runners().take(state.budget);
   state.runner->executor.serve(state.queues, state.poll);
   state.runner->executor.watcher = state.watcher ? &state.watcher : nullptr;
+  state.runner->boundary.keep_outputs_on_device(state.keeps_outputs_on_device);
 }
 
 Session::State::Lease::~Lease() {
@@ -19,8 +20,12 @@ Session::State::Lease::~Lease() {
 }
 
 Session::State::State(std::shared_ptr<const Model> given)
-    : model(std::move(given)), queues(model ? model->backends() : Backends()) {
+    : model(std::move(given)), queues(model ? model->backends() : Backends(), model ? model->device_channels() : Channels()) {
   queues.charge(budget);
+}
+
+ChannelLock Session::State::lock_devices(const std::function<void()>& poll) const {
+  return model ? ChannelLock(model->device_channels(), poll) : ChannelLock({});
 }
 
 void Session::State::open(const StateStorage& changed) {
@@ -48,6 +53,7 @@ void Session::State::abort() noexcept {
 
 void Session::State::finish_rollback() {
   if (!unfinished) return;
+  const ChannelLock devices = lock_devices();
   log.rollback(unfinished->mark);
   queues.wait();
   if (unfinished->release) log.release(unfinished->mark);
@@ -69,6 +75,21 @@ void Session::State::execute(ffi::ValueSpan inputs, const StateStorage& state) c
   runner->executor.main->run(model->plan().main.body);
   runner->executor.check_poll();
   runner->boundary.gather_outputs();
+}
+
+void Session::State::rehearse(ffi::ValueSpan inputs) {
+  std::vector<ffi::Value> outputs(model->program().outputs.size());
+  open(storage);
+  try {
+    execute(inputs, storage);
+    queues.wait();
+  } catch (...) {
+    abort();
+    throw;
+  }
+  runner->boundary.give_outputs(outputs);
+  abort();
+  finish_rollback();
 }
 
 void Session::State::run_on(std::span<const Ref> refs, ffi::ValueSpan inputs) {

@@ -9,14 +9,15 @@
 namespace tenon::runtime {
 
 struct Session::State {
-  // While this lives, `runner` is set.
+  // While this lives, `runner` is set, and no other session uses the model's devices.
   class Lease {
    public:
-    explicit Lease(State& state);
-    Lease(Lease&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+    explicit Lease(State& state, const std::function<void()>& poll = {});
+    Lease(Lease&& other) noexcept : devices_(std::move(other.devices_)), state_(std::exchange(other.state_, nullptr)) {}
     ~Lease();
 
    private:
+    ChannelLock devices_;
     State* state_;
   };
 
@@ -28,6 +29,8 @@ struct Session::State {
   // It has no storage yet. The model may be null.
   explicit State(std::shared_ptr<const Model> given);
 
+  ChannelLock lock_devices(const std::function<void()>& poll = {}) const;
+
   // A change is opened, and then committed or aborted.
   void open(const StateStorage& changed);
   void commit();
@@ -35,6 +38,7 @@ struct Session::State {
 
   template <class Change>
   void transact(const StateStorage& changed, Change change) {
+    const ChannelLock devices = lock_devices();
     open(changed);
     try {
       change();
@@ -53,6 +57,8 @@ struct Session::State {
   void finish_rollback();
 
   void execute(ffi::ValueSpan inputs, const StateStorage& state) const;
+  // Runs, and then undoes the run.
+  void rehearse(ffi::ValueSpan inputs);
   void run_on(std::span<const Ref> refs, ffi::ValueSpan inputs);
   void require_room_for_outputs(size_t count) const;
 
@@ -62,6 +68,7 @@ struct Session::State {
   Queues queues;
   std::function<void()> poll;
   RegionWatcher watcher;
+  bool keeps_outputs_on_device = false;
   std::unique_ptr<Runner> runner;
   StateStorage storage;
   // The caller's refs, those that may change, and copies on a device.

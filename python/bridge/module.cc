@@ -122,10 +122,16 @@ PyObject* layout(PyObject*, PyObject* object) {
 }
 
 PyObject* from_capsule(PyObject*, PyObject* capsule) {
+  return guarded([&] { return to_python(ffi::Value(tensor_of_capsule(capsule))); });
+}
+
+// None for memory that the host can address.
+PyObject* device_of(PyObject*, PyObject* object) {
   return guarded([&] {
-    const ffi::Tensor tensor = tensor_of_capsule(capsule);
-    if (tensor.is_on_host()) return to_python(ffi::Value(tensor));
-    throw ffi::Error("ValueError", "the array lies on a device; move it to the CPU first");
+    const auto tensor = to_value(object).as<ffi::Tensor>();
+    if (tensor.is_on_host()) return to_python(ffi::Value());
+    const DLDevice device = tensor.device();
+    return checked(Py_BuildValue("(ii)", int{device.device_type}, device.device_id));
   });
 }
 
@@ -141,6 +147,7 @@ PyMethodDef functions[] = {{"configure", configure, METH_VARARGS},
                            {"load_module", load_module, METH_O},
                            {"native_function", native_function, METH_VARARGS},
                            {"layout", layout, METH_O},
+                           {"device_of", device_of, METH_O},
                            {"from_capsule", from_capsule, METH_O},
                            {"to_capsule", to_capsule, METH_VARARGS},
                            {}};

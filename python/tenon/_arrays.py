@@ -9,7 +9,7 @@ import numpy as np
 from tenon import _bridge
 from tenon._context import context, leak, operation, refusal, services
 from tenon._indices import packed_indices
-from tenon._native import dtype_named, import_dlpack, private, register
+from tenon._native import CUDA, HOST, LEGACY_STREAM, NO_STREAM, dtype_named, import_dlpack, private, public, register
 from tenon._numbers import Size
 from tenon._operators import Operators, operand
 
@@ -23,9 +23,11 @@ def _host_array(values: Any) -> Any:
 
 
 class Tensor(Operators, _bridge.Object):
-    """An immutable array in the host's memory. `Tensor(values)` copies; `from_dlpack` shares."""
+    """An immutable array. `Tensor(values)` copies to the host's memory; `from_dlpack` shares."""
 
     def __new__(cls, values: Any) -> Self:
+        if isinstance(values, Tensor):
+            values = public.to_host(values)
         copy: Self = private.copy(_host_array(values))
         return copy
 
@@ -38,6 +40,10 @@ class Tensor(Operators, _bridge.Object):
         return tuple(_bridge.layout(self)[1])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if _bridge.device_of(self):
+            if copy is False:
+                raise ValueError("the tensor lies on a device, so NumPy needs a copy of it")
+            return np.array(public.to_host(self), dtype, copy=copy)
         view = _View(self)
         array = np.asarray(view).view(view.dtype)
         if view.dtype.name in ("int2", "int4"):
@@ -45,15 +51,34 @@ class Tensor(Operators, _bridge.Object):
         return np.array(array, dtype, copy=copy)
 
     def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **request: Any) -> object:
-        if request.get("dl_device") not in (None, self.__dlpack_device__()):
-            raise BufferError("a Tensor lies in the host's memory")
-        source = Tensor(self) if request.get("copy") else self
+        own = self.__dlpack_device__()
+        wanted = tuple(request.get("dl_device") or own)
+        if wanted not in (own, HOST):
+            raise BufferError(f"a Tensor on the device {own} can be copied only to the host")
+        if wanted != own and request.get("copy") is False:
+            raise BufferError("the tensor lies on a device, so the host needs a copy of it")
+        if wanted != HOST:
+            self._check_export_on_device(request.get("stream"), request.get("copy"))
+        source = Tensor(self) if request.get("copy") or wanted != own else self
         return _bridge.to_capsule(
             source, max_version is not None and max_version[0] >= 1, source is self
         )
 
+    def _check_export_on_device(self, stream: int | None, copy: bool | None) -> None:
+        """An output is complete when its run returns, so no stream has to wait for it."""
+        if copy:
+            raise BufferError("a Tensor is not copied on its device; share it, and copy that")
+        if self.__dlpack_device__()[0] != CUDA or stream in (None, LEGACY_STREAM, NO_STREAM):
+            return
+        if stream == 0:
+            raise BufferError("DLPack forbids stream 0 on CUDA; the legacy default stream is 1")
+        if not private.is_device_output(self):
+            raise BufferError(
+                "this Tensor is another library's, and is ready only on the default stream"
+            )
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (1, 0)
+        return _bridge.device_of(self) or HOST
 
     def item(self) -> Any:
         return self.__array__().item()
@@ -71,6 +96,8 @@ class Tensor(Operators, _bridge.Object):
         return format(self.__array__(), specification)
 
     def __repr__(self) -> str:
+        if device := _bridge.device_of(self):
+            return f"Tensor({self.dtype}{list(self.shape)} on the DLPack device {device})"
         values = np.array2string(self.__array__(), separator=", ", prefix="Tensor(")
         return f"Tensor({values}, {self.dtype})"
 
@@ -100,7 +127,7 @@ def writable_view(tensor: Tensor) -> np.ndarray[Any, Any]:
 
 
 def from_dlpack(array: Any) -> Tensor:
-    """A Tensor that shares the memory of an array from NumPy, PyTorch, JAX or the like."""
+    """A Tensor that shares the memory of an array from NumPy, PyTorch or JAX, on any device."""
     tensor: Tensor = import_dlpack(array)
     return tensor
 

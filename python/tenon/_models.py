@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     memory_budget: int | None
     timeout: float | None
     optimise: bool
+    outputs_on_device: bool
     outputs: Sequence[str] | None
     likely_sizes: Mapping[str, int]
     adapter: Path | None
@@ -349,6 +350,7 @@ def load(path: Path, **options: Unpack[Options]) -> Model:
       cache: A folder in which backends keep packed weights and compiled kernels for later loads.
       cache_limit: The bytes that the cache may hold. The default is 16 GiB.
       likely_sizes: The values that named sizes will mostly have, as a hint to backends.
+      outputs_on_device: A GPU keeps the outputs, for DLPack or another run to take from there.
       precision: "f32", "bf16" or "int8": how far products may round their operands.
       seed: For random operators that have none of their own.
       trainable: Names or patterns of the initializers that `Model.parameters` gives.

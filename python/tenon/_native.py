@@ -11,6 +11,10 @@ import numpy as np
 from tenon import _bridge
 from tenon._errors import make_error
 
+# DLPack's numbers for devices and for CUDA's streams.
+HOST, CUDA = (1, 0), 2
+LEGACY_STREAM, NO_STREAM = 1, -1
+
 public: Any = SimpleNamespace(
     **_bridge.load_module(str(Path(__file__).resolve().parent / "lib/libtenon.so.1"))
 )
@@ -22,10 +26,13 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def import_dlpack(array: Any) -> Any:
+    """Runs follow CUDA's legacy default stream, so a producer is asked to order its work there."""
+    is_on_cuda = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == CUDA
+    request = {"stream": LEGACY_STREAM} if is_on_cuda else {}
     try:
-        capsule = array.__dlpack__(max_version=(1, 0))
+        capsule = array.__dlpack__(max_version=(1, 0), **request)
     except TypeError:  # The producer is from before DLPack 1.0.
-        capsule = array.__dlpack__()
+        capsule = array.__dlpack__(**request)
     return _bridge.from_capsule(capsule)
 
 

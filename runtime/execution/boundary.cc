@@ -38,6 +38,9 @@ Boundary::Boundary(Executor& executor) : executor_(executor), frame_(*executor.m
     has_expression_ |= parameter.has_expression;
     (ref ? state_ : arguments_).push_back(std::move(parameter));
   }
+  for (const auto& backend : executor.backends) {
+    if (!tensor_device_ && backend->plugin().accept_tensor) tensor_device_ = backend->memory();
+  }
   bound_by_.resize(main.symbols.size());
   has_one_output_ =
       program.outputs.size() == 1 && program.type(program.main.results[0]).is<abstract::Tensor>();
@@ -95,6 +98,14 @@ void Boundary::match_expressions(const Parameter& parameter, const compiler::Typ
   }
 }
 
+void Boundary::borrow_for(const Parameter& parameter, RuntimeValue& value, ffi::TensorView given) {
+  try {
+    borrow(value, given, *executor_.queues, copies_);
+  } catch (const ffi::Error& error) {
+    throw error.within(fmt::format("in input \"{}\"", parameter.input.name));
+  }
+}
+
 RuntimeValue Boundary::take_item(const Parameter& parameter, const compiler::Type& type,
                                  ffi::ValueView given) {
   RuntimeValue item;
@@ -106,7 +117,7 @@ RuntimeValue Boundary::take_item(const Parameter& parameter, const compiler::Typ
   }
   const auto* tensor = type.get_if<abstract::Tensor>();
   if (!tensor || !given.is<ffi::TensorView>()) refuse(parameter, given.type().str());
-  borrow(item, given.as<ffi::TensorView>(), copies_);
+  borrow_for(parameter, item, given.as<ffi::TensorView>());
   if (!fits_constants(*tensor, item)) refuse(parameter, "one with " + item.str());
   return item;
 }
@@ -126,7 +137,7 @@ void Boundary::take_input(Parameter& parameter, ffi::ValueView given) {
     value = *parameter.fallback;
     value.owner.reset();
   } else if (parameter.tensor && given.is<ffi::TensorView>()) {
-    borrow(value, given.as<ffi::TensorView>(), copies_);
+    borrow_for(parameter, value, given.as<ffi::TensorView>());
   } else {
     value = take_item(parameter, parameter.type, given);
   }
@@ -152,6 +163,9 @@ void Boundary::take_inputs(ffi::ValueSpan inputs, const StateStorage& storage) {
                    inputs.size());
   copies_.clear();
   outputs_.clear();
+  downloads_.clear();
+  // The caller may have dropped an earlier output while its own work on it is still under way.
+  if (output_memory_) follow_default_stream(executor_.queues->for_memory(output_memory_));
   std::ranges::fill(bound_by_, nullptr);
   for (size_t i = 0; i < inputs.size(); ++i) take_input(arguments_[i], inputs[i]);
   for (size_t i = 0; i < storage.size(); ++i) {
@@ -194,9 +208,22 @@ ffi::Value Boundary::give(const RuntimeValue& value) {
     for (const RuntimeValue& item : value.list()) items.push_back(give(item));
     return ffi::Array(ffi::ValueSpan(items));
   }
-  const bool is_free =
-      value.owner && !value.memory && (has_one_output_ || given_.insert(value.owner.get()).second);
-  return is_free ? hand_over(value) : copy_out(value, *executor_.queues);
+  Queues& queues = *executor_.queues;
+  // Many users of DLPack ignore a tensor's offset, and on a device it cannot be added to the handle.
+  const bool is_free = value.owner && value.memory == output_memory_ &&
+                       (!value.memory || value.tensor.byte_offset == 0) &&
+                       (has_one_output_ || given_.insert(value.owner.get()).second);
+  if (output_memory_) {
+    return hand_over(is_free ? value : queues.clone(value, output_memory_),
+                     queues.for_memory(output_memory_));
+  }
+  if (is_free) return hand_over(value);
+  if (!value.memory) return copy_out(value, queues);
+  RuntimeValue fetched(value.dtype(), value.shape());
+  fetched.owner = downloads_.emplace_back(queues.for_memory(nullptr).make_buffer(fetched.bytes()));
+  fetched.place(fetched.owner.get(), 0, nullptr);
+  queues.start_copy(fetched, value);
+  return hand_over(fetched);
 }
 
 void Boundary::gather_outputs() {
@@ -218,6 +245,7 @@ void Boundary::gather_outputs() {
 void Boundary::give_outputs(std::span<ffi::Value> outputs) {
   std::ranges::move(outputs_, outputs.begin());
   outputs_.clear();
+  downloads_.clear();
 }
 
 }  // namespace tenon::runtime

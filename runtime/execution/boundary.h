@@ -18,6 +18,8 @@ class Boundary {
   // Checks the inputs and the state against the signature, and puts them in main's slots. State
   // that has not started starts here.
   void take_inputs(ffi::ValueSpan inputs, const StateStorage& storage);
+  void keep_outputs_on_device(bool keeps) { output_memory_ = keeps ? tensor_device_ : nullptr; }
+  // The outputs are complete once the queues have been waited for.
   // In two steps, since the caller's places may hold its inputs, and the run may still fail.
   void gather_outputs();
   void give_outputs(std::span<ffi::Value> outputs);
@@ -52,6 +54,7 @@ class Boundary {
   void start(const Parameter& parameter, RefStorage& storage);
   [[noreturn]] void refuse(const Parameter& parameter, const std::string& given,
                            const std::string& detail = {}) const;
+  void borrow_for(const Parameter& parameter, RuntimeValue& value, ffi::TensorView given);
   ffi::Value give(const RuntimeValue& value);
 
   Executor& executor_;
@@ -60,6 +63,9 @@ class Boundary {
   std::vector<const Parameter*> bound_by_;  // For each symbol.
   std::vector<ffi::Tensor> copies_;
   std::vector<ffi::Value> outputs_;
+  std::vector<Buffer> downloads_;  // A device may write to these even after a run has failed.
+  // The first device that exchanges tensors, and where the outputs go.
+  const Backend *tensor_device_ = nullptr, *output_memory_ = nullptr;
   std::unordered_set<const void*> given_;  // The buffers that the caller already has.
   bool has_one_output_ = false;
   bool has_expression_ = false;  // In any parameter.

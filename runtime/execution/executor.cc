@@ -36,7 +36,8 @@ void Executor::forget_state() noexcept {
 }
 
 MemoryReport Executor::memory() const {
-  MemoryReport report{.workspace = merged.bytes()};
+  MemoryReport report;
+  for (const auto& [home, scratch] : merged) report.workspace += scratch.bytes();
   const auto add = [&](const Frame& frame) {
     for (const Frame::Sizes& sizes : frame.phases) {
       report.arena += sizes.planned;

@@ -36,7 +36,8 @@ struct Executor {
   Profiler* profiler = nullptr;
   const RegionWatcher* watcher = nullptr;
   compiler::Integers integers;  // For a step's own use.
-  Scratch merged;               // The operands and results of a call for several sessions.
+  // The operands and results of a call for several sessions, in each memory.
+  std::map<const Backend*, Scratch> merged;
 
   // The region that is running.
   Frame* running_frame = nullptr;

@@ -10,10 +10,19 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 
-bool are_same(const RuntimeValue& a, const RuntimeValue& b) {
+// On a device, larger operands that lie apart are taken to differ.
+constexpr size_t kMostBytesFetched = 4096;
+
+bool are_same(const RuntimeValue& a, const RuntimeValue& b, Queues& queues) {
   if (!std::ranges::equal(a.shape(), b.shape())) return false;
-  if (a.address() == b.address() && std::ranges::equal(a.strides(), b.strides())) return true;
-  return a.is_dense() && b.is_dense() && std::memcmp(a.address(), b.address(), a.bytes()) == 0;
+  if (a.tensor.data == b.tensor.data && a.tensor.byte_offset == b.tensor.byte_offset &&
+      std::ranges::equal(a.strides(), b.strides())) {
+    return true;
+  }
+  if (!a.is_dense() || !b.is_dense()) return false;
+  if (!a.memory) return std::memcmp(a.address(), b.address(), a.bytes()) == 0;
+  return a.bytes() <= kMostBytesFetched &&
+         are_same(queues.clone(a, nullptr), queues.clone(b, nullptr), queues);
 }
 
 // An operand or a result for all the members together.
@@ -32,26 +41,33 @@ class Joined {
 
   void gather() const {
     for_each_part([&](const RuntimeValue& part, int64_t start) {
-      if (part.is_dense()) return copy_blocks(part, start, /*into_whole=*/true);
-      RuntimeValue place = whole;
-      place.narrow(axis_, start, part.shape()[axis_]);
-      members_[0].frame->executor.queues->copy(place, part);
+      if (part.is_dense() && !whole.memory) return copy_blocks(part, start, /*into_whole=*/true);
+      queues().copy(place_of(part, start), part);
     });
   }
 
   void scatter() const {
     if (axis_ >= 0) {
       return for_each_part([&](const RuntimeValue& part, int64_t start) {
-        copy_blocks(part, start, /*into_whole=*/false);
+        if (!whole.memory) return copy_blocks(part, start, /*into_whole=*/false);
+        queues().copy(part, place_of(part, start));
       });
     }
     for (const Member& member : members_)
-      std::memcpy(member.frame->values[slot_].address(), whole.address(), whole.bytes());
+      queues().copy(member.frame->values[slot_], whole);
   }
 
   RuntimeValue whole;
 
  private:
+  Queues& queues() const { return *members_[0].frame->executor.queues; }
+
+  RuntimeValue place_of(const RuntimeValue& part, int64_t start) const {
+    RuntimeValue place = whole;
+    place.narrow(axis_, start, part.shape()[axis_]);
+    return place;
+  }
+
   template <class Visit>
   void for_each_part(Visit visit) const {
     int64_t start = 0;
@@ -78,16 +94,16 @@ class Joined {
   int64_t blocks_ = 1;  // The product of the sizes before the axis.
 };
 
-void place_together(std::span<Joined> all, Executor& executor) {
+void place_together(std::span<Joined> all, Executor& executor, const Backend* memory) {
   const auto room = [](const Joined& each) {
     return (each.whole.bytes() + kAlignment - 1) / kAlignment * kAlignment;
   };
   size_t total = 0;
   for (const Joined& each : all) total += room(each);
-  void* const base = executor.merged.reserve(total, executor.queues->for_memory(nullptr));
+  void* const base = executor.merged[memory].reserve(total, executor.queues->for_memory(memory));
   size_t offset = 0;
   for (Joined& each : all) {
-    each.whole.place(base, offset, nullptr);
+    each.whole.place(base, offset, memory);
     offset += room(each);
   }
 }
@@ -105,7 +121,7 @@ void call(const Step& step, const Merge& merge, std::span<const Member> members,
     arguments[1 + i] =
         tenon_tensor_view(&joined.emplace_back(slot, merge.axes[i], members).whole.tensor);
   }
-  place_together(joined, leader.executor);
+  place_together(joined, leader.executor, launch.home->memory());
   const size_t operands = joined.size() - step.results.size();
   for (const Joined& operand : std::span(joined).first(operands)) operand.gather();
 
@@ -118,7 +134,7 @@ void call(const Step& step, const Merge& merge, std::span<const Member> members,
   leader.executor.running_frame = &leader;
   leader.executor.running_step = &step;
   step.kernel(arguments.data(), arguments.size());
-  if (launch.queue) launch.home->wait();
+  if (launch.queue && !launch.home->memory()) launch.home->wait();
 
   for (const Member& member : members) {
     Frame& frame = *member.frame;
@@ -140,7 +156,7 @@ bool can_merge_together(const Step& step, const Merge& merge, const Member& a, c
     if (!merge.is_summed[i] && a.sizes[step.sizes + i] != b.sizes[step.sizes + i]) return false;
   }
   return std::ranges::all_of(merge.compared, [&](size_t i) {
-    return are_same(a.frame->operand(step, i), b.frame->operand(step, i));
+    return are_same(a.frame->operand(step, i), b.frame->operand(step, i), *a.frame->executor.queues);
   });
 }
 
@@ -150,6 +166,8 @@ bool call_merged(const Step& step, const Merge& merge, std::span<const Member> m
   try {
     call(step, merge, members, launch);
   } catch (const ffi::Error&) {
+    launch.rethrow_stop();
+    if (launch.home->memory()) throw;
     has_succeeded = false;
   }
   launch.rethrow_stop();

@@ -17,7 +17,8 @@ bool can_merge(const Merge& merge, const Member& member);
 bool can_merge_together(const Step& step, const Merge& merge, const Member& a, const Member& b);
 
 // Gives each member its results, in the first one's working memory. If the call fails it returns
-// false, since only separate calls can say whose operands are at fault. A stop is thrown.
+// false, since only separate calls can say whose operands are at fault. A stop is thrown, and so
+// is any failure on a device, which may be that of earlier work.
 bool call_merged(const Step& step, const Merge& merge, std::span<const Member> members);
 
 }  // namespace tenon::runtime

@@ -17,7 +17,7 @@ PagedStorage& paged_storage(Frame& frame, const Step& step) {
 struct Box {
   std::array<int64_t, 4> start, extent;
   std::array<int64_t, 4> step;  // In bytes.
-  const char* from;
+  int64_t from;  // In bytes, from the start of the value.
 };
 
 void add_patches(const Box& box, int64_t width, std::vector<PagedStorage::Patch>& patches) {
@@ -25,7 +25,7 @@ void add_patches(const Box& box, int64_t width, std::vector<PagedStorage::Patch>
   for (int64_t row = 0; row < box.extent[0]; ++row) {
     for (int64_t head = 0; head < box.extent[1]; ++head) {
       for (int64_t position = 0; position < box.extent[2]; ++position) {
-        const char* const line =
+        const int64_t line =
             box.from + row * box.step[0] + head * box.step[1] + position * box.step[2];
         for (int64_t column = 0; column < box.extent[3]; column += run) {
           patches.push_back({.row = box.start[0] + row,
@@ -51,9 +51,14 @@ void list_pages(Frame& frame, const Step& step, const int64_t* sizes) {
   RuntimeValue& pool = frame.result(step, 0);
   std::copy_n(pool_shape, 4, pool.tensor.shape);
   pool.make_dense();
-  pool.place(storage.pool().address(), 0, nullptr);
+  Queue& queue = frame.executor.queues->for_memory(storage.pool().memory());
+  storage.pool().show_in(pool, queue);
 
   const int64_t table_shape[] = {shape[0], width};
+  if (queue.memory()) {
+    std::ranges::copy(table_shape, frame.result(step, 1).tensor.shape);
+    return storage.list_pages_on_device(start, frame.result(step, 1), frame.result(step, 2), queue);
+  }
   char* const table = frame.allocate(step.results[1], table_shape, nullptr).address();
   char* const skip = frame.allocate(step.results[2], {}, nullptr).address();
   *reinterpret_cast<int64_t*>(skip) =
@@ -93,10 +98,10 @@ void write_to_pages(Frame& frame, const Step& step, const int64_t* sizes) {
       const int64_t axis = permutation[first_indexed + k];
       box.start[axis] = starts[axis] + checked_index(step, indices[k][i], shape[axis]);
     }
-    box.from = value.address() + i * tuple_step;
+    box.from = i * tuple_step;
     add_patches(box, width, patches);
   }
-  storage.write(patches, *frame.executor.queues);
+  storage.write(patches, value, *frame.executor.queues);
 }
 
 }  // namespace tenon::runtime

@@ -26,39 +26,8 @@ void* allocate_on_host(size_t bytes) {
 
 }  // namespace
 
-Queue::Queue(std::shared_ptr<const Backend> backend) : channel_(std::make_shared<Channel>()) {
-  if (const auto create = backend->plugin().create_queue)
-    checked(create, backend->context(), &channel_->handle);
-  channel_->backend = std::move(backend);
-}
-
-Queue::Channel::~Channel() {
-  if (!backend || plugins::exiting()) return;
-  tenon_value_release(&deferred);
-  if (const auto destroy = backend->plugin().destroy_queue) destroy(backend->context(), handle);
-}
-
-void Queue::Channel::release(void* buffer) noexcept {
-  if (plugins::exiting()) return;
-  const TenonPlugin& plugin = backend->plugin();
-  TenonValue error = tenon_none();
-  if (plugin.wait && plugin.wait(backend->context(), handle, &error) != 0) {
-    if (deferred.tag == TENON_NONE) std::swap(deferred, error);
-    tenon_value_release(&error);
-  }
-  plugin.release(backend->context(), buffer);
-}
-
 void Queue::wait() {
-  if (!channel_) return;
-  const Backend& backend = *channel_->backend;
-  TenonValue earlier = std::exchange(channel_->deferred, tenon_none());
-  try {
-    if (backend.plugin().wait) checked(backend.plugin().wait, backend.context(), channel_->handle);
-  } catch (const ffi::Error&) {
-    if (earlier.tag == TENON_NONE) throw;
-  }
-  if (earlier.tag != TENON_NONE) throw ffi::Error::adopt(earlier);
+  if (channel_) channel_->wait();
 }
 
 size_t Queue::headroom() const {
@@ -96,7 +65,7 @@ void* Queue::allocate(size_t bytes) {
 }
 
 void Queue::deallocate(void* buffer, size_t bytes) noexcept {
-  memory() ? channel_->release(buffer) : std::free(buffer);
+  memory() ? channel_->release(buffer, bytes) : std::free(buffer);
   if (budget_) budget_->used -= bytes;
 }
 
@@ -124,7 +93,7 @@ void Queue::transfer(int32_t direction, effects::Rows to, effects::Rows from, si
                        rows,
                        pitch(to),
                        pitch(from)};
-  checked(memory()->plugin().copy, memory()->context(), channel_->handle, &copy);
+  checked(memory()->plugin().copy, memory()->context(), handle(), &copy);
 }
 
 void Queue::copy(effects::Rows to, effects::Rows from, size_t row_bytes, size_t rows) {

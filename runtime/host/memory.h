@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime/host/backend.h"
+#include "runtime/host/channel.h"
 #include "tenon/effects/undo_log.h"
 
 namespace tenon::runtime {
@@ -51,10 +51,11 @@ bool is_only_holder(const std::shared_ptr<T>& pointer) {
 class Queue : public effects::Memory {
  public:
   Queue() = default;
-  explicit Queue(std::shared_ptr<const Backend> backend);
+  explicit Queue(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
-  const Backend* memory() const { return channel_ ? channel_->backend->memory() : nullptr; }
-  void* handle() const { return channel_ ? channel_->handle : nullptr; }
+  const Backend* memory() const { return channel_ ? channel_->backend().memory() : nullptr; }
+  void* handle() const { return channel_ ? channel_->handle() : nullptr; }
+  const std::shared_ptr<Channel>& channel() const { return channel_; }
 
   // Counts what is allocated from now on.
   void charge(std::shared_ptr<Budget> budget) { budget_ = std::move(budget); }
@@ -80,19 +81,9 @@ class Queue : public effects::Memory {
   void copy(effects::Rows to, effects::Rows from, size_t row_bytes, size_t rows) override;
 
  private:
-  // Shared with the buffers, which may outlive the queue.
-  struct Channel {
-    std::shared_ptr<const Backend> backend;
-    void* handle = nullptr;
-    TenonValue deferred = tenon_none();  // A failure that a wait inside `release` came upon.
-
-    void release(void* buffer) noexcept;
-    ~Channel();
-  };
-
   void require_headroom(size_t bytes) const;
 
-  std::shared_ptr<Channel> channel_;
+  std::shared_ptr<Channel> channel_;  // Shared with the buffers, which may outlive the queue.
   std::shared_ptr<Budget> budget_;
 };
 

@@ -5,14 +5,34 @@
 
 namespace tenon::runtime {
 
-Queues::Queues(const Backends& backends) : queues_(backends.begin(), backends.end()) {}
+Queues::Queues(const Backends& backends, const Channels& shared) {
+  reopen(backends, shared, nullptr);
+}
 
 Queue& Queues::for_memory(const Backend* memory) {
   return memory ? *std::ranges::find(queues_, memory, &Queue::memory) : host_;
 }
 
-void Queues::reopen(const Backends& backends, const std::shared_ptr<Budget>& budget) {
-  queues_ = std::vector<Queue>(backends.begin(), backends.end());
+Queue* Queues::for_tensors_on(DLDevice device) {
+  for (Queue& queue : queues_) {
+    const Backend* const memory = queue.memory();
+    if (memory && memory->plugin().accept_tensor &&
+        memory->device().device_type == device.device_type &&
+        memory->device().device_id == device.device_id) {
+      return &queue;
+    }
+  }
+  return nullptr;
+}
+
+void Queues::reopen(const Backends& backends, const Channels& shared,
+                    const std::shared_ptr<Budget>& budget) {
+  std::vector<Queue> opened;
+  for (size_t i = 0; i < backends.size(); ++i) {
+    const bool is_shared = i < shared.size() && shared[i];
+    opened.emplace_back(is_shared ? shared[i] : std::make_shared<Channel>(backends[i]));
+  }
+  queues_ = std::move(opened);
   charge(budget);
 }
 
@@ -22,6 +42,19 @@ void Queues::charge(const std::shared_ptr<Budget>& budget) {
 }
 
 void Queues::copy(const RuntimeValue& to, const RuntimeValue& from) {
+  if (to.memory || !from.memory) return start_copy(to, from);
+  // The target may be freed once this throws, so the rows that were started must have arrived.
+  std::exception_ptr failure;
+  try {
+    start_copy(to, from);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  for_memory(from.memory).wait();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Queues::start_copy(const RuntimeValue& to, const RuntimeValue& from) {
   if (to.memory && from.memory && to.memory != from.memory) return copy(to, clone(from, nullptr));
   struct {
     Queue& queue;
@@ -30,7 +63,6 @@ void Queues::copy(const RuntimeValue& to, const RuntimeValue& from) {
   if (to.memory != from.memory)
     route.direction = to.memory ? TENON_HOST_TO_DEVICE : TENON_DEVICE_TO_HOST;
   for_each_rows(to, from, [&](auto... rows) { route.queue.transfer(route.direction, rows...); });
-  if (route.direction == TENON_DEVICE_TO_HOST) route.queue.wait();
 }
 
 RuntimeValue Queues::clone(const RuntimeValue& from, const Backend* memory) {

@@ -139,13 +139,14 @@ void place_all(Lowered& lowered, const Program& program, const Environment& envi
 bool place_with_pages(Lowered& lowered, const Program& program, const Environment& environment,
                       const Backends& backends, const Refusals& refusals) {
   if (lowered.state_axes.empty()) return false;
+  const Backend* const memory = lowered.state_memory;
   lowered.paging =
-      choose_paged_state(program, place(program, backends, nullptr, refusals), lowered.state_axes);
+      choose_paged_state(program, place(program, backends, nullptr, refusals), lowered.state_axes, memory);
   if (std::ranges::none_of(lowered.paging, [](const PagedRef& ref) { return !!ref.pool; }))
     return false;
   place_all(lowered, with_paged_state(program, environment, lowered.paging), environment, backends,
             refusals);
-  return reads_pages_in_place(lowered.program, lowered.placement);
+  return lowered.state_memory == memory && reads_pages_in_place(lowered.program, lowered.placement, backends, memory);
 }
 
 }  // namespace
@@ -183,8 +184,7 @@ Lowered lower(const Program& program, const Environment& environment, const Back
   }
   lowered.state_memory = use == StateUse::kHandedOn ? nullptr : device;
 
-  const bool shares_host = is_for_sessions && !device;
-  if (!shares_host || !place_with_pages(lowered, in_place, environment, backends, refusals)) {
+  if (!is_for_sessions || !place_with_pages(lowered, in_place, environment, backends, refusals)) {
     lowered.paging.assign(lowered.state_axes.size(), {});
     place_all(lowered, in_place, environment, backends, refusals);
   }
@@ -193,7 +193,7 @@ Lowered lower(const Program& program, const Environment& environment, const Back
     if (found == lowered.placement.end() || found->second.backend >= 0) return;
     fail("{}: no backend can run it\n  {}", describe(node), found->second.declined);
   });
-  if (shares_host) lowered.merging = Merging(lowered.program, environment, lowered.state_axes);
+  if (is_for_sessions) lowered.merging = Merging(lowered.program, environment, lowered.state_axes);
   return lowered;
 }
 

@@ -24,14 +24,17 @@ struct PagedRef {
 // unless some reader could use it where it lies in one buffer and would then need a copy.
 std::vector<PagedRef> choose_paged_state(const compiler::Program& program,
                                          const Placement& placement,
-                                         const std::vector<compiler::StateAxes>& axes);
+                                         const std::vector<compiler::StateAxes>& axes,
+ const Backend* memory);
 
 compiler::Program with_paged_state(const compiler::Program& program,
                                    const compiler::Environment& environment,
                                    const std::vector<PagedRef>& refs);
 
-// Whether a backend has taken each gather_pages whole, and in one group with its attention.
-bool reads_pages_in_place(const compiler::Program& program, const Placement& placement);
+// Whether a backend has taken each gather_pages whole, where the pages lie, and in one group with
+// its attention.
+bool reads_pages_in_place(const compiler::Program& program, const Placement& placement,
+                          const Backends& backends, const Backend* memory);
 
 bool is_attention(const compiler::Node& node);
 

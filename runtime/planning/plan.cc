@@ -71,6 +71,11 @@ Shape integer_attributes(const Node& node) {
   return all;
 }
 
+// The host reads these. Writes that share them then wait for a device only once.
+bool is_index_of_write(const Node& node, size_t operand) {
+  return (node.is(kRefWindow) && operand >= 1) || (node.is(kRefSetPages) && operand >= 2);
+}
+
 class RoutinePlanner {
  public:
   RoutinePlanner(ExecutionPlan& plan, const Backends& backends, Constants& constants,
@@ -94,7 +99,7 @@ class RoutinePlanner {
   Body plan_block(const Block& block) {
     Body body;
     for (const ValueId id : block.parameters) {
-      body.parameters.push_back(define(id, &block == &program_.main ? Home(nullptr) : anywhere()));
+      body.parameters.push_back(define(id, anywhere()));
     }
     body.bindings = bindings(block.parameters, block.binds);
     const Schedule schedule = make_schedule(block, plan_.lowered, backends_);
@@ -135,8 +140,13 @@ class RoutinePlanner {
     }
     const bool is_strided = unit.backend >= 0 && !node.is(compiler::kReshape);
     for (const ValueId id : node.operands) {
-      step.operands.push_back(is_strided ? slot_in(id, backends_[unit.backend]->memory(), draft)
-                                         : slot_of(id));
+      if (is_strided) {
+        step.operands.push_back(slot_in(id, backends_[unit.backend]->memory(), draft));
+      } else if (is_index_of_write(node, step.operands.size())) {
+        step.operands.push_back(slot_in(id, nullptr, draft));
+      } else {
+        step.operands.push_back(slot_of(id));
+      }
     }
     for (const Block& region : node.regions) step.bodies.push_back(plan_block(region));
     Home home = anywhere();

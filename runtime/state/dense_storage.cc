@@ -160,11 +160,11 @@ void DenseStorage::select(int axis, std::span<const int64_t> rows, Queues& queue
   allocation_ = chosen;
 }
 
-// A device's buffer belongs to one session's queue, and a rollback would write to a logged one.
+// A rollback would write to a buffer that is in the log.
 std::shared_ptr<RefStorage> DenseStorage::fork(bool has_checkpoint, Queues& queues) const {
   auto twin = std::make_shared<DenseStorage>(memory_);
   if (!has_started()) return twin;
-  if (memory_ || (has_checkpoint && allocation_.in_log)) {
+  if (has_checkpoint && allocation_.in_log) {
     twin->assign(contents(), queues);
   } else {
     twin->allocation_ = allocation_;

@@ -1,4 +1,4 @@
-// The contents of a ref in one buffer. Forks on the host share it until one of them writes.
+// The contents of a ref in one buffer. Forks share it until one of them writes.
 #pragma once
 
 #include "runtime/state/ref_storage.h"

@@ -9,9 +9,20 @@ namespace tenon::runtime {
 // A tensor that shares the buffer of a value on the host, which must have an owner.
 ffi::Tensor hand_over(const RuntimeValue& value);
 
-// A tensor on the host as a RuntimeValue that borrows it. If it is not dense and aligned, the
-// RuntimeValue borrows a copy instead, which is added to `copies`.
-void borrow(RuntimeValue& to, ffi::TensorView from, std::vector<ffi::Tensor>& copies);
+// The same for a value on the queue's device.
+ffi::Tensor hand_over(const RuntimeValue& value, const Queue& queue);
+// Whether the tensor lies in a buffer that was handed over so, and is still held.
+bool is_device_output(ffi::TensorView tensor);
+// A dense copy on the host of such a tensor. Throws for any other.
+ffi::Tensor fetch_device_output(ffi::TensorView tensor);
+
+// Has the queue's later work wait for what the device's default stream has been given.
+void follow_default_stream(const Queue& queue);
+
+// A tensor on the host, or on a device that has one of the queues, as a RuntimeValue that borrows
+// it. If it is not dense and aligned the RuntimeValue has a copy: on the host, one that is added to
+// `copies`.
+void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues, std::vector<ffi::Tensor>& copies);
 
 void copy_in(RefStorage& storage, ffi::TensorView contents, Queues& queues);
 // A dense copy on the host.

@@ -32,6 +32,8 @@ void set_option(Options& options, std::string_view name, ValueView value) {
     options.memory_budget = value.as<size_t>();
   } else if (name == "timeout") {
     options.timeout = value.as<double>();
+  } else if (name == "outputs_on_device") {
+    options.outputs_on_device = value.as<bool>();
   } else if (name == "optimise") {
     options.optimise = value.as<bool>();
   } else if (name == "likely_sizes") {

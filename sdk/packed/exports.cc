@@ -2,9 +2,11 @@
 #include <set>
 
 #include "formats/onnx/header.h"
+#include "runtime/state/exchange.h"
 #include "sdk/packed/conversions.h"
 #include "sdk/src/session_impl.h"
 #include "tenon/ffi/export.h"
+#include "tenon/sdk/devices.h"
 
 namespace tenon::packed {
 namespace {
@@ -154,6 +156,7 @@ Map private_functions() {
   add_journal(table);
   add_layers(table);
   add_tracing(table);
+  table.emplace_back("is_device_output", runtime::is_device_output);
   table.emplace_back("model_contents", [](const Model& model) {
     return Value(
         ffi::Bytes(std::as_bytes(std::span(internal::impl_of(model).source.contents.bytes))));
@@ -195,6 +198,7 @@ TENON_EXPORT(assign, [](Session& session, const std::map<std::string, Tensor>& s
 TENON_EXPORT(trim, [](Session& session) { session.trim(); });
 TENON_EXPORT(state, [](Session& session) { return session.state(); });
 TENON_EXPORT(save, [](Session& session, Text path) { session.save(path); });
+TENON_EXPORT(to_host, to_host);
 TENON_EXPORT(_private, private_functions);
 
 }  // namespace tenon::packed

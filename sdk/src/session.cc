@@ -11,7 +11,10 @@ using internal::fail;
 using internal::translated;
 
 bool has_dtype(ffi::ValueView given, DType dtype) {
-  if (given.is<ffi::TensorView>()) return given.as<ffi::TensorView>().dtype() == dtype;
+  if (given.is<ffi::TensorView>()) {
+    const auto tensor = given.as<ffi::TensorView>();
+    return tensor.dtype() == dtype || !tensor.is_on_host();  // A device's is never converted.
+  }
   if (!given.is<ffi::Array>()) return true;  // The runtime says what is wrong with the rest.
   for (const ffi::ValueView item : given.as<ffi::Array>()) {
     if (!has_dtype(item, dtype)) return false;
@@ -70,6 +73,7 @@ internal::SessionImpl::SessionImpl(Model given, runtime::Session session)
       running(std::move(session)) {
   const size_t budget = impl_of(model).pipeline.options().memory_budget;
   if (budget > 0) running.set_memory_budget(budget);
+  if (impl_of(model).pipeline.options().outputs_on_device) running.keep_outputs_on_device();
   running.set_poll([this] { watch.poll(); });
 }
 

@@ -19,7 +19,7 @@ Compiled::Compiled(const Pipeline& pipeline, Recording recording)
     : slots_(std::move(recording.slots)),
       model_(pipeline.compile(std::move(recording.program), runtime::StateUse::kLent)->placed),
       timeout_(pipeline.options().timeout),
-      memory_budget_(pipeline.options().memory_budget) {
+      memory_budget_(pipeline.options().memory_budget), keeps_outputs_on_device_(pipeline.options().outputs_on_device) {
   for (const Slot& slot : slots_) {
     std::vector<Extent>& extents = extents_.emplace_back();
     for (const Dim& size : slot.tensor().shape()) {
@@ -88,6 +88,7 @@ std::unique_ptr<Compiled::Runner> Compiled::take_runner() const {
   auto runner = std::make_unique<Runner>(model_, timeout_);
   runner->session.set_poll([&watch = runner->watch] { watch.poll(); });
   if (memory_budget_ > 0) runner->session.set_memory_budget(memory_budget_);
+  if (keeps_outputs_on_device_) runner->session.keep_outputs_on_device();
   runner->scalars.resize(slots_.size());
   runner->numbers.resize(slots_.size());
   return runner;

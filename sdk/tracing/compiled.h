@@ -53,6 +53,7 @@ class Compiled {
   std::shared_ptr<const runtime::Model> model_;
   double timeout_;
   size_t memory_budget_;
+  bool keeps_outputs_on_device_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Runner>> idle_;

@@ -7,6 +7,7 @@
 
 #include "tenon/sdk/containers.h"
 #include "tenon/sdk/control.h"
+#include "tenon/sdk/devices.h"
 #include "tenon/sdk/functions.h"
 #include "tenon/sdk/jit.h"
 #include "tenon/sdk/model.h"
