@@ -17,6 +17,21 @@ INSTRUCTION_SETS = {
     ],
 }
 
+# Generates machine code for elementwise chains.
+tenon_library(
+    name = "loops",
+    srcs = select({
+        "@platforms//cpu:x86_64": ["loops/x86.cc"],
+        "//conditions:default": ["loops/none.cc"],
+    }),
+    hdrs = [
+        "kernels/kernels.h",
+        "loops/loops.h",
+    ],
+    copts = ["-fvisibility=hidden"],
+    deps = ["@xbyak"],
+)
+
 # Plans regions and runs their loops over threads, in baseline instructions only.
 tenon_library(
     name = "planner",
@@ -25,10 +40,7 @@ tenon_library(
         "*.h",
         "ops/*.h",
         "plan/*.h",
-    ]) + [
-        "kernels/kernels.h",
-        "kernels/scalars.h",
-    ],
+    ]) + ["kernels/scalars.h"],
     copts = ["-fvisibility=hidden"],
     joined_srcs = glob([
         "ops/*.cc",
@@ -36,6 +48,7 @@ tenon_library(
     ]),
     visibility = ["//backends/cpu/tests:__pkg__"],
     deps = [
+        ":loops",
         "//backends/planning",
         "//plugins:kit",
     ],

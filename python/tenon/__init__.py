@@ -4,10 +4,10 @@
     session = model.session()
     logits = session.run({"input_ids": ids})["logits"]
 
-`tenon.numpy` and `tenon.nn` have the functions to write programs of your own, for `tenon.jit`.
+`tenon.numpy`, `tenon.nn` and `tenon.random` have the functions for programs of your own: see `jit`.
 """
 
-from tenon import _context, _native, ffi, nn, numpy
+from tenon import _context, _native, ffi, nn, numpy, random
 from tenon._arrays import Array, Ref, Tensor, from_dlpack
 from tenon._errors import Error, ModelError, StateError, TraceError
 from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory, run_batch
@@ -32,6 +32,7 @@ from tenon._tracing.transforms import (
     custom_vjp,
     grad,
     jvp,
+    remat,
     stop_gradient,
     value_and_grad,
     vjp,
@@ -80,6 +81,8 @@ __all__ = [
     "load_from_memory",
     "nn",
     "numpy",
+    "random",
+    "remat",
     "run_batch",
     "scan",
     "stop_gradient",

@@ -11,6 +11,14 @@ from tenon._native import private
 
 _SEQUENCES = (list, tuple, range)
 
+# The only one that the array API sees. A function's options choose where it really runs.
+DEVICE = "default"
+
+
+def check_device(device: Any) -> None:
+    if device not in (None, DEVICE):
+        raise make_error("ValueError", f"there is no device {device!r}\n  give `jit` a backend instead")
+
 
 def operand(value: Any, dtype: Any = None) -> Any:
     """A Python sequence as an array, of `dtype` if that is given."""
@@ -72,6 +80,23 @@ class Operators:
     @property
     def T(self) -> Any:
         return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return services.numpy.matrix_transpose(self)
+
+    @property
+    def device(self) -> str:
+        return DEVICE
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Any:
+        check_device(device)
+        return self
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version is not None and api_version > services.numpy.__array_api_version__:
+            raise ValueError(f"version {api_version} of the array API is too new")
+        return services.numpy
 
     def reshape(self, *shape: Any) -> Any:
         return services.numpy.reshape(self, shape[0] if len(shape) == 1 else shape)

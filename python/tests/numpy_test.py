@@ -46,11 +46,23 @@ CASES = [
     ("arange", 5), ("arange", 9, 2, -3), ("arange", 0, 1, 0.25, np.float32), ("eye", 3, 4, 1, np.int32),
     ("linspace", 0, 1, 5, True), ("zeros", (2, 0), np.int8), ("ones", 3, np.float64),
     ("full", (2, 2), 7), ("full_like", WHOLE, 3), ("sum", np.zeros((0, 2), np.float32), 0),
+    *((name, X) for name in ["arcsinh", "asinh", "atan", "conj", "imag", "real", "reciprocal", "signbit", "trunc"]),
+    *((name, X) for name in ["matrix_transpose", "permute_dims", "unstack", "from_dlpack"]),
+    *((name, np.tanh(X)) for name in ["acos", "arctanh", "asin", "atanh"]),
+    *((name, 1 + POSITIVE) for name in ["acosh", "arccosh"]),
+    *((name, X, Y[0]) for name in ["atan2", "broadcast_arrays", "copysign", "hypot", "nextafter", "vecdot"]),
+    *((name, WHOLE, 2) for name in ["bitwise_left_shift", "bitwise_right_shift", "pow"]),
+    *((name, WHOLE) for name in ["bitwise_invert", "nonzero", "unique_all", "unique_counts", "unique_inverse"]),
+    ("unique_values", np.int8([3, 3])), ("cumulative_sum", X[0]), ("cumulative_prod", X[0]), ("concat", [X, Y]),
+    ("isin", WHOLE, DIVISORS), ("isin", SPECIAL, SPECIAL), ("searchsorted", np.sort(SPECIAL), SPECIAL), ("meshgrid", X[0], Y[:, 0]),
+    ("empty", (0, 2), np.int8), ("empty_like", X[:0]),
 ]  # fmt: skip
+# array_api_test.py has these.
+QUESTIONS = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type"}
 
 
 def assert_same(ours, theirs):
-    if isinstance(theirs, list):
+    if isinstance(theirs, list | tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     else:
@@ -69,7 +81,7 @@ def test_function_agrees_with_numpy(case):
 
 def test_every_function_has_a_case():
     functions = {name for name in tnp.__all__ if type(getattr(tnp, name)) is type(assert_same)}
-    assert functions == {case[0] for case in CASES}
+    assert functions == {case[0] for case in CASES} | QUESTIONS
 
 
 @pytest.mark.parametrize(

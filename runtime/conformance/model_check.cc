@@ -50,7 +50,7 @@ class ModelRegion {
         dtype_(narrowest_float()),
         oracle_(environment, dtype_, precision_),
         ledger_(ledger),
-        queue_(call.backend) {}
+        queue_(std::make_shared<runtime::Channel>(call.backend)) {}
 
   void check() {
     try {

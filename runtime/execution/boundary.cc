@@ -39,7 +39,7 @@ Boundary::Boundary(Executor& executor) : executor_(executor), frame_(*executor.m
     (ref ? state_ : arguments_).push_back(std::move(parameter));
   }
   for (const auto& backend : executor.backends) {
-    if (!tensor_device_ && backend->plugin().accept_tensor) tensor_device_ = backend->memory();
+    if (!tensor_device_ && backend->shares_tensors()) tensor_device_ = backend->memory();
   }
   bound_by_.resize(main.symbols.size());
   has_one_output_ =
@@ -164,8 +164,6 @@ void Boundary::take_inputs(ffi::ValueSpan inputs, const StateStorage& storage) {
   copies_.clear();
   outputs_.clear();
   downloads_.clear();
-  // The caller may have dropped an earlier output while its own work on it is still under way.
-  if (output_memory_) follow_default_stream(executor_.queues->for_memory(output_memory_));
   std::ranges::fill(bound_by_, nullptr);
   for (size_t i = 0; i < inputs.size(); ++i) take_input(arguments_[i], inputs[i]);
   for (size_t i = 0; i < storage.size(); ++i) {

@@ -60,6 +60,7 @@ Backend::Backend(const plugins::Candidate& candidate, int device, const BackendO
                  Services services, bool is_named)
     : plugin_(candidate.plugin),
       device_(candidate.devices[device].memory),
+      shares_tensors_(candidate.devices[device].shares_tensors != 0),
       is_named_(is_named),
       services_(with_threads(std::move(services), options)),
       cache_(services_.store ? new BackendCache(services_.store, candidate, device) : nullptr),

@@ -48,6 +48,7 @@ class Backend {
   const Services& services() const { return services_; }
   void* context() const { return context_; }
   DLDevice device() const { return device_; }
+  bool shares_tensors() const { return shares_tensors_; }
   // Names where its tensors lie: the backend itself, or null for host memory.
   const Backend* memory() const { return device_.device_type == kDLCPU ? nullptr : this; }
 
@@ -57,7 +58,7 @@ class Backend {
  private:
   TenonPlugin plugin_;
   DLDevice device_;
-  bool is_named_;
+  bool shares_tensors_, is_named_;
   Services services_;
   std::unique_ptr<const BackendCache> cache_;
   TenonServices lent_;

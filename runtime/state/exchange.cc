@@ -52,11 +52,6 @@ std::string describe(DLDevice device) {
   return fmt::format("device {} of DLPack's type {}", device.device_id, int{device.device_type});
 }
 
-void accept(const Queue& queue, const DLTensor* tensor) {
-  const Backend& backend = *queue.memory();
-  checked(backend.plugin().accept_tensor, backend.context(), queue.handle(), tensor);
-}
-
 RuntimeValue view_on_device(ffi::TensorView from, const Queue& queue) {
   RuntimeValue view(from.dtype(), from.shape());
   view.place(from.dl_tensor().data, from.dl_tensor().byte_offset, queue.memory());
@@ -68,7 +63,6 @@ RuntimeValue view_on_device(ffi::TensorView from, const Queue& queue) {
                      "a tensor on a device must be aligned to its elements, and have no negative "
                      "stride; make it contiguous first");
   }
-  accept(queue, &view.tensor);
   return view;
 }
 
@@ -110,8 +104,6 @@ ffi::Tensor fetch_device_output(ffi::TensorView tensor) {
   Queues queues({nullptr}, channels);  // The channel knows its backend.
   return copy_out(view_on_device(tensor, queues.of(0)), queues);
 }
-
-void follow_default_stream(const Queue& queue) { accept(queue, nullptr); }
 
 void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues, std::vector<ffi::Tensor>& copies) {
   if (!from.is_on_host()) return borrow_from_device(to, from, queues);

@@ -16,9 +16,6 @@ bool is_device_output(ffi::TensorView tensor);
 // A dense copy on the host of such a tensor. Throws for any other.
 ffi::Tensor fetch_device_output(ffi::TensorView tensor);
 
-// Has the queue's later work wait for what the device's default stream has been given.
-void follow_default_stream(const Queue& queue);
-
 // A tensor on the host, or on a device that has one of the queues, as a RuntimeValue that borrows
 // it. If it is not dense and aligned the RuntimeValue has a copy: on the host, one that is added to
 // `copies`.

@@ -61,7 +61,7 @@ void add_networks(Table& table) {
 }
 
 void add_random(Table& table) {
-  table.emplace_back("random_key", random::key);
+  table.emplace_back("random_key", [](int64_t seed) { return random::key(seed); });
   table.emplace_back("random_split", random::split);
   table.emplace_back("random_fold_in", random::fold_in);
   table.emplace_back("random_bits", random::bits);

@@ -27,6 +27,7 @@ tenon_script(
         ":limits",
         "//:LICENSE",
         "//examples/backends:panels",
+        "//examples/python:scripts",
         "//python",
         "//tests/cli:command",
         "//tests/language:serving.py",

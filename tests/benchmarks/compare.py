@@ -20,11 +20,13 @@ WORK = {
     "language": "smollm2_gguf billion_gguf gguf_memory gguf_perplexity gguf_server",
     "kernels": "narrow_kernels",
     "programs": "elementwise loop one_add tiny_call first_call adam long_programs large_models",
+    "training": "resnet_gradients minilm_gradients lora",
+    "gradients": "gradients",
     "operators": "operators",
     "zoo": "zoo",
 }
 # These have hundreds of rows between them, so they run only when named.
-LONG_WORK = {"operators", "zoo"}
+LONG_WORK = {"gradients", "operators", "zoo"}
 MODULES = {name: module for module, names in WORK.items() for name in names.split()}
 
 

@@ -38,7 +38,12 @@ def _runs(text: str, inputs: Any) -> tuple[Any, Any]:
 
 
 def elementwise() -> Iterator[Row]:
-    x = RANDOM.normal(size=4 << 20).astype(np.float32)
+    yield from _chain("4M", 4 << 20)
+    yield from _chain("64K", 64 << 10)
+
+
+def _chain(title: str, count: int) -> Iterator[Row]:
+    x = RANDOM.normal(size=count).astype(np.float32)
     text = """chain (float[n] x) => (float[n] y) <float p = {1.5}, float q = {0.25}> {
         a = Mul(x, p)  b = Add(a, q)  c = Relu(b)  d = Mul(c, x)
         e = Sub(d, q)  f = Abs(e)  g = Mul(f, p)  y = Add(g, x) }"""
@@ -47,8 +52,8 @@ def elementwise() -> Iterator[Row]:
     ours, theirs, jaxs = interleaved(
         *_runs(text, {"x": x}), lambda: compiled(placed).block_until_ready()
     )
-    yield Row("8 operations on 4M floats", ours, theirs, bytes_read=2 * x.nbytes)
-    yield Row("8 operations on 4M floats", ours, jaxs, "JAX", bytes_read=2 * x.nbytes)
+    yield Row(f"8 operations on {title} floats", ours, theirs, bytes_read=2 * x.nbytes)
+    yield Row(f"8 operations on {title} floats", ours, jaxs, "JAX", bytes_read=2 * x.nbytes)
 
 
 def loop() -> Iterator[Row]:

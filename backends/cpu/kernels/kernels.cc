@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/columns.h"
 #include "backends/cpu/kernels/few_queries.h"
 #include "backends/cpu/kernels/general_product.h"
+#include "backends/cpu/kernels/gradients.h"
 #include "backends/cpu/kernels/levels.h"
 #include "backends/cpu/kernels/maps.h"
 #include "backends/cpu/kernels/moments.h"
@@ -17,6 +18,7 @@
 #include "backends/cpu/kernels/rounding.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/scalar_maps.h"
+#include "backends/cpu/kernels/threefry.h"
 #include "backends/cpu/kernels/tile_products.h"
 #include "backends/cpu/kernels/weaving.h"
 #include "backends/cpu/kernels/windows.h"
@@ -51,6 +53,11 @@ constexpr Kernels kWithoutExtensions = {
     .log_softmax_columns = softmax_columns<true>,
     .normalise = normalise,
     .rotate = rotate,
+    .softmax_gradient = softmax_gradient,
+    .norm_gradient = norm_gradient,
+    .correlate_channels = correlate_channels,
+    .route_to_greatest = route_to_greatest,
+    .threefry = threefry,
     .pack = pack,
     .pair_rows = pair_rows,
     .pack_bytes = pack_bytes<true>,

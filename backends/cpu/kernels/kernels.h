@@ -237,6 +237,15 @@ struct WindowFold {
   int64_t out_pitch;
 };
 
+// Some pixels of the result of a sliding window, with their cotangents.
+struct WindowCotangents {
+  const float* const* windows;  // For each pixel and tap, the channels under it.
+  int64_t pixels, taps;
+  int64_t offset, channels;  // Of those to work on. The cotangent begins at the first of them.
+  const float* cotangent;
+  int64_t pitch;
+};
+
 // Row i of `out` folds the rows indices[i][term] of x, over the terms. A sum takes each times
 // weights[i][term]. An index that is not below `extent`, or is negative, takes no part.
 struct Blend {
@@ -353,6 +362,17 @@ struct Kernels {
   // One row of `rotary`.
   void (*rotate)(const float* x, const float* cosines, const float* sines, float* y, int64_t pairs,
                  bool interleaved);
+
+  // Turns the cotangent of a softmax's weights into that of its Scores' x.
+  void (*softmax_gradient)(const float* weights, const uint8_t* visible, float scale, float* cotangent, int64_t count);
+  // One row of `norm_gradient`.
+  void (*norm_gradient)(const float* x, const float* scale, const float* cotangent, float epsilon, bool is_centred, float* y, int64_t count);
+  // To row `tap` of the sums, adds each cotangent times what lies under that tap.
+  void (*correlate_channels)(const WindowCotangents& job, float* sums, int64_t pitch);
+  // Adds each cotangent to `result`, where the greatest of its window lies in `image`.
+  void (*route_to_greatest)(const WindowCotangents& job, const float* padding, const float* image, float* result);
+  // The two words of `random_bits`, for `count` counters.
+  void (*threefry)(const uint32_t* key, uint64_t first, int64_t count, uint32_t* high, uint32_t* low);
 
   // Fills rows of `pitch` float32 from floats of any width, with zeros after the columns.
   void (*pack)(Lines from, Element element, int64_t rows, int64_t columns, float* to,

@@ -5,8 +5,8 @@
 
 #include "backends/cpu/ops/formats.h"
 #include "backends/cpu/ops/pages.h"
+#include "backends/cpu/ops/scoring.h"
 #include "backends/cpu/ops/weights.h"
-#include "backends/cpu/plan/constants.h"
 #include "backends/cpu/plan/lowering.h"
 #include "backends/cpu/plan/maps.h"
 #include "backends/cpu/plan/walk.h"
@@ -22,8 +22,6 @@ constexpr int64_t kKeysAtOnce = 128;
 // No sum of values below this, with weights of at most 1, overflows.
 constexpr float kTameValue = 1e28f;
 
-enum class Guard { kNone, kEmpty, kNan };
-
 struct AttentionStep {
   void operator()(const Frame& frame) const;
   Size scratch_bytes() const;
@@ -31,32 +29,10 @@ struct AttentionStep {
   View query;
   Sequences key, value;
   View result;
-  std::optional<View> bias = {}, visible = {}, lengths = {};
-  float scale;
-  bool is_causal;
-  Guard guard;
+  Scoring scoring;
   const ProductFormat* format;  // For more than a few rows.
   MapKernel to_bfloat16;
 };
-
-// One operand at the sizes of a call, in bytes.
-struct Heads {
-  Heads(const Frame& frame, const View& x)
-      : first(frame.lines(x)),
-        batch(frame(x.strides[0]) * x.width()),
-        head(frame(x.strides[1]) * x.width()) {
-    if (frame(x.shape[3]) == 1) first.column = x.width();
-  }
-
-  Lines at(int64_t b, int64_t h, int64_t row = 0) const {
-    return {first.data + b * batch + h * head + row * first.row, first.row, first.column};
-  }
-
-  Lines first;
-  int64_t batch, head;
-};
-
-float* floats(Lines lines) { return reinterpret_cast<float*>(lines.data); }
 
 // One thread's work. The heads that share a key are taken as further rows.
 class Bands {
@@ -67,8 +43,7 @@ class Bands {
         step_(step),
         query_(frame, step.query),
         result_(frame, step.result),
-        bias_(frame, step.bias.value_or(step.query)),
-        visible_(frame, step.visible.value_or(step.query)),
+        weigher_(frame, step.scoring),
         groups_(frame(step.key.shape[1])),
         sharing_(frame(step.query.shape[1]) / groups_),
         rows_(frame(step.query.shape[2])),
@@ -80,9 +55,8 @@ class Bands {
         is_brief_(sharing_ * rows_ <= kFewQueries),
         format_(is_brief_ ? kFloats : *step.format),
         scores_(scratch),
-        bias_row_(scores_ + kBand * pitch_),
-        visible_row_(bias_row_ + pitch_),
-        queries_(visible_row_ + pitch_),
+        spare_rows_(scores_ + kBand * pitch_),
+        queries_(spare_rows_ + 2 * pitch_),
         mixed_(queries_ + kBand * query_pitch_),
         packed_keys_(mixed_ + kBand * round_up(width_, 64)),
         packed_values_(packed_keys_ + query_pitch_ * pitch_),
@@ -96,8 +70,7 @@ class Bands {
       Row& row = band_[i];
       row.head = pair % groups_ * sharing_ + (first + i) / rows_;
       row.index = (first + i) % rows_;
-      row.seen =
-          step_.is_causal ? std::clamp<int64_t>(row.index + 1 + keys_ - rows_, 0, keys_) : keys_;
+      row.seen = weigher_.seen(row.index, keys_);
       span_ = std::max(span_, row.seen);
     }
     score();
@@ -135,12 +108,7 @@ class Bands {
   void begin_pair(int64_t pair) {
     pair_ = pair;
     batch_ = pair / groups_;
-    keys_ = capacity_;
-    if (step_.lengths) {
-      int64_t length;
-      std::memcpy(&length, frame_.data(*step_.lengths) + batch_ * sizeof length, sizeof length);
-      keys_ = std::clamp<int64_t>(length, 0, capacity_);
-    }
+    keys_ = weigher_.keys(batch_);
     own_keys_ = Sequence(frame_, step_.key, batch_, pair % groups_);
     own_values_ = Sequence(frame_, step_.value, batch_, pair % groups_);
     has_tame_values_ = !is_brief_;
@@ -206,15 +174,11 @@ class Bands {
     step_.to_bfloat16(lines, 1, round_up(count, 2));
   }
 
-  // As in the decomposition, a scale that shrinks goes into the query and one that grows comes
-  // last.
-  bool scales_query() const { return std::abs(step_.scale) < 1; }
-
   void score() const {
     for (int64_t i = 0; i < count_; ++i) {
       float* const query = queries_ + i * query_pitch_;
       kernels_.scale(floats(query_.at(batch_, band_[i].head, band_[i].index)),
-                     scales_query() ? step_.scale : 1, query, depth_);
+                     step_.scoring.early_scale(), query, depth_);
       make_left(query, depth_);
     }
     if (reads_in_place(step_.key, own_keys_, depth_)) return score_in_place();
@@ -294,15 +258,6 @@ class Bands {
     }
   }
 
-  template <class T>
-  const T* mask_row(const Heads& mask, const Row& row, float* spare) const {
-    const Lines line = mask.at(batch_, row.head, row.index);
-    if (line.column == sizeof(T)) return reinterpret_cast<const T*>(line.data);
-    copy_lines(kernels_, {reinterpret_cast<char*>(spare), 0, sizeof(T)}, line, 1, row.seen,
-               sizeof(T));
-    return reinterpret_cast<const T*>(spare);
-  }
-
   // Turns the scores into weights. With tame values, they are left to be normalised after the mix,
   // and the last keys are skipped if their weights are all zero. Other values must meet each
   // weight.
@@ -311,15 +266,10 @@ class Bands {
     for (int64_t i = 0; i < count_; ++i) {
       Row& row = band_[i];
       float* const line = scores_ + i * pitch_;
-      Scores scores{.x = line, .scale = scales_query() ? 1 : step_.scale};
-      if (step_.bias) scores.bias = mask_row<float>(bias_, row, bias_row_);
-      if (step_.visible) scores.visible = mask_row<uint8_t>(visible_, row, visible_row_);
-      const float total = kernels_.exponentiate_and_flush(scores, line, row.seen);
-
-      const bool is_void = capacity_ == 0 || (step_.guard == Guard::kEmpty && total == 0) ||
-                           (step_.guard == Guard::kNan && !(total > 0));
-      if (is_void) row.seen = 0;
-      row.share = is_void ? 1 : 1 / total;
+      const std::optional<float> total =
+          weigher_.exponentiate({batch_, row.head, row.index, row.seen}, line, spare_rows_, pitch_);
+      if (!total) row.seen = 0;
+      row.share = 1 / total.value_or(1);
       if (!has_tame_values_ && std::isfinite(row.share)) {
         kernels_.scale(line, std::exchange(row.share, 1), line, row.seen);
       }
@@ -387,14 +337,14 @@ class Bands {
   const Frame& frame_;
   const Kernels& kernels_;
   const AttentionStep& step_;
-  const Heads query_, result_, bias_, visible_;
+  const Heads query_, result_;
+  const Weigher weigher_;
   const int64_t groups_, sharing_, rows_, capacity_, depth_, width_, query_pitch_;
   const int64_t pitch_;  // Of the scores: not a power of two, whose rows would evict each other.
   const bool is_brief_;
   const ProductFormat& format_;
   float* const scores_;
-  float* const bias_row_;
-  float* const visible_row_;
+  float* const spare_rows_;
   float* const queries_;
   float* const mixed_;
   float* const packed_keys_;
@@ -432,11 +382,6 @@ void AttentionStep::operator()(const Frame& frame) const {
   });
 }
 
-Guard guard_of(const Node& node) {
-  if (!node.find("guard") || node.text("guard") == "none") return Guard::kNone;
-  return node.text("guard") == "empty" ? Guard::kEmpty : Guard::kNan;
-}
-
 void lower_attention(Lowering& lowering, const Node& node) {
   Plan& plan = lowering.plan;
   const std::optional<Axes> wanted = lowering.wanted_order(node);
@@ -447,28 +392,14 @@ void lower_attention(Lowering& lowering, const Node& node) {
       .value = sequences_of(lowering, node, 2),
       .result = lowering.allocate_result(node, ffi::float32,
                                          wanted && wanted->back() == 3 ? *wanted : Axes()),
-      .scale = static_cast<float>(node.real("scale")),
-      .is_causal = node.integer("causal") != 0,
-      .guard = guard_of(node),
+      .scoring = Scoring(lowering, node, 3),
       .format = is_rounded ? &kBfloats : &kFloats,
       .to_bfloat16 = find_map(plan.kernels(), "convert", ffi::float32, ffi::bfloat16)->kernel};
 
-  const Shape scores = {step.query.shape[0], step.query.shape[1], step.query.shape[2],
-                        step.key.shape[2]};
-  const auto has_effect = [&](size_t operand, float neutral) {
-    return operand < node.operands.size() &&
-           constant_scalar(plan, lowering.operand(node, operand)) != neutral;
-  };
-  if (has_effect(3, 0)) step.bias = broadcast(lowering.computed(lowering.operand(node, 3)), scores);
-  if (has_effect(4, 1)) step.visible = broadcast(lowering.operand(node, 4), scores);
-  if (node.operands.size() > 5) step.lengths = dense(plan, lowering.operand(node, 5));
-
-  std::vector<View> uses = {step.query, step.result};
+  std::vector<View> uses = step.scoring.uses();
+  uses.insert(uses.end(), {step.query, step.result});
   for (const Sequences* each : {&step.key, &step.value})
     std::ranges::copy(each->views(), std::back_inserter(uses));
-  for (const std::optional<View>& each : {step.bias, step.visible, step.lengths}) {
-    if (each) uses.push_back(*each);
-  }
   plan.add(std::string("attention ") + step.format->name, uses, step, step.scratch_bytes());
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/ops/changing_filters.h"
 #include "backends/cpu/ops/left_operands.h"
 #include "backends/cpu/ops/planes.h"
 #include "backends/cpu/ops/window_fold.h"
@@ -243,6 +244,9 @@ constexpr Operation kConvolutionOperations[] = {
 }  // namespace
 
 Weights convolution_weights(Lowering& lowering, const View& filters, DType dtype) {
+  if (are_changing(lowering.plan, filters)) {
+    return packed_each_call(lowering.plan, lowering.multiplies_in_bfloat16(dtype) ? kBfloats : kFloats, filters);
+  }
   if (!lowering.plan.constant_data(filters) || filters.count() == 0) {
     return weights_in(lowering, kFloats, filters);
   }

@@ -6,9 +6,8 @@ namespace tenon::cpu {
 namespace {
 
 std::vector<Window::Axis> axes_of_node(Lowering& lowering, const Node& node, const View& image,
-                                       std::span<const Size> extent) {
-  const Shape result = lowering.result_shape(node),
-              low = lowering.plan.sizes().of(node.dims("low"));
+                                       std::span<const Size> extent, const Shape& result) {
+  const Shape low = lowering.plan.sizes().of(node.dims("low"));
   const std::vector<int64_t> strides = node.integers("strides"),
                              dilations = node.integers("dilations");
   std::vector<Window::Axis> axes;
@@ -25,8 +24,11 @@ std::vector<Window::Axis> axes_of_node(Lowering& lowering, const Node& node, con
 
 }  // namespace
 
-Window::Window(Lowering& lowering, const Node& node, View image, std::span<const Size> extent)
-    : Window(image, axes_of_node(lowering, node, image, extent)) {}
+Window::Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent)
+    : Window(lowering, node, image, extent, lowering.result_shape(node)) {}
+
+Window::Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent, const Shape& result)
+    : Window(image, axes_of_node(lowering, node, image, extent, result)) {}
 
 Window::Window(View image, std::vector<Axis> axes)
     : image_(std::move(image)), axes_(std::move(axes)), pixels_(image_.shape[0]) {

@@ -59,7 +59,9 @@ class Window {
   // `image` is [batch, ..., channels], with one of `axes` for each of its spatial axes.
   Window(View image, std::vector<Axis> axes);
   // That of a `conv` or a `pool`.
-  Window(Lowering& lowering, const Node& node, View image, std::span<const Size> extent);
+  Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent);
+  // That of the gradient of one, whose result had this shape.
+  Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent, const Shape& result);
 
   const View& image() const { return image_; }
   const std::vector<Axis>& axes() const { return axes_; }

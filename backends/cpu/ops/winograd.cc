@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/ops/changing_filters.h"
 #include "backends/cpu/plan/constants.h"
 
 namespace tenon::cpu {
@@ -12,6 +13,8 @@ constexpr int64_t kMostTiles = 30;  // In a task.
 constexpr int64_t kMostPoints = 36, kLargestSide = 4;
 constexpr int64_t kTilesAtOnce = 6;  // Between the last transform and the epilogue.
 constexpr int64_t kMostTransformedBytes = 20 << 20;
+// Weights below this are so far from infinity that no transform of them, or product, can reach it.
+constexpr float kModerateWeight = 1e12f;
 
 // Floats from one point's matrix to the next. The extra line spreads them over the cache's sets.
 constexpr int64_t point_pitch(int64_t rows, int64_t columns) {
@@ -41,6 +44,7 @@ struct WinogradStep {
   View magnitudes;  // For each pixel of the image, their sum over its channels.
   Product plain;
   Size plain_bytes;
+  std::optional<View> weight_totals = {};  // Of the magnitudes in each block of changing filters.
 };
 
 // One thread's work on blocks of tiles.
@@ -59,6 +63,9 @@ class WinogradWorker {
         plain_scratch_(scratch + step.plain_start()),
         zeros_(reinterpret_cast<char*>(plain_scratch_) + frame(step.plain_bytes)) {
     std::fill_n(zeros_, step.channels * sizeof(float), 0);
+    if (const std::optional<View>& totals = step.weight_totals) {
+      has_moderate_weights_ = frame.kernels.fold(Fold::kSum, frame.data<float>(*totals), frame(totals->count())) < kModerateWeight;
+    }
   }
 
   // Makes these the tiles that `compute` works on.
@@ -88,7 +95,7 @@ class WinogradWorker {
               .height = std::min(side_, y.output - top),
               .width = std::min(side_, x.output - left),
               .ends_row = left + side_ >= x.output};
-      tile.is_even = is_even(tile, under);
+      tile.is_even = has_moderate_weights_ && is_even(tile, under);
       step_.method->transform_image(pixels, step_.channels, image_ + i * step_.depth(),
                                     point_pitch(count, step_.depth()));
     }
@@ -213,6 +220,7 @@ class WinogradWorker {
   const int64_t side_;
   float *const image_, *const sums_, *const results_, *const plain_scratch_;
   char* const zeros_;
+  bool has_moderate_weights_ = true;
   Tile tiles_[kMostTiles];
   int64_t count_ = 0;
 };
@@ -277,18 +285,29 @@ View transformed_filters(Plan& plan, const WinogradStep& step, const View& filte
           .buffer = plan.reserve_weights(divide_up(features, pitch), panel_bytes, fill)};
 }
 
-// Whether they are so far from infinity that no transform of them, or product, can reach it.
+void transform_each_call(Plan& plan, WinogradStep& step, const View& filters) {
+  const int64_t pitch = step.pitch, matrix = step.channels * pitch, panel = step.points() * matrix;
+  const View transformed = plan.allocate(ffi::float32, {divide_up(step.features, pitch), panel});
+  const View totals = plan.allocate(ffi::float32, {block_count(filters, pitch)});
+  for_each_block(plan, "transform filters", filters, pitch, {transformed, totals}, [=, method = step.method](const Frame& frame, const FilterBlock& block) {
+    const int64_t count = block.channels * pitch;
+    frame.kernels.sum_magnitudes(block.taps, 0, 1, 9 * count, frame.data<float>(totals) + block.index);
+    method->transform_filters(block.taps, count, frame.data<float>(transformed) + block.panel * panel + block.channel * pitch, matrix);
+  });
+  step.transformed = transformed;
+  step.weight_totals = totals;
+}
+
 bool are_moderate(const Plan& plan, const View& filters) {
-  constexpr float kLargest = 1e12f;
   const View stored = permuted(filters, memory_order(filters));
   if (filters.dtype != ffi::float32 || !stored.is_dense()) {
     return std::ranges::all_of(constant_floats(plan, stored),
-                               [](float weight) { return std::abs(weight) < kLargest; });
+                               [](float weight) { return std::abs(weight) < kModerateWeight; });
   }
   float total = 0;
   plan.kernels().sum_magnitudes(reinterpret_cast<const float*>(plan.constant_data(stored)), 0, 1,
                                 fixed(stored.count()), &total);
-  return total < kLargest;
+  return total < kModerateWeight;
 }
 
 }  // namespace
@@ -310,12 +329,13 @@ const WinogradKernels* choose_winograd(const Plan& plan, const Window& window,
   const double features =
       static_cast<double>(round_up(fixed(filters.shape[3]), plan.kernels().lanes));
   const double matrix = static_cast<double>(channels) * features;
+  const bool changes = are_changing(plan, filters);
   const auto cost = [&](double side, double points, double transform) {
     const double tiles = window.image().shape[0].guess() *
                          std::ceil(axes[0].output.guess() / side) *
                          std::ceil(axes[1].output.guess() / side);
     const double vectors = (static_cast<double>(channels) + features) / lanes;
-    return points * (tiles * (matrix / (2 * lanes) + vectors * transform) + matrix * 0.4);
+    return points * (tiles * (matrix / (2 * lanes) + vectors * transform) + matrix * (changes && side > 1 ? 1.2 : 0.4));
   };
   const WinogradKernels* best = nullptr;
   double least = 0.85 * cost(1, 9, 0);
@@ -326,7 +346,7 @@ const WinogradKernels* choose_winograd(const Plan& plan, const Window& window,
     best = &method;
     least = cycles;
   }
-  return best && are_moderate(plan, filters) ? best : nullptr;
+  return best && (changes || are_moderate(plan, filters)) ? best : nullptr;
 }
 
 void add_winograd(Plan& plan, const WinogradKernels& method, const Window& window,
@@ -341,8 +361,13 @@ void add_winograd(Plan& plan, const WinogradKernels& method, const Window& windo
       .magnitudes = plan.allocate(ffi::float32, Shape(image.shape.begin(), image.shape.end() - 1)),
       .plain = plain,
       .plain_bytes = plain.scratch_bytes()};
-  step.transformed = transformed_filters(plan, step, filters);
   std::vector<View> uses = plain.uses();
+  if (are_changing(plan, filters)) {
+    transform_each_call(plan, step, filters);
+    uses.push_back(*step.weight_totals);
+  } else {
+    step.transformed = transformed_filters(plan, step, filters);
+  }
   uses.insert(uses.end(), {image, step.transformed, step.magnitudes});
   plan.add("conv f32 by Winograd's method", uses, step,
            step.plain_bytes + (step.plain_start() + step.channels) * 4);

@@ -22,9 +22,11 @@ class Chain {
   };
 
   // Only the last link may write operand 0, which may then be the same memory as another.
-  Chain(const std::vector<View>& operands, const std::vector<Link>& links);
+  Chain(const std::vector<View>& operands, const std::vector<Link>& links, LoopGenerator* generator = nullptr);
 
   int cost() const { return cost_; }
+  // Whether some of it is a generated loop.
+  bool is_generated() const { return generated_.has_value(); }
 
   // The operands may have any steps.
   void run(const Kernels& kernels, const Lines* operands, int64_t rows, int64_t columns) const;
@@ -32,22 +34,32 @@ class Chain {
  private:
   static constexpr int kMaxRegisters = kMaxNodes + kMaxOperands + 2;
 
-  // Places are operands, and then registers. The first is the result's.
+  // Places are operands, and then registers.
   struct Instruction {
     MapKernel kernel;
-    int count;
-    int places[4];
-    int64_t width;
+    std::vector<int> places;
+    // The registers that it writes, and the widths of their elements.
+    std::vector<std::pair<int, int64_t>> results;
   };
 
-  // With `streams`, it also fetches the block that follows in each operand's one row.
-  void run_block(Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns,
-                 bool streams = false) const;
+  struct Program {
+    std::vector<Instruction> instructions;
+    int registers = 0;
+  };
 
-  std::vector<Instruction> instructions_;
+  class Assembler;
+
+  bool suits_generated(const Kernels& kernels, const Lines* operands, int64_t columns) const;
+  void run(const Program& program, const Kernels& kernels, const Lines* operands, int64_t rows, int64_t columns) const;
+  // With `streams`, it also fetches the block that follows in each operand's one row.
+  void run_block(const Program& program, Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns, bool streams = false) const;
+
+  Program interpreted_;
+  // For whole vectors, where just those operands repeat along the columns that were expected to.
+  std::optional<Program> generated_;
   std::vector<int64_t> widths_;
-  std::vector<bool> is_result_;
-  int registers_ = 0, cost_ = 0;
+  std::vector<bool> is_result_, repeats_;
+  int cost_ = 0;
   int64_t widest_ = 4;
 };
 

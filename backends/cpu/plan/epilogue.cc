@@ -53,7 +53,7 @@ Epilogue::Epilogue(Lowering& lowering, const Node& node, const Axes& order) {
   const ChainBuilder chain = build_chain(lowering, staging.rest, result, order,
                                          [&](const View& x) { return *as_matrix(x); });
   chain_operands_ = chain.operands();
-  chain_.emplace(chain.operands(), chain.links());
+  chain_.emplace(chain.operands(), chain.links(), lowering.plan.engine().loops.get());
   lowering.define(root, result);
 }
 

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/function_ref.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/loops/loops.h"
 #include "backends/planning/view.h"
 #include "tenon/plugins/cache.h"
 #include "tenon/plugins/threads.h"
@@ -27,6 +28,7 @@ struct Engine {
   Precision precision;
   plugins::Cache cache = plugins::Cache();
   std::string features = {};  // As in InstructionSet.
+  std::shared_ptr<LoopGenerator> loops = {};  // Null if chains are only interpreted.
 };
 
 // The value of a size that is known to be a constant, such as that of weights.

@@ -45,6 +45,9 @@ Operations box_operations();
 Operations nonzero_operations();
 Operations resampling_operations();
 Operations group_norm_operations();
+Operations attention_gradient_operations();
+Operations weight_gradient_operations();
+Operations random_operations();
 
 // Null for an elementwise or unknown operation.
 const Operation* find_operation(std::string_view name);

@@ -5,7 +5,7 @@
 
 namespace tenon::cpu {
 
-inline constexpr int kMaxOperands = 12;
+inline constexpr int kMaxOperands = 20;
 
 using BlockVisitor = FunctionRef<void(const Lines* lines, int64_t rows, int64_t columns)>;
 

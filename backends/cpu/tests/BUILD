@@ -9,7 +9,9 @@ tenon_test(
 # All that multiplies, which is where instruction sets and precisions differ most.
 PRODUCTS = [
     "attention",
+    "attention_gradient",
     "conv",
+    "conv_weight_gradient",
     "conv_integer",
     "conv_transpose",
     "fused_attention",
@@ -18,6 +20,8 @@ PRODUCTS = [
     "fused_matmul",
     "fused_weights",
     "masked_attention",
+    "grown_conv",
+    "grown_matmul",
     "matmul",
     "matmul_blocks",
     "matmul_integer",

@@ -5,9 +5,14 @@ import wave
 
 import numpy as np
 import onnxruntime
+import pytest
+import safetensors.numpy
+import tenon.text
 import tokenizers
 
 from tests.models.tiny_decoder import WORDS, tiny_decoder
+
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "2"]
 
 
 def run(name, *arguments, **options):
@@ -54,3 +59,34 @@ def test_speech_is_a_few_seconds_of_sound(tmp_path):
         samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
         assert 1 < len(samples) / file.getframerate() < 5
     assert samples.std() > 500
+
+
+def test_a_convolutional_network_learns_digits():
+    assert float(run("convnet", "--epochs=6").split()[-1]) > 0.93
+
+
+def lora_losses(text):
+    return [float(each) for each in re.findall(r"loss ([\d.]+)", text)]
+
+
+@pytest.fixture
+def lora_arguments(tmp_path):
+    (tmp_path / "text.txt").write_text("The password of the old mill is marmalade. " * 8)
+    return [tmp_path / "text.txt", tmp_path / "adapter", "--length=24", "--batch=2"]
+
+
+def test_lora_teaches_a_text_and_load_applies_the_adapter(lora_arguments):
+    losses = lora_losses(run("lora", *lora_arguments, "--steps=12", "--rate=3e-3"))
+    assert losses[-1] < losses[0] / 3
+    model = tenon.text.LanguageModel("HuggingFaceTB/SmolLM2-135M", adapter=lora_arguments[1])
+    assert "marmalade" in "".join(model.complete("The password of the old mill is", temperature=0, max_tokens=4))
+
+    command = [*MPIRUN, sys.executable, "examples/python/lora.py", *lora_arguments]
+    shared = subprocess.check_output([*command, "--steps=3", "--rate=3e-3", "--mpi"], text=True)
+    np.testing.assert_allclose(lora_losses(shared), losses[:3], rtol=1e-3)
+
+
+def test_lora_undoes_a_step_that_does_harm(lora_arguments):
+    assert "step 1 is undone" in run("lora", *lora_arguments, "--steps=2", "--rate=10")
+    tensors = safetensors.numpy.load_file(lora_arguments[1] / "adapter_model.safetensors")
+    assert not any(x.any() for name, x in tensors.items() if "lora_B" in name)

@@ -167,6 +167,17 @@ def vmap(
     return _Transformed(apply, function)
 
 
+def _rematerialised(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    results = []
+    private.remat(lambda: results.append(function(*args, **kwargs)))
+    return results[0]
+
+
+def remat(function: Function) -> Function:
+    """`function`, whose inner values reverse mode computes again instead of keeping them."""
+    return _Transformed(_rematerialised, function)
+
+
 def _with_derivative(is_reverse: bool, function: Function, rule: Function, /, *args: Any) -> Any:
     flat = _Flattened(function, args)
 

@@ -1,4 +1,4 @@
-"""NumPy's common functions, under NumPy's names. Outside `jit` they run at once.
+"""NumPy's common functions and those of the array API standard. Outside `jit` they run at once.
 
 Results are immutable. Python's floats make float32, and an integer never widens a float.
 """
@@ -25,8 +25,11 @@ from numpy import (
 )
 
 from tenon.numpy._elementwise import (
+    trunc,
+    reciprocal,
+    real,
+    imag,
     abs,
-    absolute,
     add,
     arccos,
     arcsin,
@@ -66,7 +69,6 @@ from tenon.numpy._elementwise import (
     logical_xor,
     maximum,
     minimum,
-    mod,
     multiply,
     negative,
     not_equal,
@@ -84,10 +86,14 @@ from tenon.numpy._elementwise import (
     subtract,
     tan,
     tanh,
-    true_divide,
     where,
 )
 from tenon.numpy._layout import (
+    matrix_transpose,
+    unstack,
+    broadcast_shapes,
+    broadcast_arrays,
+    meshgrid,
     broadcast_to,
     concatenate,
     diag,
@@ -116,6 +122,9 @@ from tenon.numpy._layout import (
     vstack,
 )
 from tenon.numpy._making import (
+    empty,
+    empty_like,
+    from_dlpack,
     arange,
     array,
     asarray,
@@ -131,11 +140,13 @@ from tenon.numpy._making import (
     zeros_like,
 )
 from tenon.numpy._reductions import (
+    cumulative_sum,
+    cumulative_prod,
+    vecdot,
     all,
     any,
     argmax,
     argmin,
-    argsort,
     count_nonzero,
     cumprod,
     cumsum,
@@ -147,31 +158,51 @@ from tenon.numpy._reductions import (
     min,
     outer,
     prod,
-    sort,
     std,
     sum,
     tensordot,
     trace,
     var,
 )
+from tenon.numpy._floats import arccosh, arcsinh, arctanh, copysign, hypot, nextafter, signbit
+from tenon.numpy._sorting import argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values
+from tenon.numpy._dtypes import can_cast, finfo, iinfo, isdtype, result_type
+from tenon.numpy._dtypes import NamespaceInfo as _NamespaceInfo
+
+__array_api_version__ = "2024.12"
+__array_namespace_info__ = _NamespaceInfo
+
+# Other names, NumPy's and the standard's.
+absolute, mod, pow, true_divide, conj = abs, remainder, power, divide, real
+acos, asin, atan, atan2 = arccos, arcsin, arctan, arctan2
+acosh, asinh, atanh = arccosh, arcsinh, arctanh
+bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, left_shift, right_shift
+bool, concat, permute_dims = bool_, concatenate, transpose
 
 # fmt: off
 __all__ = [
-    "abs", "absolute", "add", "all", "any", "arange", "arccos", "arcsin", "arctan", "arctan2",
-    "argmax", "argmin", "argsort", "array", "asarray", "astype", "bfloat16", "bitwise_and",
-    "bitwise_or", "bitwise_xor", "bool_", "broadcast_to", "ceil", "clip", "concatenate", "copy",
-    "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "diag", "diagonal", "diff", "divide",
-    "dot", "e", "einsum", "equal", "exp", "expand_dims", "expm1", "eye", "flatnonzero", "flip",
-    "float16", "float32", "float64", "floor", "floor_divide", "full", "full_like", "greater",
-    "greater_equal", "hstack", "inf", "int16", "int32", "int64", "int8", "invert", "isclose",
-    "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "linspace", "log", "log10",
+    "abs", "absolute", "acos", "acosh", "add", "all", "any", "arange", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "array",
+    "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bfloat16", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
+    "clip", "concat", "concatenate", "conj", "copy", "copysign", "cos", "cosh", "count_nonzero",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diag", "diagonal", "diff", "divide",
+    "dot", "e", "einsum", "empty", "empty_like", "equal", "exp", "expand_dims", "expm1", "eye",
+    "finfo", "flatnonzero", "flip", "float16", "float32", "float64", "floor", "floor_divide",
+    "from_dlpack", "full", "full_like", "greater", "greater_equal", "hstack", "hypot", "iinfo",
+    "imag", "inf", "int16", "int32", "int64", "int8", "invert", "isclose", "isdtype", "isfinite",
+    "isin", "isinf", "isnan", "left_shift", "less", "less_equal", "linspace", "log", "log10",
     "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
-    "negative", "newaxis", "not_equal", "ones", "ones_like", "outer", "pad", "pi", "positive",
-    "power", "prod", "ravel", "remainder", "repeat", "reshape", "right_shift", "rint", "roll",
-    "round", "sign", "sin", "sinh", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
-    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
-    "trace", "transpose", "tril", "triu", "true_divide", "uint16", "uint32", "uint64", "uint8",
-    "var", "vstack", "where", "zeros", "zeros_like",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mod",
+    "moveaxis", "multiply", "nan", "negative", "newaxis", "nextafter", "nonzero", "not_equal",
+    "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "positive", "pow", "power", "prod",
+    "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type", "right_shift",
+    "rint", "roll", "round", "searchsorted", "sign", "signbit", "sin", "sinh", "sort", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tril", "triu",
+    "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unstack", "var", "vecdot", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on

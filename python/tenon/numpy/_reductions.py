@@ -10,13 +10,13 @@ from tenon._errors import make_error
 from tenon._native import private
 from tenon._operators import operand, operands
 from tenon.numpy._elementwise import in_float32, multiply, sqrt, square
-from tenon.numpy._layout import diagonal, expand_dims, ravel, reshape, take_along_axis, transpose
+from tenon.numpy._layout import diagonal, expand_dims, ravel, moveaxis, reshape, transpose
 from tenon.numpy._making import asarray, astype
 
 
-def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _named(function: Callable[..., Any], name: str, meaning: str) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"NumPy's {name}."
+    function.__doc__ = meaning
     return operation(function)
 
 
@@ -26,7 +26,7 @@ def _refuse_out(out: None) -> None:
         raise make_error("TypeError", "results are immutable, so there is no `out`")
 
 
-def _reduction(name: str) -> Callable[..., Any]:
+def _reduction(name: str, what: str) -> Callable[..., Any]:
     def function(
         x: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: None = None
     ) -> Any:
@@ -35,23 +35,29 @@ def _reduction(name: str) -> Callable[..., Any]:
         result = getattr(private, name)(asarray(x, dtype), axes, bool(keepdims))
         return result if dtype is None else astype(result, dtype)
 
-    return _named(function, name)
+    return _named(function, name, f"""The {what} of x over the axis or axes `axis`; by default, over all.
+
+    With `keepdims` those axes stay, with size 1. x is first converted to `dtype`, if one is given.
+    """)
 
 
 def _along(name: str, x: Any, axis: int | None) -> Any:
     return getattr(private, name)(ravel(x) if axis is None else operand(x), int(axis or 0))
 
 
-def _cumulative(name: str) -> Callable[..., Any]:
+def _cumulative(name: str, what: str) -> Callable[..., Any]:
     def function(x: Any, axis: int | None = None, *, dtype: Any = None, out: None = None) -> Any:
         _refuse_out(out)
         result = _along(name, asarray(x, dtype), axis)
         return result if dtype is None else astype(result, dtype)
 
-    return _named(function, name)
+    return _named(function, name, f"""The {what} of x up to and with each position along `axis`.
+
+    Without an axis, x is flattened first. It is converted to `dtype`, if one is given.
+    """)
 
 
-def _search(name: str) -> Callable[..., Any]:
+def _search(name: str, what: str) -> Callable[..., Any]:
     def function(
         x: Any, axis: int | None = None, *, keepdims: bool = False, out: None = None
     ) -> Any:
@@ -61,55 +67,91 @@ def _search(name: str) -> Callable[..., Any]:
             return result
         return expand_dims(result, list(range(asarray(x).ndim)) if axis is None else axis)
 
-    return _named(function, name)
+    return _named(function, name, f"""The position of the first {what} element along `axis`, or else in the flattened x.
+
+    With `keepdims` the axis stays, with size 1. NaN wins over any number.
+    """)
 
 
-sum, prod, mean, max, min = map(_reduction, ["sum", "prod", "mean", "max", "min"])
-argmax, argmin = map(_search, ["argmax", "argmin"])
-cumsum, cumprod = map(_cumulative, ["cumsum", "cumprod"])
+sum, prod, mean = _reduction("sum", "sum"), _reduction("prod", "product"), _reduction("mean", "mean")
+max, min = _reduction("max", "greatest element"), _reduction("min", "least element")
+argmax, argmin = _search("argmax", "greatest"), _search("argmin", "least")
+cumsum, cumprod = _cumulative("cumsum", "sum"), _cumulative("cumprod", "product")
+
+
+def _after_initial(x: Any, axis: int | None, initial: int) -> Any:
+    before = [0] * x.ndim
+    before[axis or 0] = 1
+    return private.pad(x, before, [0] * x.ndim, initial)
+
+
+@operation
+def cumulative_sum(x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Any:
+    """As `cumsum`. With `include_initial` the result starts with the sum of nothing, 0."""
+    sums = cumsum(x, axis, dtype=dtype)
+    return _after_initial(sums, axis, 0) if include_initial else sums
+
+
+@operation
+def cumulative_prod(x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Any:
+    """As `cumprod`. With `include_initial` the result starts with the product of nothing, 1."""
+    products = cumprod(x, axis, dtype=dtype)
+    return _after_initial(products, axis, 1) if include_initial else products
 
 
 @operation
 def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether any element is not zero, over the axis or axes `axis`; by default, over all.
+
+    With `keepdims` those axes stay, with size 1.
+    """
     return sum(astype(x, bool), axis, keepdims=keepdims) > 0
 
 
 @operation
 def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether no element is zero, over the axis or axes `axis`; by default, over all.
+
+    With `keepdims` those axes stay, with size 1.
+    """
     return ~any(~astype(x, bool), axis, keepdims=keepdims)
 
 
 @operation
 @in_float32
-def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0) -> Any:
+    """The variance over the axis or axes `axis`; by default, over all.
+
+    The squares are divided by their count less `ddof`, or its other name, `correction`.
+    With `keepdims` those axes stay, with size 1.
+    """
     x = asarray(x)
     count = x.size if axis is None else math.prod(x.shape[i] for i in _indices.axes(axis))
-    return sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / (count - ddof)
+    return sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / (count - ddof - correction)
 
 
 @operation
 @in_float32
-def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
-
-
-@operation
-def argsort(x: Any, axis: int | None = -1) -> Any:
-    return _along("argsort", x, axis)
-
-
-@operation
-def sort(x: Any, axis: int | None = -1) -> Any:
-    return take_along_axis(ravel(x) if axis is None else x, argsort(x, axis), axis or 0)
+def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0) -> Any:
+    """The square root of `var`, which takes the same arguments."""
+    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims, correction=correction))
 
 
 @operation
 def matmul(a: Any, b: Any) -> Any:
+    """The product of the matrices in the last two axes of a and b. The others broadcast.
+
+    A vector counts as a row on the left, and as a column on the right.
+    """
     return private.matmul(*operands([a, b]))
 
 
 @operation
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """The sum of products over the last `axes` axes of a and as many first ones of b.
+
+    `axes` may also be a pair: the axes of a, and those of b.
+    """
     a, b = asarray(a), asarray(b)
     given = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
     left, right = (
@@ -129,6 +171,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @operation
 def dot(a: Any, b: Any) -> Any:
+    """The sum of products over the last axis of a and the last but one of b."""
     ranks = asarray(a).ndim, asarray(b).ndim
     if 0 in ranks:
         return multiply(a, b)
@@ -137,19 +180,36 @@ def dot(a: Any, b: Any) -> Any:
 
 @operation
 def outer(a: Any, b: Any) -> Any:
+    """The matrix of each element of a times each of b."""
     return ravel(a)[:, None] * ravel(b)
 
 
 @operation
 def einsum(equation: str, *arrays: Any) -> Any:
+    """The sums of products that an `equation` such as "ij,jk->ik" describes.
+
+    It has a letter for each axis of each array. Those that are not in the result are summed over.
+    """
     return private.einsum(equation, operands(arrays))
 
 
 @operation
 def trace(x: Any) -> Any:
+    """The sum of the main diagonal of the first two axes of x."""
     return sum(diagonal(x), -1)
 
 
 @operation
 def count_nonzero(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """How many elements are not zero, over the axis or axes `axis`; by default, over all.
+
+    With `keepdims` those axes stay, with size 1.
+    """
     return sum(astype(x, bool), axis, keepdims=keepdims)
+
+
+@operation
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
+    """The sum of a * b along `axis`. The other axes broadcast."""
+    products = moveaxis(a, axis, -1) * moveaxis(b, axis, -1)
+    return sum(products, -1, dtype=products.dtype)

@@ -273,6 +273,10 @@ typedef struct TenonDevice {
    * used only when it is named. */
   int32_t score;
   int32_t reserved; /* 0 */
+  /* Since 1.1. Not zero if the `data` of a DLPack tensor on this device is a buffer as `allocate`
+   * gives them, and if work on a queue waits for earlier work on the device's default stream. The
+   * user's inputs and outputs may then stay on the device. */
+  int64_t shares_tensors;
 } TenonDevice;
 
 /* Every backend is given "threads" and "precision". It ignores the names that it does not know. */
@@ -327,7 +331,7 @@ typedef struct TenonPlugin {
   void (*release)(void* context, void* data);
   int (*copy)(void* context, void* queue, const TenonCopy* copy, TenonValue* error);
 
-  /* Queues, one for each session; NULL for a backend whose calls finish before they return. Work
+  /* Queues, each used by one thread at a time; NULL for a backend whose calls finish before they return. Work
    * on a queue runs in order, and may not keep a pointer to a DLTensor or a TenonLaunch. `wait`
    * reports the first failure since the last wait, and leaves the queue usable. */
   int (*create_queue)(void* context, void** queue, TenonValue* error);

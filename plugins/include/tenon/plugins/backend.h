@@ -53,6 +53,7 @@ struct Device {
   // used only when it is named.
   int score = 0;
   DLDevice memory = ffi::cpu;
+  bool shares_tensors = false;  // As in TenonDevice.
 };
 
 // Every backend is given "threads" and "precision". Valid until the constructor returns.

@@ -57,6 +57,7 @@ struct [[gnu::abi_tag("v1_1")]] Options {
   std::string cache;
   uint64_t cache_limit = uint64_t{16} << 30;
   std::string adapter;  // For a language model, the folder of a LoRA adapter in PEFT's format.
+  bool outputs_on_device = false;  // A GPU keeps the outputs: see devices.h.
 };
 
 // An input, an output or a piece of state.
