@@ -35,7 +35,10 @@ tenon_library(
 # Plans regions and runs their loops over threads, in baseline instructions only.
 tenon_library(
     name = "planner",
-    srcs = ["machine.cc"],
+    srcs = ["machine.cc", "processors/candidates.h"] + select({
+        "@platforms//cpu:aarch64": ["processors/aarch64.cc"],
+        "@platforms//cpu:x86_64": ["processors/x86_64.cc"],
+    }),
     hdrs = glob([
         "*.h",
         "ops/*.h",
@@ -65,7 +68,10 @@ tenon_plugin(
 # The plugin looks for these in the folder `cpu` beside it.
 filegroup(
     name = "kernels",
-    srcs = ["cpu/{}.so".format(name) for name in INSTRUCTION_SETS],
+    srcs = select({
+        "@platforms//cpu:aarch64": ["cpu/baseline.so"],
+        "@platforms//cpu:x86_64": ["cpu/{}.so".format(name) for name in INSTRUCTION_SETS],
+    }),
     visibility = ["//visibility:public"],
 )
 
@@ -74,6 +80,7 @@ filegroup(
     name = "cpu/{}.so".format(name),
     srcs = glob(["kernels/*"]),
     copts = flags + [
+        "-ffp-contract=fast",
         "-fno-math-errno",
         "-fvisibility=hidden",
         "-Wno-ignored-attributes",
@@ -81,5 +88,6 @@ filegroup(
     ],
     linkopts = ["-Wl,-Bsymbolic"],
     linkshared = True,
+    target_compatible_with = ["@platforms//cpu:x86_64"] if flags else [],
     deps = ["@eigen"],
 ) for name, flags in INSTRUCTION_SETS.items()]

@@ -1,13 +1,12 @@
 #include "backends/cpu/machine.h"
 
-#include <cpuid.h>
 #include <dlfcn.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
+#include "backends/cpu/processors/candidates.h"
 #include "tenon/ffi/library.h"
 #include "tenon/plugins/backend.h"
 
@@ -20,60 +19,6 @@ std::string kernel_folder() {
   const std::unique_ptr<char, decltype(&free)> real(realpath(self.dli_fname, nullptr), free);
   const std::string path = real ? real.get() : self.dli_fname;
   return path.substr(0, path.rfind('/') + 1) + "cpu/";
-}
-
-struct Candidate {
-  std::string_view name, library;
-  bool is_supported;
-  Extensions extensions = {};
-};
-
-struct Registers {
-  unsigned eax, ebx, ecx, edx;
-};
-
-// For what not every compiler's __builtin_cpu_supports knows.
-Registers extended_features(unsigned subleaf) {
-  Registers found{};
-  __get_cpuid_count(7, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
-  return found;
-}
-
-// Linux lends the tile registers only to a process that has asked for them.
-bool may_use_tiles() {
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  constexpr unsigned kTileProducts = 1 << 22 | 1 << 25;  // Of bfloat16, and of bytes.
-  return (extended_features(0).edx & kTileProducts) == kTileProducts &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-}
-
-// Best first. The tile kernels have not run on their hardware, so they must be named.
-std::vector<Candidate> candidates(std::string_view named) {
-  // These also ask whether the system saves the registers.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  const Extensions wide{.vnni = __builtin_cpu_supports("avx512vnni") != 0,
-                        .bfloat16 = __builtin_cpu_supports("avx512bf16") != 0};
-  return {
-      {.name = "amx_emulated",
-       .library = "baseline",
-       .is_supported = named == "amx_emulated",
-       .extensions = {.emulates_amx = true}},
-      {.name = "amx",
-       .library = "avx512",
-       .is_supported = named == "amx" && avx512 && may_use_tiles(),
-       .extensions = {.vnni = true, .bfloat16 = true, .amx = true}},
-      {.name = "avx512", .library = "avx512", .is_supported = avx512, .extensions = wide},
-      {.name = "avx512_plain", .library = "avx512", .is_supported = avx512},
-      {.name = "avx_vnni",
-       .library = "avx2",
-       .is_supported = avx2 && (extended_features(1).eax & bit_AVXVNNI) != 0,
-       .extensions = {.vnni = true}},
-      {.name = "avx2", .library = "avx2", .is_supported = avx2},
-      {.name = "baseline", .library = "baseline", .is_supported = true},
-  };
 }
 
 Kernels load_kernels(const Candidate& candidate) {
@@ -107,9 +52,7 @@ std::vector<InstructionSet> load_instruction_sets() {
     }
   }
   if (!allowed) {
-    const std::string problem =
-        "TENON_CPU_ISA is \"" + std::string(limit) +
-        "\"; set it to amx, avx512, avx512_plain, avx_vnni, avx2 or baseline";
+    const std::string problem = "TENON_CPU_ISA is \"" + std::string(limit) + "\"; set it to " + kCandidateNames;
     plugins::log_message(TENON_LOG_WARNING, "the cpu backend is off: " + problem);
     throw ffi::Error("ValueError", problem);
   }

@@ -27,10 +27,14 @@ tenon_plugin(
         "context.h",
         "launcher.cc",
         "launcher.h",
+        "networks.cc",
+        "networks.h",
         "plugin.cc",
         "queue.cc",
         "queue.h",
     ],
+    # Where pip puts NVIDIA's libraries, from site-packages/tenon/lib/tenon/plugins.
+    linkopts = ["-Wl,--enable-new-dtags"] + ["-Wl,-rpath,$$ORIGIN/../../../../nvidia/{}/lib".format(name) for name in ["cu13", "cudnn"]],
     visibility = ["//visibility:public"],
     deps = [
         ":compiler",

@@ -14,11 +14,14 @@ constexpr size_t kMaxRecordings = 16;
 }  // namespace
 
 Launcher::Launcher(Context& context, cublasComputeType_t float32_math)
-    : context_(context), blas_(context, float32_math) {
+    : context_(context), blas_(context, float32_math), networks_(context) {
   const Current current(context);
   CUstream stream = nullptr;
   driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
   stream_.reset(stream);
+  CUevent event = nullptr;
+  driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  event_.reset(event);
 }
 
 Launcher::~Launcher() {
@@ -45,7 +48,24 @@ void Launcher::add(CUfunction kernel, int64_t groups, std::span<const uint64_t> 
 void Launcher::add(const gpu::Gemm& gemm) {
   blas_.prepare(gemm);
   pending_.launches.push_back({});
-  pending_.gemms.push_back(gemm);
+  pending_.calls.emplace_back(gemm);
+}
+
+void Launcher::add(const gpu::NetworkCall& call) {
+  networks_.prepare(call);
+  pending_.launches.push_back({});
+  pending_.calls.emplace_back(call);
+}
+
+void Launcher::launch_call(const LibraryCall& call) {
+  if (const auto* gemm = std::get_if<gpu::Gemm>(&call)) return blas_.multiply(*gemm, stream_.get());
+  networks_.run(std::get<gpu::NetworkCall>(call), stream_.get());
+}
+
+// Other libraries order there the work on the tensors that they share.
+void Launcher::follow_default_stream() {
+  driver().cuEventRecord(event_.get(), CU_STREAM_LEGACY);
+  driver().cuStreamWaitEvent(stream_.get(), event_.get(), 0);
 }
 
 void** Launcher::arguments(Batch& batch, const Launch& launch) {
@@ -72,25 +92,31 @@ void Launcher::launch_kernel(Batch& batch, const Launch& launch) {
   driver().cuLaunchKernelEx(&config, launch.kernel, arguments(batch, launch), nullptr);
 }
 
-// Goes on after a failure, since the rollback that follows needs the copies to the undo log.
+// The rollback that follows a failure needs every copy to the undo log. So a kernel that is refused
+// is tried once more, and the rest go on whatever came of that.
 void Launcher::launch_each(Batch& batch) {
   std::exception_ptr first;
-  auto gemm = batch.gemms.begin();
-  for (const Launch& launch : batch.launches) {
+  const auto attempt = [&](const auto& action) {
     try {
-      launch.kernel ? launch_kernel(batch, launch) : blas_.multiply(*gemm++, stream_.get());
+      return action(), true;
     } catch (const ffi::Error&) {
       if (!first) first = std::current_exception();
+      return false;
     }
+  };
+  auto call = batch.calls.begin();
+  for (const Launch& launch : batch.launches) {
+    const auto start = [&] { launch.kernel ? launch_kernel(batch, launch) : launch_call(*call++); };
+    if (!attempt(start) && launch.kernel) attempt(start);
   }
   if (first) std::rethrow_exception(first);
 }
 
 void Launcher::capture_each(Batch& batch, std::vector<CUgraphNode>& nodes) {
-  auto gemm = batch.gemms.begin();
+  auto call = batch.calls.begin();
   for (const Launch& launch : batch.launches) {
     if (!launch.kernel) {
-      blas_.multiply(*gemm++, stream_.get());
+      launch_call(*call++);
       continue;
     }
     launch_kernel(batch, launch);
@@ -148,15 +174,22 @@ void Launcher::patch(Recording& recording) {
     }
     ++node;
   }
-  std::swap(recording.batch, pending_);
+  recording.batch.launches = pending_.launches;
+  recording.batch.words = pending_.words;
 }
 
 void Launcher::send() {
+  try {
+    follow_default_stream();
+  } catch (const ffi::Error&) {
+    launch_each(pending_);
+    throw;
+  }
   if (pending_.launches.size() < kMinRecorded) return launch_each(pending_);
   const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
     return std::ranges::equal(recording.batch.launches, pending_.launches, {}, &Launch::kernel,
                               &Launch::kernel) &&
-           recording.batch.gemms == pending_.gemms;
+           recording.batch.calls == pending_.calls;
   });
   if (found == recordings_.end()) {
     launch_each(pending_);
@@ -167,14 +200,14 @@ void Launcher::send() {
   recordings_.splice(recordings_.begin(), recordings_, found);
   try {
     found->executable ? patch(*found) : record(*found);
+    driver().cuGraphLaunch(found->executable.get(), stream_.get());
   } catch (const ffi::Error& error) {
     // Nothing has run yet. Another thread that synchronises the whole device spoils a capture.
     plugins::log_message(TENON_LOG_DEBUG,
                          "cuda: running without a graph: " + std::string(error.what()));
     recordings_.pop_front();
-    return launch_each(pending_);
+    launch_each(pending_);
   }
-  driver().cuGraphLaunch(found->executable.get(), stream_.get());
 }
 
 void Launcher::flush() {
@@ -183,7 +216,7 @@ void Launcher::flush() {
   const auto clear = [](Batch* batch) {
     batch->launches.clear();
     batch->words.clear();
-    batch->gemms.clear();
+    batch->calls.clear();
     batch->programs.clear();
   };
   const std::unique_ptr<Batch, decltype(clear)> even_on_failure(&pending_, clear);

@@ -7,8 +7,10 @@
 
 #include <list>
 #include <span>
+#include <variant>
 
 #include "backends/cuda/blas.h"
+#include "backends/cuda/networks.h"
 
 namespace tenon::cuda {
 
@@ -22,19 +24,22 @@ class Launcher {
   void keep(const std::shared_ptr<const gpu::Program>& program);
   void add(CUfunction kernel, int64_t groups, std::span<const uint64_t> arguments);
   void add(const gpu::Gemm& gemm);
+  void add(const gpu::NetworkCall& call);
 
   void flush();
   void synchronize();
 
  private:
+  using LibraryCall = std::variant<gpu::Gemm, gpu::NetworkCall>;
+
   struct Launch {
-    CUfunction kernel;  // Null for the next of the products.
+    CUfunction kernel;  // Null for the next of the library's calls.
     uint32_t groups, first_word, word_count;
   };
   struct Batch {
     std::vector<Launch> launches;
     std::vector<uint64_t> words;
-    std::vector<gpu::Gemm> gemms;
+    std::vector<LibraryCall> calls;
     std::vector<std::shared_ptr<const gpu::Program>> programs;
   };
   struct Recording {
@@ -46,6 +51,8 @@ class Launcher {
 
   void** arguments(Batch& batch, const Launch& launch);
   void launch_kernel(Batch& batch, const Launch& launch);
+  void launch_call(const LibraryCall& call);
+  void follow_default_stream();
   void launch_each(Batch& batch);
   void capture_each(Batch& batch, std::vector<CUgraphNode>& nodes);
   void send();
@@ -54,7 +61,9 @@ class Launcher {
 
   Context& context_;
   Owned<CUstream, &Driver::cuStreamDestroy> stream_;
+  Owned<CUevent, &Driver::cuEventDestroy> event_;
   Blas blas_;
+  Networks networks_;
   Batch pending_;
   std::list<Recording> recordings_;  // The latest first.
   std::vector<void*> pointers_;

@@ -7,18 +7,20 @@ namespace {
 
 using ffi::Error;
 
-ffi::Library open(const std::string& file, const std::string& advice) {
-  try {
-    return ffi::Library::open(file);
-  } catch (const Error& error) {
-    throw Error("OSError", advice + " (" + std::string(error.message()) + ")");
-  }
-}
-
 ffi::Library open_from_toolkit(const std::string& name) {
   const std::string major = std::to_string(CUDA_VERSION / 1000);
-  return open("lib" + name + ".so." + major,
-              "it needs " + name + " of CUDA " + major + "; put its folder on LD_LIBRARY_PATH");
+  return open_library("lib" + name + ".so." + major, "it needs " + name + " of CUDA " + major +
+                  "; pip install \"tenon-runtime[cuda]\", or put its folder on LD_LIBRARY_PATH");
+}
+
+// Its version comes first, since an old one also lacks functions.
+ffi::Library open_driver() {
+  ffi::Library library = open_library("libcuda.so.1", "there is no NVIDIA driver");
+  int version = 0;
+  Function<decltype(cuDriverGetVersion)>(library, "cuDriverGetVersion").unchecked(&version);
+  if (version / 1000 >= CUDA_VERSION / 1000) return library;
+  throw Error("OSError", "the NVIDIA driver is for CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10) +
+              ", and it needs one for CUDA " + std::to_string(CUDA_VERSION / 1000) + ", which nvidia-smi shows as its CUDA Version");
 }
 
 [[noreturn]] void fail(const char* function, const std::string& reason, bool is_out_of_memory) {
@@ -26,6 +28,14 @@ ffi::Library open_from_toolkit(const std::string& name) {
 }
 
 }  // namespace
+
+ffi::Library open_library(const std::string& file, const std::string& advice) {
+  try {
+    return ffi::Library::open(file);
+  } catch (const Error& error) {
+    throw Error("OSError", advice + " (" + std::string(error.message()) + ")");
+  }
+}
 
 void* find_function(const ffi::Library& library, const char* name) {
   if (void* function = library.find(name)) return function;
@@ -58,7 +68,7 @@ void warn_of(const std::exception& error) noexcept {
 }
 
 const Driver& driver() {
-  static const auto* const loaded = new Driver{open("libcuda.so.1", "there is no NVIDIA driver")};
+  static const auto* const loaded = new Driver{open_driver()};
   return *loaded;
 }
 

@@ -6,6 +6,12 @@
 #include <cuda.h>
 #include <nvrtc.h>
 
+#if __has_include(<cudnn.h>)
+#include <cudnn.h>
+#endif
+// Its attention as one operation is from this version on.
+#define TENON_HAS_CUDNN (CUDNN_VERSION >= 91300)
+
 #include <memory>
 #include <type_traits>
 
@@ -13,12 +19,17 @@
 
 namespace tenon::cuda {
 
+// Throws with the advice if it is not found.
+ffi::Library open_library(const std::string& file, const std::string& advice);
 void* find_function(const ffi::Library& library, const char* name);
 
 // Each throws unless the status is success.
 void check(CUresult status, const char* function);
 void check(nvrtcResult status, const char* function);
 void check(cublasStatus_t status, const char* function);
+#if TENON_HAS_CUDNN
+void check(cudnnStatus_t status, const char* function);
+#endif
 
 // A function whose status is checked at every call.
 template <class Signature>
@@ -50,6 +61,9 @@ struct Driver {
   TENON_FUNCTION_OF_LIBRARY(cuDeviceGetName);
   TENON_FUNCTION_OF_LIBRARY(cuDevicePrimaryCtxRetain);
   TENON_FUNCTION_OF_LIBRARY(cuDeviceTotalMem);
+  TENON_FUNCTION_OF_LIBRARY(cuEventCreate);
+  TENON_FUNCTION_OF_LIBRARY(cuEventDestroy);
+  TENON_FUNCTION_OF_LIBRARY(cuEventRecord);
   TENON_FUNCTION_OF_LIBRARY(cuGetErrorString);
   TENON_FUNCTION_OF_LIBRARY(cuGraphDestroy);
   TENON_FUNCTION_OF_LIBRARY(cuGraphExecDestroy);
@@ -73,6 +87,7 @@ struct Driver {
   TENON_FUNCTION_OF_LIBRARY(cuStreamEndCapture);
   TENON_FUNCTION_OF_LIBRARY(cuStreamGetCaptureInfo_v3);
   TENON_FUNCTION_OF_LIBRARY(cuStreamSynchronize);
+  TENON_FUNCTION_OF_LIBRARY(cuStreamWaitEvent);
 };
 
 struct Nvrtc {

@@ -1,4 +1,5 @@
 // NVIDIA GPUs: the shared kernels through NVRTC, and products through cuBLASLt.
+#include "backends/cuda/networks.h"
 #include "backends/cuda/queue.h"
 #include "backends/gpu/backend.h"
 
@@ -29,14 +30,17 @@ Precision choose_precision(const std::string& name, int architecture) {
 
 class Device : public gpu::Device {
  public:
-  Device(int ordinal, const std::string& precision)
+  Device(int ordinal, const plugins::Options& options)
       : context_(Context::of(ordinal)),
-        precision_(choose_precision(precision, context_.architecture())) {}
+        precision_(choose_precision(options.get("precision"), context_.architecture())),
+        uses_cudnn_(options.get("cudnn") == "1") {
+    if (uses_cudnn_) require_cudnn();
+  }
 
   gpu::Abilities abilities() const override {
     gpu::Abilities abilities{.gemm_dtypes = {ffi::float16, ffi::float32, ffi::float64},
                              .has_gemm_epilogue = true,
-                             .weight_dtype = precision_.weight_dtype};
+                             .weight_dtype = precision_.weight_dtype, .has_network_library = uses_cudnn_};
     if (context_.architecture() >= 80) abilities.gemm_dtypes.push_back(ffi::bfloat16);
     return abilities;
   }
@@ -55,10 +59,11 @@ class Device : public gpu::Device {
  private:
   Context& context_;
   const Precision precision_;
+  const bool uses_cudnn_;
 };
 
 struct Backend : gpu::Backend {
-  static plugins::Description describe() { return {"cuda", "1.0.0"}; }
+  static plugins::Description describe() { return {"cuda", "1.1.0"}; }
 
   static std::vector<plugins::Device> devices() {
     int count = 0;
@@ -78,13 +83,13 @@ struct Backend : gpu::Backend {
       driver().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
       driver().cuDeviceGetAttribute(&has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
       const bool is_supported = has_pools && major * 10 + minor >= 75;
-      devices.push_back({name, is_supported ? 300 : 0, {kDLCUDA, ordinal}});
+      devices.push_back({name, is_supported ? 300 : 0, {kDLCUDA, ordinal}, /*shares_tensors=*/true});
     }
     return devices;
   }
 
   Backend(int device, const plugins::Options& options)
-      : gpu::Backend(std::make_unique<Device>(device, options.get("precision"))) {}
+      : gpu::Backend(std::make_unique<Device>(device, options)) {}
 };
 
 }  // namespace

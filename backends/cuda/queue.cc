@@ -1,4 +1,4 @@
-// A session's stream. Transfers pass through pinned memory, which kernels can address, so they are
+// A stream. Transfers pass through pinned memory, which kernels can address, so they are
 // launches like any other and become part of a step's graph.
 #include "backends/cuda/queue.h"
 
@@ -61,7 +61,12 @@ class StreamQueue : public gpu::Queue {
     launcher_->keep(program);
     auto dispatch = commands.dispatches.begin();
     auto gemm = commands.gemms.begin();
+    auto network_call = commands.network_calls.begin();
     for (const int kernel : commands.order) {
+      if (kernel == gpu::Commands::kNetwork) {
+        launcher_->add(*network_call++);
+        continue;
+      }
       if (kernel == gpu::Commands::kGemm) {
         launcher_->add(*gemm++);
         continue;

@@ -26,7 +26,7 @@ class Attention {
     if (planner_.flow.result(node_).count() == 0) return;
     const Size has_few_rows = at_most(query_[2], kFewQueries);
     plan_by_row(has_few_rows);
-    plan_by_tile(1 - has_few_rows);
+    plan_by_tile(1 - has_few_rows - plan_library_attention(planner_, node_, 1 - has_few_rows));
   }
 
  private:

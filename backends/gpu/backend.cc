@@ -77,12 +77,13 @@ class Region {
   }
 
  private:
-  void submit(std::span<const std::variant<KernelStep, ProductStep>> launches, Stream& stream) {
+  void submit(std::span<const Launch> launches, Stream& stream) {
     Commands& commands = stream.commands;
     commands.order.clear();
     commands.dispatches.clear();
     commands.words.clear();
     commands.gemms.clear();
+    commands.network_calls.clear();
     for (const auto& launch : launches) {
       std::visit([&](const auto& each) { bind(each, stream); }, launch);
     }
@@ -175,8 +176,24 @@ class Region {
                         .bias = address(step.bias),
                         .residual = address(step.residual)};
     Commands& commands = stream.commands;
+    const size_t before = commands.gemms.size();
     append_gemms(std::move(product), operands, commands.gemms);
-    commands.order.resize(commands.dispatches.size() + commands.gemms.size(), Commands::kGemm);
+    commands.order.insert(commands.order.end(), commands.gemms.size() - before, Commands::kGemm);
+  }
+
+  static void bind(const NetworkStep& step, Stream& stream) {
+    const auto value = [&](Size size) { return size.at(stream.sizes.data()); };
+    if (value(step.enabled) == 0) return;
+    NetworkCall& call = stream.commands.network_calls.emplace_back(step.call);
+    for (const View& x : step.tensors) {
+      NetworkCall::Tensor& tensor = call.tensors.emplace_back(NetworkCall::Tensor{stream.addresses[x.buffer]});
+      tensor.address.offset += value(x.offset) * x.width();
+      std::ranges::transform(x.shape, tensor.shape.begin(), value);
+      std::ranges::transform(x.strides, tensor.strides.begin(), value);
+    }
+    std::ranges::transform(step.low, std::back_inserter(call.low), value);
+    std::ranges::transform(step.high, std::back_inserter(call.high), value);
+    stream.commands.order.push_back(Commands::kNetwork);
   }
 
   Device& device_;
@@ -232,7 +249,7 @@ plugins::Region Backend::compile(const plugins::Graph& graph) {
     return buffer;
   };
   Dataflow flow(graph);
-  lower(flow);
+  lower(flow, abilities);
   pack_weights(flow, abilities, upload);
   Plan plan = make_plan(flow, abilities);
   std::vector<int> absorbed = unread_constants(graph, plan);

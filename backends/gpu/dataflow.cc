@@ -3,20 +3,26 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/gpu/scalars.h"
+
 namespace tenon::gpu {
 namespace {
 
 class Lowering {
  public:
-  explicit Lowering(Dataflow& flow) : flow_(flow) {}
+  Lowering(Dataflow& flow, const Abilities& abilities) : flow_(flow), abilities_(abilities) {}
 
   void run() {
     std::vector<bool> merged(flow_.nodes.size());
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const Node& node = flow_.nodes[i];
       if (merged[i]) continue;
-      if (node.op == "conv") {
+      if (node.op == "conv" && !suits_library(node)) {
         conv(node);
+      } else if (node.op == "matmul_narrow") {
+        lowered_.push_back(make_node("matmul", node.operands, node.results[0]));
+      } else if (node.op.starts_with("matmul_")) {
+        coded_product(node);
       } else if (node.op == "pool") {
         pool(node);
       } else if (const Node* transpose = transpose_of_heads(node)) {
@@ -60,6 +66,23 @@ class Lowering {
                                [&](plugins::Dim dim) { return dim == value; });
   }
 
+  bool suits_library(const Node& conv) const {
+    const Tensor& weights = flow_.operand(conv, 1);
+    return abilities_.has_network_library && is_half(weights.dtype) && weights.rank() == 4 &&
+           weights.count().constant().value_or(0) > 0;
+  }
+
+  void coded_product(const Node& node) {
+    const Tensor x = flow_.operand(node, 0);
+    const Size columns = flow_.result(node).shape.back();
+    const int weights = flow_.add_tensor(x.dtype == ffi::float32 ? abilities_.weight_dtype : x.dtype, {columns, x.shape.back()});
+    lowered_.push_back(make_node(node.op == "matmul_blocks" ? "decode_blocks" : "dequantize",
+                                 {node.operands.begin() + 1, node.operands.end()}, weights, node.attributes));
+    const int64_t swap[] = {1, 0};
+    const int right = add("transpose", {weights}, {x.shape.back(), columns}, {integers_attribute("permutation", swap)});
+    lowered_.push_back(make_node("matmul", {node.operands[0], right}, node.results[0]));
+  }
+
   // result[batch, group, feature, position] = weights[group, feature, :] · columns[batch, group, :,
   // position]
   void conv(const Node& node) {
@@ -91,6 +114,7 @@ class Lowering {
   }
 
   Dataflow& flow_;
+  const Abilities& abilities_;
   std::vector<Node> lowered_;
 };
 
@@ -117,6 +141,10 @@ Dataflow::Dataflow(const plugins::Graph& graph) : nodes(graph.nodes) {
     }
   }
   link();
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    const auto reads_pages = [&](int user) { return nodes[user].op == "gather_pages" && nodes[user].operands[0] == i; };
+    tensors[i].is_pool = tensors[i].input >= 0 && !tensors[i].constant && !tensors[i].consumers.empty() && std::ranges::all_of(tensors[i].consumers, reads_pages);
+  }
 }
 
 int Dataflow::add_tensor(DType dtype, Sizes shape) {
@@ -128,7 +156,8 @@ void Dataflow::link() {
   std::vector<bool> needed(tensors.size());
   std::vector<Node> kept;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!node->results.empty() && !needed[node->results[0]] && result(*node).output < 0) continue;
+    const auto is_needed = [&](int made) { return needed[made] || tensors[made].output >= 0; };
+    if (!node->results.empty() && std::ranges::none_of(node->results, is_needed)) continue;
     for (const int operand : node->operands) needed[operand] = true;
     kept.push_back(std::move(*node));
   }
@@ -166,6 +195,6 @@ plugins::Attribute integers_attribute(std::string name, std::span<const int64_t>
   return {std::move(name), TENON_ATTRIBUTE_INTEGERS, {values.begin(), values.end()}};
 }
 
-void lower(Dataflow& flow) { Lowering(flow).run(); }
+void lower(Dataflow& flow, const Abilities& abilities) { Lowering(flow, abilities).run(); }
 
 }  // namespace tenon::gpu

@@ -3,7 +3,9 @@
 //
 // Beyond the vocabulary there is `windows`: x[..., spatial...] as [..., taps..., positions...],
 // with the attributes of `pool`, and the identity of `combine` for padding. And the result of
-// `attention` may have its heads after its rows, which the attribute `heads_last` says.
+// `attention` may have its heads after its rows, which the attribute `heads_last` says. `dequantize`
+// gives the [n, k] weights of `matmul_quantized` from its last three operands. It and `decode_blocks`
+// may give any float, and a `matmul` may have a narrower float on its right than on its left.
 #pragma once
 
 #include <functional>
@@ -28,6 +30,9 @@ struct Tensor {
   void* packed = nullptr;       // Its buffer, if it is a constant that the region keeps itself.
   int origin = -1;              // The node of the host's graph that makes it, if any.
   bool strided = false;         // Whether it is an input that may have any strides.
+
+  // Whether it is an input that only gather_pages reads. Its shape may promise more than it holds.
+  bool is_pool = false;
 
   int producer = -1;
   std::vector<int> consumers = {};
@@ -67,12 +72,17 @@ inline bool is_attention(const Node& node) {
   return node.op == "attention" || node.op == "masked_attention";
 }
 
+inline bool is_decoding(const Node& node) {
+  return node.op == "dequantize" || node.op == "decode_blocks";
+}
+
 // The bits of the operands that may have any strides.
 uint32_t strided_operands(const Node& node);
 
-// Turns `conv` into a product of windows and `pool` into a reduction of them, and has `attention`
-// write the layout in which its result is wanted.
-void lower(Dataflow& flow);
+// Turns `conv` into a product of windows unless a library takes it, `pool` into a reduction of
+// windows, and each product with narrow weights into a `matmul`. It has `attention` write the layout
+// in which its result is wanted.
+void lower(Dataflow& flow, const Abilities& abilities);
 
 // Gives constant weights the layout and the dtype that products read fastest, and makes one product
 // of those that share their left operand. `upload` returns a buffer that holds the bytes.

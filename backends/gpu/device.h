@@ -1,6 +1,7 @@
 // What a vendor supplies: a compiler, memory, queues and a BLAS. All else is in this package.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,6 +20,26 @@ struct Abilities {
   bool has_gemm_epilogue = false;
   // Constant float32 weights are kept in this dtype, and multiplied into a float32 result.
   ffi::DType weight_dtype = ffi::float32;
+  bool has_network_library = false;  // Whether its queues take a NetworkCall.
+};
+
+// A convolution in two axes, or an attention with no mask, of 16-bit floats.
+struct NetworkCall {
+  enum class Kind { kConvolution, kAttention };
+  struct Tensor {
+    Address address;
+    std::array<int64_t, 4> shape, strides;
+
+    bool operator==(const Tensor&) const = default;
+  };
+
+  Kind kind;
+  ffi::DType dtype;
+  std::vector<Tensor> tensors = {};  // The operation's operands, and then its result.
+  std::vector<int64_t> strides = {}, dilations = {}, low = {}, high = {};
+  float scale = 1;
+
+  bool operator==(const NetworkCall&) const = default;
 };
 
 // One launch of a kernel. Its arguments are 64-bit words: first buffers, then integers.
@@ -30,12 +51,13 @@ struct Dispatch {
 
 // The work of one call of a region.
 struct Commands {
-  static constexpr int kGemm = -1;
+  static constexpr int kGemm = -1, kNetwork = -2;
 
-  std::vector<int> order;  // For each command its kernel, or kGemm. The lists below follow it.
+  std::vector<int> order;  // For each command its kernel, or one of those. The lists below follow it.
   std::vector<Dispatch> dispatches;
   std::vector<uint64_t> words;
   std::vector<Gemm> gemms;
+  std::vector<NetworkCall> network_calls;
 };
 
 // What a kernel leaves when it meets a bad operand. All zeros if none has.

@@ -61,6 +61,11 @@ std::string Kernel::compute(const Node& node, const Index& index) {
   if (node.op == "pad") return pad(node, index);
   if (node.op == "windows") return windows(node, index);
   if (node.op == "gather") return gather(node, index);
+  if (node.op == "rotary") return rotary(node, index);
+  if (node.op == "resample") return resample(node, index);
+  if (node.op == "gather_pages") return gather_pages(node, index);
+  if (node.op == "dequantize") return dequantize(node, index);
+  if (node.op == "decode_blocks") return decode_blocks(node, index);
   if (node.op == "iota") return index.flat;
   if (node.op == "sizes") {
     const std::string value = pick(*this, flow_.sizes_of(node, "values"), index.flat);
@@ -167,20 +172,19 @@ std::string Kernel::windows(const Node& node, const Index& index) {
   return element_if(inside, node.operands[0], axes, accumulator.finish(accumulator.identity));
 }
 
-Kernel::Selection Kernel::select(const Node& node, size_t first, const Index& index,
-                                 const Sizes& shape) {
+void Kernel::select_on_axis(Selection& selection, const std::string& given, int64_t axis, const Size& length) {
+  const std::string valid = let("bool", splice("$0 >= -$1 && $0 < $1", given, size(length)));
+  code("if (!$) report($, $, $, $, $);", valid, pointer(planner_.fault_buffer(), ffi::int64), int{Fault::kIndex}, given, axis, size(length));
+  selection.axes.push_back(let("idx", splice("!$2 ? 0 : $0 < 0 ? $0 + $1 : $0", given, size(length), valid)));
+  selection.valid += " && " + valid;
+}
+
+Kernel::Selection Kernel::select(const Node& node, size_t first, const Index& index, const Sizes& shape) {
   Selection selection{{}, "true"};
   for (size_t i = first; i < node.operands.size(); ++i) {
     const int64_t axis = node.integer("axis") + (i - first);
-    const std::string length = size(flow_.operand(node, 0).shape[axis]);
-    const std::string given =
-        element(node.operands[i], unbroadcast(index, shape, flow_.operand(node, i).shape));
-    const std::string valid = let("bool", splice("$0 >= -$1 && $0 < $1", given, length));
-    code("if (!$) report($, $, $, $, $);", valid, pointer(planner_.fault_buffer(), ffi::int64),
-         int{Fault::kIndex}, given, axis, length);
-    selection.axes.push_back(
-        let("idx", splice("!$2 ? 0 : $0 < 0 ? $0 + $1 : $0", given, length, valid)));
-    selection.valid += " && " + valid;
+    const std::string given = element(node.operands[i], unbroadcast(index, shape, flow_.operand(node, i).shape));
+    select_on_axis(selection, given, axis, flow_.operand(node, 0).shape[axis]);
   }
   return selection;
 }
@@ -213,6 +217,13 @@ void plan_copy(Planner& planner, int tensor, DType dtype, int buffer, const Size
   const std::string value = kernel.element(tensor, kernel.unravel("task", source.shape));
   kernel.code("$[task] = $;", kernel.pointer(buffer, dtype), convert(source.dtype, dtype, value));
   kernel.launch(enabled);
+}
+
+View plan_dense_copy(Planner& planner, int tensor, DType dtype, const Size& enabled) {
+  const Sizes& shape = planner.flow.tensors[tensor].shape;
+  const int buffer = planner.add_scratch(dtype, product(shape) * enabled);
+  plan_copy(planner, tensor, dtype, buffer, enabled);
+  return {.dtype = dtype, .buffer = buffer, .shape = shape, .strides = dense_strides(shape)};
 }
 
 // A `concat` or a `sizes` with too many parts for one kernel's arguments.

@@ -15,19 +15,20 @@ constexpr int kMaxOperands = 32, kMaxNodes = 48;
 using planning::Fusible;
 using planning::Reuse;
 
-// Whether it only computes with positions, so that there is nothing to save by storing it.
+// Whether it only computes with positions, or unpacks what it reads, so that there is nothing to
+// save by storing it.
 bool is_free(const Node& node) {
-  for (const char* op : {"copy", "reshape", "transpose", "slice", "broadcast", "windows", "iota"}) {
+  for (const char* op : {"copy", "reshape", "transpose", "slice", "broadcast", "windows", "iota", "gather_pages"}) {
     if (node.op == op) return true;
   }
-  return false;
+  return is_decoding(node);
 }
 
 Fusible::Role role_of(const Node& node) {
   if (is_free(node) || (node.op == "sizes" && is_pointwise(node))) return Fusible::Role::kFree;
   if (node.op == "matmul") return Fusible::Role::kProduct;
   if (!is_pointwise(node)) return Fusible::Role::kOpaque;
-  return is_costly(node.op) ? Fusible::Role::kCostly : Fusible::Role::kPointwise;
+  return is_costly(node.op) || node.op == "resample" ? Fusible::Role::kCostly : Fusible::Role::kPointwise;
 }
 
 bool keeps_position(const Dataflow& flow, const Node& node, size_t operand) {
@@ -37,9 +38,12 @@ bool keeps_position(const Dataflow& flow, const Node& node, size_t operand) {
 
 Reuse reuse_of(const Dataflow& flow, const Node& node, size_t operand) {
   const std::string& op = node.op;
-  if (op == "matmul" || op == "argsort") return Reuse::kMany;
+  for (const char* reader : {"matmul", "conv", "argsort", "top_k", "resample", "gather_pages"}) {
+    if (op == reader) return Reuse::kMany;
+  }
+  if (is_decoding(node)) return Reuse::kMany;
   if (is_attention(node) && (operand == 1 || operand == 2)) return Reuse::kMany;
-  if (op == "broadcast" || op == "windows") return Reuse::kBroadcast;
+  if (op == "broadcast" || op == "windows" || op == "rotary") return Reuse::kBroadcast;
   if (op == "scatter" || op == "store") return operand < 2 ? Reuse::kOnce : Reuse::kBroadcast;
   if (is_elementwise(op))
     return keeps_position(flow, node, operand) ? Reuse::kOnce : Reuse::kBroadcast;
@@ -77,14 +81,14 @@ class Stores {
 bool is_pointwise(const Node& node) {
   if (node.op == "concat") return node.operands.size() <= kMaxFusedParts;
   if (node.op == "sizes") return node.dims("values").size() <= kMaxFusedParts;
-  return is_free(node) || is_elementwise(node.op) || node.op == "pad" || node.op == "gather";
+  return is_free(node) || is_elementwise(node.op) || node.op == "pad" || node.op == "gather" || node.op == "rotary" || node.op == "resample";
 }
 
 planning::Fusion fuse(const Dataflow& flow) {
   std::vector<Fusible> nodes;
   for (const Node& node : flow.nodes) {
     Fusible& fusible = nodes.emplace_back(Fusible{.role = role_of(node)});
-    if (!node.results.empty()) {
+    if (node.results.size() == 1) {
       fusible.result = node.results[0];
       fusible.is_output = flow.result(node).output >= 0;
     }

@@ -46,6 +46,9 @@ struct Gemm {
   bool operator==(const Gemm&) const = default;
 };
 
+// No size of the call, and no position of an element in its buffer, is greater.
+int64_t greatest_position(const Gemm& gemm);
+
 // Appends the calls that compute a product with no size of zero. `operands` gives the dtypes, the
 // epilogue and the addresses, with those of the product's a, b and result in a, b and c.
 void append_gemms(Product product, const Gemm& operands, std::vector<Gemm>& calls);

@@ -92,6 +92,13 @@ class Kernel {
   std::string pad(const Node& node, const Index& index);
   std::string windows(const Node& node, const Index& index);
   std::string gather(const Node& node, const Index& index);
+  std::string rotary(const Node& node, const Index& index);
+  std::string resample(const Node& node, const Index& index);
+  std::string gather_pages(const Node& node, const Index& index);
+  std::string dequantize(const Node& node, const Index& index);
+  std::string decode_blocks(const Node& node, const Index& index);
+  // A position on an axis from an index that may be negative. Reports one that is out of range.
+  void select_on_axis(Selection& selection, const std::string& given, int64_t axis, const Size& length);
   std::string element_if(const std::string& condition, int tensor, Names axes,
                          const std::string& otherwise);
 

@@ -38,6 +38,15 @@ struct ProductStep {
   Operand a, b, result, bias, residual;
 };
 
+struct NetworkStep {
+  Size enabled;
+  NetworkCall call;           // But for its tensors and its padding.
+  std::vector<View> tensors;  // The result is the last.
+  Sizes low = {}, high = {};
+};
+
+using Launch = std::variant<KernelStep, ProductStep, NetworkStep>;
+
 struct Plan {
   std::string source;  // Needs the types `idx` and `uidx`, in which positions are computed.
   int kernel_count = 0;
@@ -45,7 +54,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   // Each has an entry for each step.
   std::vector<planning::Step> steps;
-  std::vector<std::variant<KernelStep, ProductStep>> launches;
+  std::vector<Launch> launches;
   Sizes slots;    // The bytes of each slot of the workspace.
   Sizes extents;  // No position is greater than all of these.
 };

@@ -26,6 +26,8 @@ constexpr std::pair<std::string_view, void (*)(Planner&, const Node&)> kRoots[] 
     {"concat", plan_parts},
     {"sizes", plan_parts},
     {"argsort", plan_argsort},
+    {"top_k", plan_top_k},
+    {"conv", plan_library_conv},
     {"attention", plan_attention},
     {"masked_attention", plan_attention},
 };
@@ -125,9 +127,9 @@ void Planner::begin(std::span<const int> nodes) {
   }
 }
 
-void Planner::record(std::vector<int> buffers, bool is_library) {
+void Planner::record(std::vector<int> buffers, std::string kind) {
   std::erase(buffers, -1);
-  plan_.steps.push_back({.kind = is_library ? "library product" : current_.kind + " kernel",
+  plan_.steps.push_back({.kind = std::move(kind),
                          .nodes = current_.nodes,
                          .buffers = std::move(buffers)});
 }
@@ -137,14 +139,21 @@ void Planner::add_kernel(const std::string& definition, const Size& groups,
   if (groups == 0) return;
   const auto [found, is_new] = kernels_.emplace(definition, plan_.kernel_count);
   if (is_new) plan_.source += "\nKERNEL " + kernel_name(plan_.kernel_count++) + definition;
-  record(buffers, /*is_library=*/false);
+  record(buffers, current_.kind + " kernel");
   plan_.launches.emplace_back(KernelStep{
       .kernel = found->second, .groups = groups, .buffers = std::move(buffers), .sizes = sizes});
 }
 
 void Planner::add_product(ProductStep step) {
   record({step.a.buffer, step.b.buffer, step.result.buffer, step.bias.buffer, step.residual.buffer},
-         /*is_library=*/true);
+         "library product");
+  plan_.launches.emplace_back(std::move(step));
+}
+
+void Planner::add_network_step(NetworkStep step) {
+  std::vector<int> buffers;
+  for (const View& x : step.tensors) buffers.push_back(x.buffer);
+  record(std::move(buffers), "library " + current_.kind);
   plan_.launches.emplace_back(std::move(step));
 }
 
@@ -155,7 +164,9 @@ Plan Planner::finish() && {
   for (const auto& [buffer, slot] : slots.holder) plan_.buffers[buffer].index = slot;
   plan_.slots = std::move(slots.bytes);
   plan_.sizes = flow.sizes;
-  for (const Tensor& tensor : flow.tensors) plan_.extents.push_back(tensor.count());
+  for (const Tensor& tensor : flow.tensors) {
+ plan_.extents.push_back(tensor.is_pool ? tensor.shape[0] : tensor.count());
+  }
   std::ranges::sort(plan_.extents);
   plan_.extents.erase(std::unique(plan_.extents.begin(), plan_.extents.end()), plan_.extents.end());
   plan_.source.insert(0, kScalarFunctions);
@@ -163,8 +174,11 @@ Plan Planner::finish() && {
 }
 
 bool has_plan(const Node& node) {
-  return is_pointwise(node) || find_root(node) != std::end(kRoots) || node.op == "matmul" ||
-         node.op == "conv" || node.op == "pool";
+  if (node.op == "decode_blocks" || node.op == "matmul_blocks") return has_block_format(node.text("format"));
+  for (const char* lowered : {"matmul", "matmul_narrow", "matmul_quantized", "matmul_quantized_int8", "pool"}) {
+    if (node.op == lowered) return true;
+  }
+  return is_pointwise(node) || find_root(node) != std::end(kRoots);
 }
 
 Plan make_plan(const Dataflow& flow, const Abilities& abilities) {

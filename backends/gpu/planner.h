@@ -33,12 +33,13 @@ class Planner {
   void add_kernel(const std::string& definition, const Size& groups, std::vector<int> buffers,
                   const Sizes& sizes);
   void add_product(ProductStep step);
+  void add_network_step(NetworkStep step);
 
   Plan finish() &&;
 
  private:
   int add_buffer(Buffer buffer);
-  void record(std::vector<int> buffers, bool is_library);
+  void record(std::vector<int> buffers, std::string kind);
 
   Plan plan_;
   std::vector<int> buffers_;  // For each tensor, or -1.
@@ -61,13 +62,21 @@ void plan_softmax(Planner& planner, const Node& node);
 void plan_norm(Planner& planner, const Node& node);
 void plan_scan(Planner& planner, const Node& node);
 void plan_argsort(Planner& planner, const Node& node);
+void plan_top_k(Planner& planner, const Node& node);
+void plan_library_conv(Planner& planner, const Node& node);
 void plan_scatter(Planner& planner, const Node& node);
 void plan_attention(Planner& planner, const Node& node);
 
 // Whether a root of that operation can be planned.
 bool has_plan(const Node& node);
+bool has_block_format(std::string_view name);
 // Why there is no kernel for an attention, or null if there is.
 const char* decline_attention(const plugins::Graph& graph, const Node& node);
+
+// A copy of a tensor in workspace, which is dense and of that dtype.
+View plan_dense_copy(Planner& planner, int tensor, DType dtype, const Size& enabled);
+// Gives an attention's rows to the vendor's library where that is of use, and says where it is.
+Size plan_library_attention(Planner& planner, const Node& node, const Size& has_many_rows);
 
 // Adds a kernel that computes every element of a tensor into a dense buffer of that dtype.
 void plan_copy(Planner& planner, int tensor, DType dtype, int buffer, const Size& enabled = 1);

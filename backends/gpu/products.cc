@@ -1,6 +1,6 @@
 // A `matmul` and the pointwise work on its result. The vendor's library has the products with many
 // rows. A generated kernel has those with few, which only stream their right operand, and the
-// dtypes that the library lacks.
+// integers. Quantised weights are unpacked as that kernel reads them, or else into workspace.
 #include <algorithm>
 
 #include "backends/gpu/kernel.h"
@@ -23,7 +23,9 @@ class ProductPlanner {
         batch_(part(sums_.shape, 0, sums_.rank() - 2)),
         depth_(a_.shape.back()),
         columns_(sums_.shape.back()),
-        b_layout_(planner.view(matmul.operands[1])) {}
+        b_layout_(planner.view(matmul.operands[1])),
+        decoded_(find_decoded()),
+        library_dtype_(choose_library_dtype()) {}
 
   void plan() {
     if (sums_.count() == 0) return;
@@ -33,10 +35,25 @@ class ProductPlanner {
   }
 
  private:
-  bool b_runs_along_depth() const { return b_layout_ && b_layout_->strides[b_.rank() - 2] == 1; }
+  // The [n, k] that b is the transpose of, if it is unpacked where it is read; or -1.
+  int find_decoded() const {
+    const Node* const transpose = flow_.made_by(matmul_.operands[1], "transpose");
+    if (!transpose || b_layout_ || b_.rank() != 2 || transpose->integers("permutation")[0] != 1) return -1;
+    const int source = transpose->operands[0];
+    return is_decoding(flow_.nodes[flow_.tensors[source].producer]) ? source : -1;
+  }
+
+  // Operands are widened unless the library has their dtype, and the precision allows it for both.
+  DType choose_library_dtype() const {
+    const Abilities& abilities = planner_.abilities;
+    const bool stays = std::ranges::count(abilities.gemm_dtypes, b_.dtype) && (a_.dtype == b_.dtype || b_.dtype == abilities.weight_dtype);
+    return is_half(b_.dtype) && !stays ? ffi::float32 : b_.dtype;
+  }
+
+  bool b_runs_along_depth() const { return decoded_ >= 0 || (b_layout_ && b_layout_->strides[b_.rank() - 2] == 1); }
 
   Size uses_generated_kernel() const {
-    if (!std::ranges::count(planner_.abilities.gemm_dtypes, b_.dtype)) return 1;
+    if (!std::ranges::count(planner_.abilities.gemm_dtypes, library_dtype_)) return 1;
     const Size is_empty = at_most(depth_, 0);
     if (b_layout_ && b_layout_->strides.back() == 1 && !b_runs_along_depth()) return is_empty;
     Size rows = sums_.shape[sums_.rank() - 2];
@@ -56,7 +73,7 @@ class ProductPlanner {
   void plan_generated(const Size& enabled) {
     if (enabled == 0) return;
     const int width =
-        b_runs_along_depth() ? team_width(depth_, 12) : std::min(team_width(depth_, 64), 8);
+        b_runs_along_depth() ? team_width(depth_, decoded_ >= 0 ? 32 : 12) : std::min(team_width(depth_, 64), 8);
     const Accumulator sum("add", sums_.dtype);
     Kernel kernel(planner_, sums_.count(), width);
     // Rows vary fastest where they share weights, which then come from memory once.
@@ -74,15 +91,19 @@ class ProductPlanner {
           "($)$", sum.type,
           widen(tensor.dtype, kernel.element(matmul_.operands[operand], join(first, last))));
     };
-    kernel.code(R"($ total = 0;
-                   #pragma unroll 12
-                   for (idx turn = 0; turn < $; ++turn) {
-                     const idx k = turn * $ + lane;)",
-                sum.type, kernel.size(ceil_div(depth_, width)), width);
-    if (ceil_div(depth_, width) * width != depth_)
-      kernel.code("if (k >= $) continue;", kernel.size(depth_));
+    // A lane takes neighbouring quantised weights, which share their bytes and their scale.
+    const int run = decoded_ >= 0 ? 8 : 1;
+    const Size turns = ceil_div(depth_, width * run);
+    kernel.code(R"($0 total = 0;
+                   #pragma unroll $1
+                   for (idx turn = 0; turn < $2; ++turn) {
+                     #pragma unroll
+                     for (int j = 0; j < $3; ++j) {
+                       const idx k = (turn * $4 + lane) * $3 + j;)",
+                sum.type, run == 1 ? 12 : 2, kernel.size(turns), run, width);
+    if (turns * (width * run) != depth_) kernel.code("if (k >= $) continue;", kernel.size(depth_));
     const std::string left = factor(0, {axes[batch_.size()], "k"});
-    kernel.code("total += $ * $;\n}", left, factor(1, {"k", axes.back()}));
+    kernel.code("total += $ * $;\n}\n}", left, factor(1, {"k", axes.back()}));
     kernel.reduce("total", sum.type, sum.combine, width);
     kernel.code("if (!live || lane != 0) return;");
     finish(kernel, "flat", kernel.let(stored_type(sums_.dtype), sum.finish("total")));
@@ -97,13 +118,10 @@ class ProductPlanner {
   ProductStep::Operand matrix(int id, const Size& enabled) {
     const Tensor& tensor = flow_.tensors[id];
     std::optional<View> layout = planner_.view(id);
-    if (!layout || tensor.dtype != b_.dtype ||
-        (layout->strides.back() != 1 && layout->strides[tensor.rank() - 2] != 1)) {
-      layout = View{.dtype = b_.dtype,
-                    .buffer = planner_.add_scratch(b_.dtype, tensor.count()),
-                    .shape = tensor.shape,
-                    .strides = dense_strides(tensor.shape)};
-      plan_copy(planner_, id, b_.dtype, layout->buffer, enabled);
+    if (id == matmul_.operands[1] && decoded_ >= 0) {
+      layout = permuted(plan_dense_copy(planner_, decoded_, library_dtype_, enabled), {1, 0});
+    } else if (!layout || tensor.dtype != library_dtype_ || (layout->strides.back() != 1 && layout->strides[tensor.rank() - 2] != 1)) {
+      layout = plan_dense_copy(planner_, id, library_dtype_, enabled);
     }
     ProductStep::Operand operand = place(*layout);
     operand.strides.assign(sums_.rank() - tensor.rank(), 0);
@@ -144,15 +162,16 @@ class ProductPlanner {
   }
 
   void plan_library(const Size& enabled) {
-    ProductStep step{enabled * min(sums_.count(), 1), b_.dtype, sums_.dtype};
+    const DType dtype = library_dtype_ == ffi::float32 ? ffi::float32 : sums_.dtype;
+    ProductStep step{enabled * min(sums_.count(), 1), library_dtype_, dtype};
     step.result_shape = sums_.shape;
     step.depth = depth_;
     step.a = matrix(matmul_.operands[0], enabled);
     step.b = matrix(matmul_.operands[1], enabled);
-    const bool is_whole = absorb(root_, step);
-    const int sums = flow_.result(root_).dtype == sums_.dtype
+    const bool is_whole = dtype == sums_.dtype && absorb(root_, step);
+    const int sums = flow_.result(root_).dtype == dtype
                          ? planner_.storage(root_.results[0]).buffer
-                         : planner_.add_scratch(sums_.dtype, sums_.count());
+                         : planner_.add_scratch(dtype, sums_.count() * enabled);
     step.result = {.buffer = sums};
     planner_.add_product(std::move(step));
     if (is_whole) return;
@@ -160,7 +179,7 @@ class ProductPlanner {
     Kernel kernel(planner_, sums_.count());
     kernel.code("if (!live) return;");
     finish(kernel, "task",
-           kernel.let(stored_type(sums_.dtype), kernel.pointer(sums, sums_.dtype) + "[task]"));
+           kernel.let(stored_type(sums_.dtype), convert(dtype, sums_.dtype, kernel.pointer(sums, dtype) + "[task]")));
     kernel.launch(enabled);
   }
 
@@ -171,6 +190,8 @@ class ProductPlanner {
   const Sizes batch_;
   const Size depth_, columns_;
   const std::optional<View> b_layout_;
+  const int decoded_;
+  const DType library_dtype_;
 };
 
 }  // namespace

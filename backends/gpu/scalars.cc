@@ -120,8 +120,6 @@ const Formula* find_formula(std::string_view op) {
   return nullptr;
 }
 
-bool is_half(DType dtype) { return dtype == ffi::float16 || dtype == ffi::bfloat16; }
-
 // As a wide value.
 std::string extreme(DType dtype, bool highest) {
   if (is_float(dtype)) return highest ? "INFINITY" : "-INFINITY";
@@ -144,6 +142,8 @@ std::string from_bits(DType dtype, const std::string& bits) {
 }  // namespace
 
 bool is_float(DType dtype) { return dtype.code == kDLFloat || dtype.code == kDLBfloat; }
+
+bool is_half(DType dtype) { return dtype == ffi::float16 || dtype == ffi::bfloat16; }
 
 bool has_kernels(DType dtype) {
   const bool is_integer = dtype.code == kDLInt || dtype.code == kDLUInt;

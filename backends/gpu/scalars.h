@@ -18,6 +18,7 @@ extern const char* const kScalarFunctions;
 
 bool has_kernels(DType dtype);
 bool is_float(DType dtype);
+bool is_half(DType dtype);  // Of 16 bits.
 std::string stored_type(DType dtype);
 std::string wide_type(DType dtype);
 std::string widen(DType dtype, const std::string& stored);

@@ -1,4 +1,4 @@
-// `argsort`, and the scatters, which sort their indices to merge updates in order without atomics.
+// `argsort`, `top_k`, and the scatters, which sort their indices to merge updates in order without atomics.
 #include <functional>
 
 #include "backends/gpu/lines.h"
@@ -182,23 +182,35 @@ class Scatter {
   Sizes outer_, indexed_, common_, inner_;
 };
 
-}  // namespace
-
-void plan_argsort(Planner& planner, const Node& node) {
-  const Tensor& x = planner.flow.operand(node, 0);
-  if (x.count() == 0) return;
-  const Lines lines(x.shape, {node.integer("axis")});
+// Sorts each line, and writes as many of its first positions as the results have room for.
+void plan_first_in_order(Planner& planner, const Node& node, bool descending, int values, int positions) {
+  const Tensor &x = planner.flow.operand(node, 0), &result = planner.flow.tensors[positions];
+  if (result.count() == 0) return;
+  const Lines lines(x.shape, {node.integer("axis")}), kept(result.shape, {node.integer("axis")});
   const Key key = [&](Kernel& kernel, const std::string& position) {
     return kernel.wide_element(node.operands[0], lines.at(kernel, "line", position));
   };
-  const Order order =
-      sort_lines(planner, lines.count(), lines.length(), key, node.integer("descending"), 1);
-  Kernel kernel(planner, x.count());
-  kernel.code("if (!live) return;\nconst idx line = task / $0, i = task % $0;",
-              kernel.size(lines.length()));
-  kernel.code("$[$] = $[$ + task];", kernel.result(node), lines.at(kernel, "line", "i").flat,
-              kernel.pointer(order.buffer, ffi::int64), kernel.size(order.offset));
+  const Order order = sort_lines(planner, lines.count(), lines.length(), key, descending, 1);
+  Kernel kernel(planner, result.count());
+  kernel.code(R"(if (!live) return;
+                 const idx line = task / $0, i = task % $0, found = $1[$2 + line * $3 + i];)",
+              kernel.size(kept.length()), kernel.pointer(order.buffer, ffi::int64), kernel.size(order.offset), kernel.size(lines.length()));
+  const std::string place = kept.at(kernel, "line", "i").flat;
+  kernel.code("$[$] = found;", kernel.pointer(planner.storage(positions).buffer, ffi::int64), place);
+  if (values >= 0) {
+    kernel.code("$[$] = $;", kernel.pointer(planner.storage(values).buffer, x.dtype), place, kernel.element(node.operands[0], lines.at(kernel, "line", "found")));
+  }
   kernel.launch();
+}
+
+}  // namespace
+
+void plan_argsort(Planner& planner, const Node& node) {
+  plan_first_in_order(planner, node, node.integer("descending"), /*values=*/-1, node.results[0]);
+}
+
+void plan_top_k(Planner& planner, const Node& node) {
+  plan_first_in_order(planner, node, node.integer("largest"), node.results[0], node.results[1]);
 }
 
 void plan_scatter(Planner& planner, const Node& node) { Scatter(planner, node).plan(); }

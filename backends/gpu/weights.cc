@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "backends/gpu/dataflow.h"
+#include "backends/gpu/scalars.h"
 #include "tenon/plugins/narrow_floats.h"
 
 namespace tenon::gpu {
@@ -53,13 +55,13 @@ class Packing {
       : flow_(flow), abilities_(abilities), upload_(upload), replacements_(flow.nodes.size()) {}
 
   void run() {
-    // Layers are siblings if they have one left operand, and all or none of them a bias.
-    std::map<std::pair<int, bool>, std::vector<Layer>> siblings;
+    // Layers are siblings if they have one left operand and one dtype, and all or none a bias.
+    std::map<std::tuple<int, std::string, bool>, std::vector<Layer>> siblings;
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const std::optional<Layer> layer = as_layer(i);
       if (!layer) continue;
       if (is_only_user(*layer)) {
-        siblings[{flow_.nodes[i].operands[0], layer->bias >= 0}].push_back(*layer);
+        siblings[{flow_.nodes[i].operands[0], packed_dtype(*layer).name(), layer->bias >= 0}].push_back(*layer);
       } else {
         pack_alone(*layer);
       }
@@ -85,7 +87,7 @@ class Packing {
     const int weights = transpose ? transpose->operands[0] : node.operands[1];
     if (!flow_.tensors[weights].constant || right.rank() != 2 ||
         right.count().constant().value_or(0) == 0 ||
-        !std::ranges::count(abilities_.gemm_dtypes, right.dtype)) {
+        !is_float(right.dtype)) {
       return {};
     }
     Layer layer{index, weights, transpose && transpose->integers("permutation")[0] == 1,

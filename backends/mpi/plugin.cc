@@ -33,6 +33,16 @@ void finish(int status, void*) {
   if (status == 0 && MPI_Finalized(&is_finished) == MPI_SUCCESS && !is_finished) MPI_Finalize();
 }
 
+// Below MPI_THREAD_SERIALIZED, only the thread that started MPI may call it.
+void require_allowed_thread() {
+  int level, is_main;
+  check(MPI_Query_thread(&level));
+  check(MPI_Is_thread_main(&is_main));
+  if (level >= MPI_THREAD_SERIALIZED || is_main) return;
+  throw ffi::Error("RuntimeError", "MPI was started for one thread, and this is another; run the "
+                   "model on that thread, or start MPI with MPI_THREAD_SERIALIZED");
+}
+
 // Not at load, since every program loads this plugin. The application may have started MPI itself.
 MPI_Comm world() {
   static const MPI_Comm own = [] {
@@ -42,11 +52,13 @@ MPI_Comm world() {
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
       on_exit(finish, nullptr);
     }
+    require_allowed_thread();
     MPI_Comm copy;
     check(MPI_Comm_dup(MPI_COMM_WORLD, &copy));
     check(MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
     return copy;
   }();
+  require_allowed_thread();
   return own;
 }
 

@@ -10,7 +10,7 @@ namespace tenon::opencl {
 namespace {
 
 struct Backend : gpu::Backend {
-  static plugins::Description describe() { return {"opencl", "1.0.0"}; }
+  static plugins::Description describe() { return {"opencl", "1.1.0"}; }
   static std::vector<plugins::Device> devices() { return list_devices(); }
 
   Backend(int device, const plugins::Options&) : gpu::Backend(open_device(device)) {}

@@ -7,6 +7,9 @@
 namespace tenon::opencl {
 namespace {
 
+// CLBlast pads a matrix to whole tiles, and passes its sizes and offsets as ints.
+constexpr int64_t kGreatestPosition = INT32_MAX / 2;
+
 cl_mem memory(void* buffer) { return static_cast<cl_mem>(buffer); }
 
 // The side of the smallest cube of m, n and k that CLBlast treats as large on this device.
@@ -19,6 +22,10 @@ size_t least_large_side(cl_device_id device, clblast::Precision precision) {
 
 template <class Real>
 void multiply(const gpu::Gemm& gemm, cl_command_queue queue, size_t large_side) {
+  if (gpu::greatest_position(gemm) > kGreatestPosition) {
+    throw ffi::Error("ValueError", "a product is too large for CLBlast, which counts elements in 32 bits; "
+                     "use a smaller batch, or the backend \"cpu\"");
+  }
   const auto order = [](const gpu::Gemm::Matrix& matrix) {
     return matrix.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
   };

@@ -48,7 +48,8 @@ Values transpose_region(Builder& builder, const Block& block, Value cotangent) {
     if (!is_linear.any(node.results) || !cotangents[node.results[0]]) continue;
     const Values operands = known.values(node.operands);
     const Application call{builder, *node.op, operands, node.attributes};
-    for (size_t i = 0; i < operands.size(); ++i) {
+    // Last first: a scatter's update then reads the cotangent before the target's part overwrites it.
+    for (size_t i = operands.size(); i-- > 0;) {
       if (!is_linear(node.operands[i])) continue;
       const Value part = node.op->transpose({{call}, i, cotangents[node.results[0]]});
       Value& sum = cotangents[node.operands[i]];

@@ -1,5 +1,7 @@
 #include "formats/checkpoints/decoder.h"
 
+#include "compiler/ops/directives.h"
+
 #include <cmath>
 
 #include "compiler/numpy/attention_builder.h"
@@ -22,6 +24,13 @@ Layer::Layer(Decoder& decoder, std::string prefix, int64_t index, bool is_last)
       decoder_(decoder),
       index_(index),
       is_last_(is_last) {}
+
+Value Layer::cheap(const std::function<Value()>& compute) const {
+  if (!decoder_.store_.is_for_training()) return compute();
+  Value result;
+  compiler::remat(decoder_.builder(), [&] { result = compute(); });
+  return result;
+}
 
 Value Layer::kept(Value x) const { return is_last_ ? last_position(x, 1) : x; }
 

@@ -30,6 +30,8 @@ class Layer : public Module {
   Value attend(const QueryKeyValue& heads, const AttentionSettings& settings = {}) const;
   // The positions of x that `attend` keeps.
   Value kept(Value x) const;
+  // What `compute` gives. A gradient does that work again, and keeps none of its inner values.
+  Value cheap(const std::function<Value()>& compute) const;
 
  private:
   Decoder& decoder_;

@@ -122,21 +122,25 @@ std::vector<TenonDevice> read_devices(const TenonPlugin& plugin) {
   return devices;
 }
 
-void load(Candidate& candidate, const TenonHost& host) {
+// `named` is the backend that the user has chosen, if any.
+void load(Candidate& candidate, const TenonHost& host, std::string_view named) {
   if (access(candidate.path.c_str(), F_OK) != 0) pass_over(std::generic_category().message(errno));
   const ffi::Library library = ffi::Library::open(candidate.path);
   const auto entry = library.find<decltype(tenon_plugin)>("tenon_plugin");
   if (!entry) pass_over("it does not export tenon_plugin, so it is not a Tenon plugin");
   candidate.plugin = read_plugin(entry(&host));
+  if (const TenonPlugin& plugin = candidate.plugin; !named.empty() && plugin.name != named && plugin.allocate && plugin.abi_minor >= 1) {
+    pass_over("it is the backend \"" + std::string(plugin.name) + "\", whose driver was not started, since another is named");
+  }
   candidate.devices = read_devices(candidate.plugin);
   watch_exit_after_loading(library);
 }
 
-Candidate load_for(const TenonHost& host, const std::string& path) {
+Candidate load_for(const TenonHost& host, const std::string& path, std::string_view named = {}) {
   // Absolute, because dlopen looks for a bare name on the system's path.
   Candidate candidate{fs::absolute(path.empty() ? "." : path)};
   try {
-    load(candidate, host);
+    load(candidate, host, named);
   } catch (const std::exception& error) {
     candidate.problem = *error.what() ? error.what() : "it failed without a message";
   }
@@ -145,7 +149,7 @@ Candidate load_for(const TenonHost& host, const std::string& path) {
 
 class Search {
  public:
-  explicit Search(const TenonHost& host) : host_(host) {}
+  Search(const TenonHost& host, std::string_view named) : host_(host), named_(named) {}
 
   void visit(const fs::path& given) {
     std::error_code failure;
@@ -181,7 +185,7 @@ class Search {
     std::error_code failure;
     const fs::path real = fs::canonical(path, failure);
     if (!tried_.insert(failure ? path : real).second) return;
-    Candidate candidate = load_for(host_, path);
+    Candidate candidate = load_for(host_, path, named_);
     for (const Candidate& earlier : found_.candidates) {
       if (!candidate.usable() || !earlier.usable()) continue;
       if (const std::string name = candidate.plugin.name; name == earlier.plugin.name) {
@@ -193,6 +197,7 @@ class Search {
   }
 
   const TenonHost& host_;
+  const std::string_view named_;
   Discovery found_;
   std::set<fs::path> tried_;
 };
@@ -227,8 +232,8 @@ const fs::path& installed_folder() {
 
 [[gnu::constructor]] void find_installed_folder_early() { installed_folder(); }
 
-Discovery discover_for(const TenonHost& host, std::span<const std::string> paths) {
-  Search search(host);
+Discovery discover_for(const TenonHost& host, std::span<const std::string> paths, std::string_view named = {}) {
+  Search search(host, named);
   for (const std::string& path : paths) {
     if (!path.empty()) search.visit(path);
   }
@@ -263,6 +268,10 @@ Discovery discover(std::span<const std::string> paths) { return discover_for(kHo
 
 Discovery discover_scored(std::span<const std::string> paths) {
   return discover_for(kHostOfScoredDevices, paths);
+}
+
+Discovery discover_beside(std::string_view backend, std::span<const std::string> paths) {
+  return discover_for(kHost, paths, backend.substr(0, backend.find(':')));
 }
 
 bool exiting() { return exit_has_begun; }

@@ -83,7 +83,7 @@ std::map<std::string, std::string> Source::metadata() const {
 Pipeline::Pipeline(Options options)
     : options_(checked(std::move(options))),
       discovery_(options_.backend.empty() ? plugins::discover_scored(options_.plugin_paths)
-                                          : plugins::discover(options_.plugin_paths)),
+                                          : plugins::discover_beside(options_.backend, options_.plugin_paths)),
       environment_(runtime::make_environment(discovery_)) {
   environment_.optimise = options_.optimise;
 }

@@ -1,5 +1,5 @@
 load("//runtime/conformance:defs.bzl", "tenon_conformance_test")
-load("//tools/build:rules.bzl", "tenon_plugin", "tenon_pytest", "tenon_test")
+load("//tools/build:rules.bzl", "tenon_binary", "tenon_plugin", "tenon_pytest", "tenon_test")
 
 tenon_plugin(
     name = "twin",
@@ -27,6 +27,14 @@ QUICK = [name + "/f32/" + number for number in "13".elems() for name in [
     "fused_norm",
     "fused_reduction",
     "gather",
+    "gather_pages",
+    "decode_blocks",
+    "matmul_blocks",
+    "matmul_narrow",
+    "matmul_quantized",
+    "resample",
+    "rotary",
+    "top_k",
     "masked_attention",
     "matmul",
     "pad",
@@ -36,6 +44,10 @@ QUICK = [name + "/f32/" + number for number in "13".elems() for name in [
     "store",
 ]] + [
     "add/f16/1",
+    "attention/bf16/1",
+    "conv/f16/1",
+    "fused_matmul/bf16/1",
+    "matmul_quantized/f16/1",
     "div/i32/1",
 ]
 
@@ -70,12 +82,35 @@ tenon_pytest(
     data = [
         "//backends/opencl:tenon_opencl",
         "//python",
+        "//tests/language:tiny.py",
         "//tests/models:comparison.py",
         "//tests/models:tiny_decoder.py",
     ],
     tags = [
         "download",
         "slow",
+    ],
+)
+
+tenon_binary(
+    name = "libstand_in.so",
+    testonly = True,
+    srcs = glob(
+        ["stand_in/*"],
+        exclude = ["stand_in/kernel_prelude.h"],
+    ),
+    copts = ["-O0"],
+    linkshared = True,
+    deps = ["@cuda"],
+)
+
+tenon_pytest(
+    name = "stand_in_test",
+    data = [
+        "stand_in/kernel_prelude.h",
+        ":libstand_in.so",
+        "//python",
+        "//tests/language:tiny.py",
     ],
 )
 

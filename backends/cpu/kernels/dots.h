@@ -17,6 +17,9 @@ TENON_INLINE Words dot_shorts(Shorts a, Shorts b) {
   return Words(_mm512_madd_epi16(__m512i(a), __m512i(b)));
 #elif defined(__AVX2__)
   return Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#elif defined(__aarch64__)
+  const auto x = int16x8_t(a), y = int16x8_t(b);
+  return Words(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 #else
   return Words(_mm_madd_epi16(__m128i(a), __m128i(b)));
 #endif
@@ -25,7 +28,11 @@ TENON_INLINE Words dot_shorts(Shorts a, Shorts b) {
 // Or g++ gathers the products first, and runs out of registers.
 TENON_INLINE Words add_at_once(Words sum, Words term) {
   sum += term;
+#if defined(__aarch64__)
+  asm("" : "+w"(sum));
+#else
   asm("" : "+v"(sum));
+#endif
   return sum;
 }
 
@@ -88,6 +95,47 @@ struct Bfloat16Dot : WholeWords {
   using Sum = Packet;
   TENON_INLINE static Packet add(Packet sum, Words a, Words b) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
+};
+#endif
+
+#if defined(__aarch64__)
+// The assembler takes these only once it has been told of them.
+#define TENON_ARM_DOT(instruction, lanes)                                                  \
+  asm(".arch armv8.2-a+dotprod+i8mm+bf16\n" instruction " %0.4s, %1." lanes ", %2." lanes \
+      : "+w"(sum) : "w"(a), "w"(b))
+
+// Bytes below 128 by signed bytes.
+struct SignedDot {
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
+    TENON_ARM_DOT("sdot", "16b");
+    return sum;
+  }
+};
+
+// Unsigned by signed bytes, where the two must agree in sign. The rows of a tile share the last term.
+struct CentredDot : WholeWords {
+  using Sum = Words;
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
+    const auto middle = Words(UnsignedWords{} + 0x80808080);
+    return SignedDot::add(sum, a ^ middle, b) - SignedDot::add(Words{}, middle, b);
+  }
+};
+
+// The same in one instruction.
+struct MixedDot : WholeWords {
+  using Sum = Words;
+  TENON_INLINE static Words add(Words sum, Words a, Words b) {
+    TENON_ARM_DOT("usdot", "16b");
+    return sum;
+  }
+};
+
+struct Bfloat16Dot : WholeWords {
+  using Sum = Packet;
+  TENON_INLINE static Packet add(Packet sum, Words a, Words b) {
+    TENON_ARM_DOT("bfdot", "8h");
     return sum;
   }
 };

@@ -33,6 +33,17 @@ namespace tenon::cpu {
   });
 }
 
+[[gnu::flatten]] inline void pack_pixels(const PixelColumns& job, float* to, int64_t pitch) {
+  const auto pixel = [&](int64_t i) { return job.pixels[i * job.step] + job.offset; };
+  for (int64_t i = 0; i < job.count; i += 1 + job.are_paired, to += pitch) {
+    for_each_vector(job.columns, [&](int64_t at, int64_t n) {
+      if (!job.are_paired) return store(to + at, load_floats<float>(pixel(i) + 4 * at, n), n);
+      const auto bits = [&](int64_t row) { return UnsignedWords(load_floats<Bfloat16>(pixel(row) + 2 * at, n)); };
+      store(to + at, Packet(bits(i) >> 16 | (i + 1 < job.count ? bits(i + 1) : UnsignedWords{})), n);
+    });
+  }
+}
+
 [[gnu::flatten]] inline void correlate_channels(const WindowCotangents& job, float* sums, int64_t pitch) {
   constexpr int kTaps = 3;  // At once, so that no sum waits for its last term.
   for_each_vector(job.channels, [&](int64_t at, int64_t n) {

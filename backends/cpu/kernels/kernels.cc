@@ -55,6 +55,7 @@ constexpr Kernels kWithoutExtensions = {
     .rotate = rotate,
     .softmax_gradient = softmax_gradient,
     .norm_gradient = norm_gradient,
+    .pack_pixels = pack_pixels,
     .correlate_channels = correlate_channels,
     .route_to_greatest = route_to_greatest,
     .threefry = threefry,
@@ -107,6 +108,12 @@ void tenon_cpu_fill_kernels([[maybe_unused]] const tenon::cpu::Extensions* exten
   if (extensions->vnni) kernels->convolve_bytes = convolve_bytes;
   if (extensions->bfloat16) kernels->multiply_bfloat16 = multiply<Bfloat16Dot>;
   if (extensions->amx) use_tiles<AmxTiles>(*kernels);
+#elif defined(__aarch64__)
+  if (extensions->signed_dots) {
+    use_bytes(*kernels, extensions->vnni ? multiply<MixedDot> : multiply<CentredDot>);
+    kernels->multiply_levels = extensions->vnni ? multiply_levels<SignedDot, MixedDot> : multiply_levels<SignedDot, CentredDot>;
+  }
+  if (extensions->bfloat16) kernels->multiply_bfloat16 = multiply<Bfloat16Dot>;
 #elif !defined(__AVX2__)
   if (extensions->emulates_amx) use_tiles<PlainTiles>(*kernels);
 #endif

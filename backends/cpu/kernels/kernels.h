@@ -237,6 +237,14 @@ struct WindowFold {
   int64_t out_pitch;
 };
 
+// Some columns of a panel whose row i lies `offset` bytes into pixels[i * step].
+struct PixelColumns {
+  const char* const* pixels;
+  int64_t step, offset;
+  int64_t count, columns;
+  bool are_paired;  // They are bfloat16, and otherwise float32.
+};
+
 // Some pixels of the result of a sliding window, with their cotangents.
 struct WindowCotangents {
   const float* const* windows;  // For each pixel and tap, the channels under it.
@@ -307,7 +315,8 @@ struct Scores {
 
 // What a library may use beside the instructions that it was compiled for.
 struct Extensions {
-  bool vnni = false;
+  bool vnni = false;         // Dot products of unsigned by signed bytes, which Arm has in i8mm.
+  bool signed_dots = false;  // Arm's dot products of bytes.
   bool bfloat16 = false;
   bool amx = false;
   bool emulates_amx = false;  // Runs the driver of tiles on plain loops, to check it.
@@ -367,6 +376,7 @@ struct Kernels {
   void (*softmax_gradient)(const float* weights, const uint8_t* visible, float scale, float* cotangent, int64_t count);
   // One row of `norm_gradient`.
   void (*norm_gradient)(const float* x, const float* scale, const float* cotangent, float epsilon, bool is_centred, float* y, int64_t count);
+  void (*pack_pixels)(const PixelColumns& job, float* to, int64_t pitch);
   // To row `tap` of the sums, adds each cotangent times what lies under that tap.
   void (*correlate_channels)(const WindowCotangents& job, float* sums, int64_t pitch);
   // Adds each cotangent to `result`, where the greatest of its window lies in `image`.

@@ -44,6 +44,25 @@ TENON_INLINE void store_integers(T* to, Words x, int64_t count) {
     _mm256_mask_storeu_epi16(to, lane_mask(count), _mm512_cvtepi32_epi16(__m512i(x)));
   }
 }
+#elif defined(__aarch64__)
+template <class T>
+TENON_INLINE Words load_integers(const T* from, int64_t count) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, from, count * sizeof(T));
+  if constexpr (sizeof(T) == 1) {
+    const int16x8_t pairs = std::is_signed_v<T> ? vmovl_s8(vcreate_s8(bits)) : int16x8_t(vmovl_u8(vcreate_u8(bits)));
+    return Words(vmovl_s16(vget_low_s16(pairs)));
+  } else {
+    return std::is_signed_v<T> ? Words(vmovl_s16(vcreate_s16(bits))) : Words(vmovl_u16(vcreate_u16(bits)));
+  }
+}
+
+template <class T>
+TENON_INLINE void store_integers(T* to, Words x, int64_t count) {
+  const int16x4_t pairs = vmovn_s32(int32x4_t(x));
+  const int8x8_t bytes = sizeof(T) == 1 ? vmovn_s16(vcombine_s16(pairs, pairs)) : int8x8_t(pairs);
+  std::memcpy(to, &bytes, count * sizeof(T));
+}
 #else
 // The last vector of a row is rare, and a copy of unknown length is long.
 [[gnu::noinline]] inline __m128i load_few_bytes(const void* from, int64_t count) {
@@ -108,6 +127,10 @@ TENON_INLINE Packet load_float16(const uint16_t* from, int64_t count) {
 #elif defined(__AVX2__)
   return _mm256_cvtph_ps(count == kLanes ? _mm_loadu_si128(reinterpret_cast<const __m128i*>(from))
                                          : load_few_bytes(from, 2 * count));
+#elif defined(__aarch64__)
+  uint64_t bits = 0;
+  std::memcpy(&bits, from, 2 * count);
+  return vcvt_f32_f16(vcreate_f16(bits));
 #else
   const Words bits = load_integers(from, count), magnitude = (bits & 0x7fff) << 13;
   const Words finite = Words(Packet(magnitude) * 0x1p112f);
@@ -123,6 +146,9 @@ TENON_INLINE void store_float16(uint16_t* to, Packet x, int64_t count) {
   const __m128i halves = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
   if (count != kLanes) return store_few_bytes(to, halves, 2 * count);
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), halves);
+#elif defined(__aarch64__)
+  const float16x4_t halves = vcvt_f16_f32(x);
+  std::memcpy(to, &halves, 2 * count);
 #else
   Words bits;
   for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Eigen::half(x[lane]).x;

@@ -7,27 +7,26 @@
 
 namespace tenon::cpu {
 
-#if defined(__AVX2__)
+#if defined(__AVX2__) || defined(__aarch64__)
 
 // Levels of 8 bits would saturate the products of SaturatingDot, so their signs go to the left
 // operand, which leaves magnitudes of at most 128.
-struct SignedLevels {};
-
-template <class Dot>
-TENON_INLINE void add_levels(Words& sum, Words levels, Words left) {
-  if constexpr (std::is_same_v<Dot, SignedLevels>) {
+struct SignedLevels {
+#if defined(__AVX2__)
+  TENON_INLINE static Words add(Words sum, Words levels, Words left) {
     const auto centred = Bytes(UnsignedWords(levels) ^ 0x80808080);
     const Bytes signed_left = centred < 0 ? -Bytes(left) : Bytes(left);
-    sum = SaturatingDot::add(sum, Words(centred < 0 ? -centred : centred), Words(signed_left));
-  } else {
-    sum = Dot::add(sum, levels, left);
+    return SaturatingDot::add(sum, Words(centred < 0 ? -centred : centred), Words(signed_left));
   }
-}
+#endif
+};
 
 // A count of 32 gives zero. As a shift of scalars, g++ would move each through a general register.
 TENON_INLINE Words shifted_left(Words x, Words counts) {
 #if defined(__AVX512F__)
   return Words(_mm512_sllv_epi32(__m512i(x), __m512i(counts)));
+#elif defined(__aarch64__)
+  return Words(vshlq_s32(int32x4_t(x), int32x4_t(counts)));
 #else
   return Words(_mm256_sllv_epi32(__m256i(x), __m256i(counts)));
 #endif
@@ -90,7 +89,7 @@ class LevelTile {
         levels[v] = Unit::quad(unit + v * kLanes, index);
       }
       for_each([&](int i, int v) {
-        add_levels<Dot>(sums[i][v], levels[v], splat_word(a + i * a_pitch + 4 * index));
+        sums[i][v] = Dot::add(sums[i][v], levels[v], splat_word(a + i * a_pitch + 4 * index));
       });
     }
   }

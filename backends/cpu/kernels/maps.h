@@ -104,6 +104,8 @@ inline Packet sqrt(Packet x) {
   return _mm512_sqrt_ps(x);
 #elif defined(__AVX2__)
   return _mm256_sqrt_ps(x);
+#elif defined(__aarch64__)
+  return vsqrtq_f32(x);
 #else
   return _mm_sqrt_ps(x);
 #endif

@@ -3,7 +3,11 @@
 
 #define EIGEN_NO_IO
 #define EIGEN_USE_AVX512_GEMM_KERNELS 0
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#else
 #include <immintrin.h>
+#endif
 
 #include <Eigen/Core>
 #include <cstring>
@@ -25,7 +29,11 @@ using UnsignedWords [[gnu::vector_size(sizeof(Packet))]] = uint32_t;
 
 inline constexpr int kLanes = sizeof(Packet) / sizeof(float);
 // A tile of 6 rows by this many vectors takes three quarters of the registers.
-inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kPanelVectors = 4;
+#else
+inline constexpr int kPanelVectors = 2;
+#endif
 inline constexpr int kPanel = kPanelVectors * kLanes;
 inline constexpr int kTileRows = 6;
 inline constexpr int kCacheLine = 64;
@@ -51,8 +59,13 @@ TENON_INLINE Words splat_word(const char* from) {
 TENON_INLINE Packet to_floats(Words x) { return __builtin_convertvector(x, Packet); }
 
 // These keep a NaN that is in x, but not one in the bound.
+#if defined(__aarch64__)
+TENON_INLINE Packet at_least(Packet x, Packet bound) { return x < bound ? bound : x; }
+TENON_INLINE Packet at_most(Packet x, Packet bound) { return bound < x ? bound : x; }
+#else
 TENON_INLINE Packet at_least(Packet x, Packet bound) { return packets::pmax(x, bound); }
 TENON_INLINE Packet at_most(Packet x, Packet bound) { return packets::pmin(x, bound); }
+#endif
 
 TENON_INLINE Packet maximum(Packet a, Packet b) { return b != b ? b : at_least(a, b); }
 TENON_INLINE Packet minimum(Packet a, Packet b) { return b != b ? b : at_most(a, b); }
@@ -63,6 +76,9 @@ TENON_INLINE Packet permute(Packet x, Words places) {
   return _mm512_permutexvar_ps(__m512i(places), x);
 #elif defined(__AVX2__)
   return _mm256_permutevar8x32_ps(x, __m256i(places));
+#elif defined(__aarch64__)
+  const Words bytes = (places & 3) * 0x04040404 + 0x03020100;
+  return Packet(vqtbl1q_u8(uint8x16_t(x), uint8x16_t(bytes)));
 #else
   places &= kLanes - 1;
   return Packet{x[places[0]], x[places[1]], x[places[2]], x[places[3]]};
@@ -75,6 +91,8 @@ TENON_INLINE unsigned sign_bits(Words x) {
   return _mm512_movepi32_mask(__m512i(x));
 #elif defined(__AVX2__)
   return _mm256_movemask_ps(Packet(x));
+#elif defined(__aarch64__)
+  return vaddvq_s32(int32x4_t((x >> 31) & Words{1, 2, 4, 8}));
 #else
   return _mm_movemask_ps(Packet(x));
 #endif

@@ -48,15 +48,17 @@ inline void transpose(Lines to, Lines from, int64_t rows, int64_t columns) {
 // 16 runs of 16 bytes, by four rounds of interleaving.
 inline void transpose_byte_square(char* to, int64_t to_step, const char* from, int64_t from_step) {
   constexpr int kSide = 16;
-  __m128i runs[kSide], woven[kSide];
+  using Run [[gnu::vector_size(kSide)]] = uint8_t;
+  Run runs[kSide], woven[kSide];
   TENON_UNROLL
   for (int i = 0; i < kSide; ++i) std::memcpy(&runs[i], from + i * from_step, kSide);
   TENON_UNROLL
   for (int round = 0; round < 4; ++round) {
     TENON_UNROLL
     for (int i = 0; i < kSide / 2; ++i) {
-      woven[2 * i] = _mm_unpacklo_epi8(runs[i], runs[i + kSide / 2]);
-      woven[2 * i + 1] = _mm_unpackhi_epi8(runs[i], runs[i + kSide / 2]);
+      const Run a = runs[i], b = runs[i + kSide / 2];
+      woven[2 * i] = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      woven[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
     }
     TENON_UNROLL
     for (int i = 0; i < kSide; ++i) runs[i] = woven[i];

@@ -33,7 +33,7 @@ TENON_INLINE float quantise_block(int64_t block, Part part, char* to) {
   }
   const float sum = packets::predux(sums);
   const LevelsHeader header{
-      .scale = scale, .negated_sum = _mm_cvtss_si32(_mm_set_ss(-sum)), .total = sum * scale};
+      .scale = scale, .negated_sum = __builtin_convertvector(splat(-sum), Words)[0], .total = sum * scale};
   std::memcpy(to, &header, sizeof header);
   return scale;
 }

@@ -10,6 +10,7 @@ namespace tenon::cpu {
 
 inline constexpr int kTileHeight = 16, kTileWords = 16;
 
+#if defined(__AVX512F__)
 // In assembly, since g++ 12 drops the stores that fill a configuration before its own intrinsic.
 struct AmxTiles {
   AmxTiles() {
@@ -43,6 +44,7 @@ struct AmxTiles {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kC), "i"(kA), "i"(kB));
   }
 };
+#endif
 
 class PlainTiles {
  public:

@@ -1,7 +1,5 @@
 // `suppress_boxes`. Only the boxes whose scores are high enough are ranked, and only as far as
 // needed.
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -39,7 +37,9 @@ struct FourBoxes {
   // A coordinate that is NaN makes an area NaN, and so the overlap.
   bool overlaps(const FourBoxes& other, float most) const {
     const Floats shared = shared_area(other);
-    return _mm_movemask_ps(__m128(shared / (area + other.area - shared) > most)) != 0;
+    using Halves [[gnu::vector_size(16)]] = int64_t;
+    const auto is_over = Halves(shared / (area + other.area - shared) > most);
+    return (is_over[0] | is_over[1]) != 0;
   }
 
   void put(int lane, const FourBoxes& box) {

@@ -10,8 +10,8 @@
 namespace tenon::cpu {
 namespace {
 
-// Whose rows of a panel stay in the first-level cache.
-constexpr int64_t kWordsAtOnce = 128;
+// The rows of a panel that are gathered at a time.
+constexpr int64_t kWordsAtOnce = 512;
 
 // The pixels are cut into as many parts as make enough tasks. Each has sums of its own, which keeps
 // the result independent of the number of threads.
@@ -19,7 +19,7 @@ struct WeightGradientStep {
   void operator()(const Frame& frame) const;
 
   int64_t pixels_at_once() const { return kWordsAtOnce * format->per_word; }
-  int64_t panel_bytes() const { return 2 * pixels_at_once() * kMaxPanel * 4; }
+  static int64_t panel_bytes() { return kWordsAtOnce * kMaxPanel * 4; }
 
   Window window;
   const ProductFormat* format;
@@ -33,7 +33,7 @@ class WeightGradientWorker {
  public:
   WeightGradientWorker(const WeightGradientStep& step, const Frame& frame, char* scratch)
       : step_(step), frame_(frame), sliding_(step.window.at(frame)), taps_(frame(step.window.taps())),
-        panel_(reinterpret_cast<float*>(scratch)), zeros_(scratch + step.panel_bytes()), table_(step.window.table_in(frame, zeros_)) {
+        panel_(reinterpret_cast<float*>(scratch)), zeros_(scratch + WeightGradientStep::panel_bytes()), table_(step.window.table_in(frame, zeros_)) {
     std::memset(zeros_, 0, frame(step.window.image().shape.back()) * step.window.image().width());
   }
 
@@ -43,9 +43,10 @@ class WeightGradientWorker {
     const int64_t share = round_up(divide_up(pixels, frame_(step_.sums.shape[0])), step_.format->per_word);
     const int64_t rows = frame_(step_.sums.shape[1]) / step_.groups, pitch = frame_(step_.sums.shape[2]);
     float* const sums = frame_.data<float>(step_.sums) + (part * step_.groups + group) * rows * pitch + column;
-    for (int64_t row = 0; row < rows; ++row) std::fill_n(sums + row * pitch, columns, 0.f);
+    const int64_t start = part * share, end = std::min(pixels, start + share);
+    for (int64_t row = 0; row < rows && (step_.is_depthwise || start >= end); ++row) std::fill_n(sums + row * pitch, columns, 0.f);
     const Lines given = frame_.lines(step_.cotangent);
-    for (int64_t first = part * share, end = std::min(pixels, first + share); first < end; first += at_once) {
+    for (int64_t first = start; first < end; first += at_once) {
       const int64_t count = std::min(at_once, end - first);
       sliding_.locate(first, count, zeros_, table_);
       if (step_.is_depthwise) {
@@ -56,7 +57,7 @@ class WeightGradientWorker {
       gather(count, group, column, columns);
       (frame_.kernels.*step_.format->multiply)({.rows = rows, .columns = columns, .depth = divide_up(count, step_.format->per_word),
            .a = given.data + group * rows * given.row + first * step_.cotangent.width(), .a_pitch = given.row,
-           .b = panel_, .b_pitch = frame_.kernels.panel, .c = sums, .c_pitch = pitch, .accumulates = true});
+           .b = panel_, .b_pitch = frame_.kernels.panel, .c = sums, .c_pitch = pitch, .accumulates = first > start});
     }
   }
 
@@ -64,16 +65,12 @@ class WeightGradientWorker {
   void gather(int64_t pixels, int64_t group, int64_t column, int64_t columns) const {
     const View& image = step_.window.image();
     const int64_t channels = frame_(image.shape.back()) / step_.groups, width = image.width(), pitch = frame_.kernels.panel;
-    const bool is_panel = step_.format == &kFloats && columns == pitch;
-    const Lines rows{reinterpret_cast<char*>(panel_ + (is_panel ? 0 : pixels * pitch)), pitch * width, width};
     for (int64_t done = 0, run = 0; done < columns; done += run) {
       const int64_t tap = (column + done) / channels, channel = (column + done) % channels;
       run = std::min(columns - done, channels - channel);
-      for (int64_t i = 0; i < pixels; ++i) {
-        std::memcpy(rows.data + i * rows.row + done * width, table_[i * taps_ + tap] + (group * channels + channel) * width, run * width);
-      }
+      frame_.kernels.pack_pixels({.pixels = table_ + tap, .step = taps_, .offset = (group * channels + channel) * width,
+                                  .count = pixels, .columns = run, .are_paired = step_.format == &kBfloats}, panel_ + done, pitch);
     }
-    if (!is_panel) step_.format->pack(frame_.kernels, rows, image.dtype, pixels, columns, panel_, pitch);
   }
 
   const WeightGradientStep& step_;
@@ -127,7 +124,7 @@ void lower_weight_gradient(Lowering& lowering, const Node& node) {
   const ProductFormat& format = is_rounded ? kBfloats : kFloats;
 
   const View &x = lowering.operand(node, 0), &given = lowering.operand(node, 1);
-  const View image = lowering.staged(channels_last(x), is_rounded ? x.dtype : ffi::float32, 1);
+  const View image = lowering.staged(channels_last(x), format.left, 1);
   const Window window(lowering, node, image, extent, given.shape);
   Axes features_first = row_major(given.rank());
   std::swap(features_first[0], features_first[1]);
@@ -140,7 +137,7 @@ void lower_weight_gradient(Lowering& lowering, const Node& node) {
   const auto parts = static_cast<int64_t>(std::max(1.0, std::min(kEnoughTasks / tasks, window.pixels().guess() / kFewestPixels)));
   const WeightGradientStep step{window, &format, is_depthwise, cotangent, products, plan.allocate(ffi::float32, {parts, rows, columns})};
   plan.add(node.op + " " + format.name, {image, cotangent, step.sums}, step,
-           window.scratch_bytes(step.pixels_at_once()) + step.panel_bytes());
+           window.scratch_bytes(step.pixels_at_once()) + WeightGradientStep::panel_bytes());
 
   const View matrices = is_depthwise ? reshape(plan, step.sums, {parts, 1, rows * columns}) : step.sums;
   lowering.define(node, reshape(plan, summed_by_channel(plan, matrices, window.taps(), shape[is_depthwise ? 0 : 1]), shape));

@@ -33,9 +33,11 @@ def trace(
     """
 
     def record() -> Any:
-        with Tracer(follows_host=False).active():
+        tracer = Tracer(follows_host=False)
+        with tracer.active():
             result = function(*(_declare(name, text) for name, text in inputs.items()))
             leaves = Tree(result, has_refs=True).leaves
+        vars(tracer).clear()  # Its parts refer to it, and may hold models that the function called.
         if isinstance(result, dict) and list(map(id, result.values())) == list(map(id, leaves)):
             return leaves, list(map(str, result))
         return leaves, ["output"] if len(leaves) == 1 else [
