@@ -29,6 +29,11 @@ filegroup(
 )
 
 filegroup(
+    name = "onnxruntime_sources",
+    srcs = glob(["tenon/onnxruntime/*.py"]),
+)
+
+filegroup(
     name = "tracing_sources",
     srcs = glob(["tenon/_tracing/*.py"]),
 )
@@ -44,6 +49,7 @@ install_tree(
     files = {
         ":_bridge.abi3.so": "./",
         ":numpy_sources": "numpy/",
+        ":onnxruntime_sources": "onnxruntime/",
         ":sources": "./",
         ":text_sources": "text/",
         ":tracing_sources": "_tracing/",

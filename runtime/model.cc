@@ -11,6 +11,7 @@ namespace tenon::runtime {
 Model::Model(compiler::Program program, const compiler::Environment& environment, Backends backends,
              StateUse use)
     : program_(std::move(program)), backends_(std::move(backends)), use_(use) {
+  device_channels_ = open_device_channels(backends_, warnings_);
   Refusals refusals;
   do {
     plan_.reset();
@@ -32,7 +33,6 @@ Model::Model(compiler::Program program, const compiler::Environment& environment
     names.push_back(program_.inputs[i].name);
   }
   state_names_ = std::make_shared<const std::vector<std::string>>(std::move(names));
-  device_channels_ = open_device_channels(backends_);
   const auto has_own_queues = [](const auto& backend) {
     return !backend->memory() && backend->plugin().create_queue;
   };

@@ -101,7 +101,6 @@ class StreamQueue : public gpu::Queue {
   void* fault_buffer() override { return fault_.get(); }
 
   gpu::Fault wait() override {
-    const Current current(context_);
     drain();
     return std::exchange(*reinterpret_cast<gpu::Fault*>(fault_.get()), {});
   }
@@ -132,10 +131,10 @@ class StreamQueue : public gpu::Queue {
   char* stage(uint64_t bytes) {
     bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
     if (staged_bytes_ + bytes > staging_bytes_) {
-      const Current current(context_);
       const uint64_t wanted = std::clamp(2 * (staged_bytes_ + bytes), kMinStaging, kMaxStaging);
       drain();
       if (wanted > staging_bytes_) {
+        const Current current(context_);
         staging_ = allocate_pinned(wanted);
         staging_bytes_ = wanted;
       }
@@ -146,6 +145,7 @@ class StreamQueue : public gpu::Queue {
   // After a failure the downloads' targets may be gone, so they are forgotten.
   void drain() {
     const std::vector<Rows> downloads = std::exchange(downloads_, {});
+    const Current current(context_);
     launcher_->synchronize();
     for (const Rows& rows : downloads) rows.copy_on_host();
     staged_bytes_ = 0;

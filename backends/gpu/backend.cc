@@ -233,11 +233,13 @@ void Backend::claim(const plugins::Graph& graph, std::span<plugins::Claim> claim
 plugins::Region Backend::compile(const plugins::Graph& graph) {
   const Abilities abilities = device_->abilities();
   std::vector<std::shared_ptr<void>> weights;
+  // After a failure this goes first, and so finishes its work while the buffers are still there.
+  std::unique_ptr<Queue> uploads = std::move(uploads_);
   const Upload upload = [&](std::span<const char> bytes) {
     void* const buffer = allocate(bytes.size());
     weights.emplace_back(buffer, [device = device_.get()](void* kept) { device->release(kept); });
-    if (!uploads_) uploads_ = device_->create_queue();
-    uploads_->copy({sizeof(TenonCopy),
+    if (!uploads) uploads = device_->create_queue();
+    uploads->copy({sizeof(TenonCopy),
                     TENON_HOST_TO_DEVICE,
                     {buffer},
                     {const_cast<char*>(bytes.data())},
@@ -245,12 +247,13 @@ plugins::Region Backend::compile(const plugins::Graph& graph) {
                     1,
                     bytes.size(),
                     bytes.size()});
-    uploads_->wait();
+    uploads->wait();
     return buffer;
   };
   Dataflow flow(graph);
   lower(flow, abilities);
   pack_weights(flow, abilities, upload);
+  uploads_ = std::move(uploads);
   Plan plan = make_plan(flow, abilities);
   std::vector<int> absorbed = unread_constants(graph, plan);
   const auto region = std::make_shared<Region>(*device_, std::move(plan), std::move(weights));

@@ -105,6 +105,10 @@ Kernel Backend::compile(const TenonGraph& graph) const {
   return kernel;
 }
 
+std::string warning_of_failure_to_open(std::string_view backend, const ffi::Error& error) {
+  return fmt::format("the backend \"{}\" is left out, since it cannot be opened: {}", backend, error.what());
+}
+
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,
                        const BackendOptions& options, std::vector<std::string>& warnings,
                        Services services) {
@@ -131,9 +135,7 @@ Backends open_backends(const plugins::Discovery& discovery, const std::string& p
       // A ValueError is about an option that the user gave.
       if (is_named || &choice == &choices.back() || error.kind() == std::string_view("ValueError"))
         throw;
-      warnings.push_back(
-          fmt::format("the backend \"{}\" is left out, since it cannot be opened: {}",
-                      choice.candidate->plugin.name, error.what()));
+      warnings.push_back(warning_of_failure_to_open(choice.candidate->plugin.name, error));
     }
   }
   return backends;

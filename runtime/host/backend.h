@@ -67,6 +67,8 @@ class Backend {
 
 using Backends = std::vector<std::shared_ptr<const Backend>>;
 
+std::string warning_of_failure_to_open(std::string_view backend, const ffi::Error& error);
+
 // The backends in the order in which they are asked: `preferred` ("name" or "name:device"), if not
 // empty, and then the rest by score. A preferred backend keeps other accelerators out. Any other
 // that cannot be opened is left out, and adds to `warnings`.

@@ -98,10 +98,19 @@ void Channel::unlock() noexcept {
   unlocked_.notify_one();
 }
 
-Channels open_device_channels(const Backends& backends) {
+Channels open_device_channels(Backends& backends, std::vector<std::string>& warnings) {
   Channels channels;
-  for (const auto& backend : backends)
-    channels.push_back(backend->memory() ? std::make_shared<Channel>(backend) : nullptr);
+  for (auto next = backends.begin(); next != backends.end();) {
+    const std::shared_ptr<const Backend>& backend = *next;
+    try {
+      channels.push_back(backend->memory() ? std::make_shared<Channel>(backend) : nullptr);
+      ++next;
+    } catch (const ffi::Error& error) {
+      if (backend->is_named() || backends.size() == 1) throw;
+      warnings.push_back(warning_of_failure_to_open(backend->name(), error));
+      next = backends.erase(next);
+    }
+  }
   return channels;
 }
 

@@ -50,7 +50,8 @@ class Channel {
 
 // For each of a model's backends, the channel that its sessions share. Null for host memory.
 using Channels = std::vector<std::shared_ptr<Channel>>;
-Channels open_device_channels(const Backends& backends);
+// A backend that fails here is left out, as in open_backends.
+Channels open_device_channels(Backends& backends, std::vector<std::string>& warnings);
 
 // Has some channels to itself while it lives. A thread may take one that it already holds.
 class ChannelLock {

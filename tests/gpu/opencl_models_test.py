@@ -7,9 +7,12 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import onnx
 import pytest
 import tenon
 from huggingface_hub import hf_hub_download
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 from tenon import nn
 
 from tests.language import tiny
@@ -44,8 +47,11 @@ def steps(session, inputs):
     return {operation for row in rows if row.backend == "opencl" for operation in row.operations}
 
 
-def test_float16_minilm_agrees_with_cpu():
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_fp16.onnx")
+def test_float16_minilm_agrees_with_cpu(tmp_path):
+    wide, path = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), tmp_path / "model.onnx"
+    narrow = OnnxModel(convert_float_to_float16(wide, keep_io_types=True))
+    narrow.topological_sort()
+    onnx.save(narrow.model, path)
     inputs = sentences(2, 16, padded=True)
     ours, theirs = (tenon.load(path, backend=name).session().run(inputs)["last_hidden_state"] for name in ("opencl", "cpu"))
     assert np.linalg.norm(np.asarray(ours - theirs)) < 5e-3 * np.linalg.norm(theirs)

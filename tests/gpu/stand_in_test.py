@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -103,6 +104,7 @@ def test_each_failed_call_gives_a_clear_error_and_leaves_the_state_whole():
 def start_with_a_failure(call):
     library = control()
     library.stand_in_fail_at(call)
+    warnings.simplefilter("ignore")
     model = tenon.load_from_memory("tenon 1\nfn main(x: f32[2]) { x + x }")
     failed = library.stand_in_failed().decode()
     library.stand_in_fail_at(0)
