@@ -51,7 +51,9 @@ find_package(tenon_plugins REQUIRED)  # Set CMAKE_PREFIX_PATH to where Tenon is 
 add_library({0} MODULE backend.cc)
 target_link_libraries({0} PRIVATE tenon::plugins)
 )"},
-    {"BUILD", R"(cc_binary(
+    {"BUILD", R"(load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+
+cc_binary(
     name = "lib{0}.so",
     srcs = ["backend.cc"],
     copts = ["-std=c++20"],
@@ -59,20 +61,26 @@ target_link_libraries({0} PRIVATE tenon::plugins)
     deps = ["@tenon//:kit"],
 )
 )"},
-    {"WORKSPACE", R"(new_local_repository(
-    name = "tenon",
-    path = {1},
-    build_file_content = """
+    {"tenon.BUILD", R"(load("@rules_cc//cc:cc_library.bzl", "cc_library")
+
 cc_library(
     name = "kit",
     hdrs = glob(["include/tenon/**", "include/dlpack/**"]),
     includes = ["include"],
     visibility = ["//visibility:public"],
 )
-""",
-)
+)"},
+    {"MODULE.bazel", R"(# For Bazel 9 and later.
+bazel_dep(name = "rules_cc", version = "0.2.16")
 
-# Takes Bazel's own rule sets from Debian's packages. Without these two lines, Bazel downloads them.
+folder = use_repo_rule("@bazel_tools//tools/build_defs/repo:local.bzl", "new_local_repository")
+
+folder(name = "tenon", path = {1}, build_file = "//:tenon.BUILD")
+)"},
+    {"WORKSPACE", R"(# For Bazel 7 and 8.
+new_local_repository(name = "tenon", path = {1}, build_file = "//:tenon.BUILD")
+
+# Stands in for Bazel's own rule sets. Without these two lines, Bazel downloads them.
 load("@tenon//:share/tenon/offline_rules.bzl", "offline_rules")
 offline_rules()
 )"},

@@ -42,11 +42,11 @@ class Session {
   static Session without_model(std::vector<std::string> state_names);
   void hand_on(std::shared_ptr<const Model> next);
 
-  // `inputs` has one value for each of the inputs that are not state: a tensor on the host or on one of
-  // the model's devices, with any strides and exactly the declared dtype, an array for a list, or none for an absent optional or
-  // to use the fallback. They are only borrowed. `outputs` has room for each output; those alias
-  // nothing. `refs`, if given, has one for each of Model::state, and stands in for the session's
-  // own state.
+  // `inputs` has one value for each of the inputs that are not state: a tensor on the host or on
+  // one of the model's devices, with any strides and exactly the declared dtype, an array for a
+  // list, or none for an absent optional or to use the fallback. They are only borrowed. `outputs`
+  // has room for each output; those alias nothing. `refs`, if given, has one for each of
+  // Model::state, and stands in for the session's own state.
   void run(ffi::ValueSpan inputs, std::span<ffi::Value> outputs, std::span<const Ref> refs = {});
 
   // Runs each of several different sessions, or none of them. Those of one model share their calls

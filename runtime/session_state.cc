@@ -6,7 +6,8 @@
 
 namespace tenon::runtime {
 
-Session::State::Lease::Lease(State& state, const std::function<void()>& poll) : devices_(state.lock_devices(poll)), state_(&state) {
+Session::State::Lease::Lease(State& state, const std::function<void()>& poll)
+    : devices_(state.lock_devices(poll)), state_(&state) {
   if (!state.runner) state.runner = state.model->runners().take(state.budget);
   state.runner->executor.serve(state.queues, state.poll);
   state.runner->executor.watcher = state.watcher ? &state.watcher : nullptr;
@@ -20,7 +21,9 @@ Session::State::Lease::~Lease() {
 }
 
 Session::State::State(std::shared_ptr<const Model> given)
-    : model(std::move(given)), queues(model ? model->backends() : Backends(), model ? model->device_channels() : Channels()) {
+    : model(std::move(given)),
+      queues(model ? model->backends() : Backends(),
+             model ? model->device_channels() : Channels()) {
   queues.charge(budget);
 }
 

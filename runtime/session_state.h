@@ -13,7 +13,8 @@ struct Session::State {
   class Lease {
    public:
     explicit Lease(State& state, const std::function<void()>& poll = {});
-    Lease(Lease&& other) noexcept : devices_(std::move(other.devices_)), state_(std::exchange(other.state_, nullptr)) {}
+    Lease(Lease&& other) noexcept
+        : devices_(std::move(other.devices_)), state_(std::exchange(other.state_, nullptr)) {}
     ~Lease();
 
    private:

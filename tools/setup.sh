@@ -38,26 +38,49 @@ once_for() {
   ) 9>"$tenon_cache/setup.lock"
 }
 
+# solve_conda_packages LIST PREFIX [--no-deps]
 solve_conda_packages() {
   local conda verb=create
   if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-    install_debian_packages python3-venv &&
-      python3 -m venv "$tenon_cache/rattler" &&
+    { [[ -n ${TENON_PYTHON:-} ]] || install_debian_packages python3-venv; } &&
+      "${TENON_PYTHON:-python3}" -m venv "$tenon_cache/rattler" &&
       "$tenon_cache/rattler/bin/pip" install -q py-rattler==0.30.0 &&
-      "$tenon_cache/rattler/bin/python" "$tenon_tools/install_with_rattler.py" "$1" "$TENON_TOOLCHAIN"
+      "$tenon_cache/rattler/bin/python" "$tenon_tools/install_with_rattler.py" "$@"
     return
   fi
-  [[ -d $TENON_TOOLCHAIN/conda-meta ]] && verb=install
-  "$conda" "$verb" -y -q -p "$TENON_TOOLCHAIN" --override-channels -c conda-forge --file "$1"
+  [[ -d $2/conda-meta ]] && verb=install
+  "$conda" "$verb" -y -q -p "$2" --override-channels -c conda-forge --file "$1" "${@:3}"
+}
+
+# unpack_debian_packages PREFIX ARCHITECTURE PACKAGE...: gives the prefix their include/ and lib/.
+# The system's own packages and lists are left alone.
+unpack_debian_packages() {
+  local work apt
+  work=$(mktemp -d)
+  apt=(apt-get -qq -o "Dir::State::Lists=$work" -o "Dir::Cache=$work" -o Debug::NoLocking=1
+    -o APT::Sandbox::User=root -o "APT::Architecture=$2" -o "APT::Architectures=$2")
+  mkdir -p "$work/partial" "$1/include" "$1/lib" &&
+    "${apt[@]}" update && (cd "$work" && "${apt[@]}" download "${@:3}") &&
+    find "$work" -name '*.deb' -exec dpkg -x {} "$work/root" \; &&
+    cp -a "$work"/root/usr/include/* "$1/include" &&
+    find "$work/root" -path '*-linux-gnu/*' -name '*.h' -exec cp -t "$1/include" {} + &&
+    find "$work/root" -name 'lib*.so*' -lname '/*' -delete &&
+    find "$work/root" \( -name 'lib*.so*' -o -name '*_pic.a' \) -exec cp -at "$1/lib" {} + &&
+    rm -r "$work"
+}
+
+install_conda_tools() {
+  once_for "$tenon_tools/conda-packages.txt" solve_conda_packages "$tenon_tools/conda-packages.txt" "$TENON_TOOLCHAIN"
+  local list
+  list=$tenon_tools/conda-packages-$(uname -m).txt
+  [[ ! -e $list ]] || once_for "$list" solve_conda_packages "$list" "$TENON_TOOLCHAIN"
 }
 
 install_build_tools() {
-  local packages list
+  local packages
   mapfile -t packages <"$tenon_tools/apt-packages.txt"
   install_debian_packages "${packages[@]}"
-  for list in "$tenon_tools"/conda-packages{,-"$(uname -m)"}.txt; do
-    [[ ! -e $list ]] || once_for "$list" solve_conda_packages "$list"
-  done
+  install_conda_tools
 }
 
 install_python_packages() {

@@ -35,7 +35,10 @@ tenon_library(
 # Plans regions and runs their loops over threads, in baseline instructions only.
 tenon_library(
     name = "planner",
-    srcs = ["machine.cc", "processors/candidates.h"] + select({
+    srcs = [
+        "machine.cc",
+        "processors/candidates.h",
+    ] + select({
         "@platforms//cpu:aarch64": ["processors/aarch64.cc"],
         "@platforms//cpu:x86_64": ["processors/x86_64.cc"],
     }),

@@ -52,7 +52,8 @@ std::vector<InstructionSet> load_instruction_sets() {
     }
   }
   if (!allowed) {
-    const std::string problem = "TENON_CPU_ISA is \"" + std::string(limit) + "\"; set it to " + kCandidateNames;
+    const std::string problem =
+        "TENON_CPU_ISA is \"" + std::string(limit) + "\"; set it to " + kCandidateNames;
     plugins::log_message(TENON_LOG_WARNING, "the cpu backend is off: " + problem);
     throw ffi::Error("ValueError", problem);
   }

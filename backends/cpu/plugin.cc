@@ -28,12 +28,16 @@ class Backend {
   }
 
   Backend(int device, const plugins::Options& options)
-      : engine_(new Engine{.kernels = instruction_sets().at(device).kernels,
-                           .team = options.threads(),
-                           .precision = precision_of(options),
-                           .cache = options.cache(),
-                           .features = instruction_sets().at(device).features,
- .loops = options.get("generate_loops", "1") == "0" ? nullptr : LoopGenerator::for_lanes(instruction_sets().at(device).kernels.lanes)}) {}
+      : engine_(new Engine{
+            .kernels = instruction_sets().at(device).kernels,
+            .team = options.threads(),
+            .precision = precision_of(options),
+            .cache = options.cache(),
+            .features = instruction_sets().at(device).features,
+            .loops = options.get("generate_loops", "1") == "0"
+                         ? nullptr
+                         : LoopGenerator::for_lanes(instruction_sets().at(device).kernels.lanes)}) {
+  }
 
   // A region may reorder its reads, so each store gets a region of its own.
   void claim(const Graph& graph, std::span<plugins::Claim> claims) const {

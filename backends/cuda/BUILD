@@ -33,8 +33,11 @@ tenon_plugin(
         "queue.cc",
         "queue.h",
     ],
-    # Where pip puts NVIDIA's libraries, from site-packages/tenon/lib/tenon/plugins.
-    linkopts = ["-Wl,--enable-new-dtags"] + ["-Wl,-rpath,$$ORIGIN/../../../../nvidia/{}/lib".format(name) for name in ["cu13", "cudnn"]],
+    # Where pip puts NVIDIA's libraries, from site-packages/tenon/lib/tenon/plugins, and where the toolkit does.
+    linkopts = ["-Wl,--enable-new-dtags"] + ["-Wl,-rpath,$$ORIGIN/../../../../nvidia/{}/lib".format(name) for name in [
+        "cu13",
+        "cudnn",
+    ]] + ["-Wl,-rpath,/usr/local/cuda/lib64"],
     visibility = ["//visibility:public"],
     deps = [
         ":compiler",

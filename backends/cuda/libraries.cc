@@ -9,8 +9,10 @@ using ffi::Error;
 
 ffi::Library open_from_toolkit(const std::string& name) {
   const std::string major = std::to_string(CUDA_VERSION / 1000);
-  return open_library("lib" + name + ".so." + major, "it needs " + name + " of CUDA " + major +
-                  "; pip install \"tenon-runtime[cuda]\", or put its folder on LD_LIBRARY_PATH");
+  return open_library(
+      "lib" + name + ".so." + major,
+      "it needs " + name + " of CUDA " + major +
+          "; pip install \"tenon-runtime[cuda]\", or put its folder on LD_LIBRARY_PATH");
 }
 
 // Its version comes first, since an old one also lacks functions.
@@ -19,8 +21,10 @@ ffi::Library open_driver() {
   int version = 0;
   Function<decltype(cuDriverGetVersion)>(library, "cuDriverGetVersion").unchecked(&version);
   if (version / 1000 >= CUDA_VERSION / 1000) return library;
-  throw Error("OSError", "the NVIDIA driver is for CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10) +
-              ", and it needs one for CUDA " + std::to_string(CUDA_VERSION / 1000) + ", which nvidia-smi shows as its CUDA Version");
+  throw Error("OSError", "the NVIDIA driver is for CUDA " + std::to_string(version / 1000) + "." +
+                             std::to_string(version % 1000 / 10) + ", and it needs one for CUDA " +
+                             std::to_string(CUDA_VERSION / 1000) +
+                             ", which nvidia-smi shows as its CUDA Version");
 }
 
 [[noreturn]] void fail(const char* function, const std::string& reason, bool is_out_of_memory) {

@@ -40,7 +40,8 @@ class Device : public gpu::Device {
   gpu::Abilities abilities() const override {
     gpu::Abilities abilities{.gemm_dtypes = {ffi::float16, ffi::float32, ffi::float64},
                              .has_gemm_epilogue = true,
-                             .weight_dtype = precision_.weight_dtype, .has_network_library = uses_cudnn_};
+                             .weight_dtype = precision_.weight_dtype,
+                             .has_network_library = uses_cudnn_};
     if (context_.architecture() >= 80) abilities.gemm_dtypes.push_back(ffi::bfloat16);
     return abilities;
   }
@@ -83,7 +84,8 @@ struct Backend : gpu::Backend {
       driver().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
       driver().cuDeviceGetAttribute(&has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
       const bool is_supported = has_pools && major * 10 + minor >= 75;
-      devices.push_back({name, is_supported ? 300 : 0, {kDLCUDA, ordinal}, /*shares_tensors=*/true});
+      devices.push_back(
+          {name, is_supported ? 300 : 0, {kDLCUDA, ordinal}, /*shares_tensors=*/true});
     }
     return devices;
   }

@@ -186,7 +186,8 @@ class Region {
     if (value(step.enabled) == 0) return;
     NetworkCall& call = stream.commands.network_calls.emplace_back(step.call);
     for (const View& x : step.tensors) {
-      NetworkCall::Tensor& tensor = call.tensors.emplace_back(NetworkCall::Tensor{stream.addresses[x.buffer]});
+      NetworkCall::Tensor& tensor =
+          call.tensors.emplace_back(NetworkCall::Tensor{stream.addresses[x.buffer]});
       tensor.address.offset += value(x.offset) * x.width();
       std::ranges::transform(x.shape, tensor.shape.begin(), value);
       std::ranges::transform(x.strides, tensor.strides.begin(), value);
@@ -240,13 +241,13 @@ plugins::Region Backend::compile(const plugins::Graph& graph) {
     weights.emplace_back(buffer, [device = device_.get()](void* kept) { device->release(kept); });
     if (!uploads) uploads = device_->create_queue();
     uploads->copy({sizeof(TenonCopy),
-                    TENON_HOST_TO_DEVICE,
-                    {buffer},
-                    {const_cast<char*>(bytes.data())},
-                    bytes.size(),
-                    1,
-                    bytes.size(),
-                    bytes.size()});
+                   TENON_HOST_TO_DEVICE,
+                   {buffer},
+                   {const_cast<char*>(bytes.data())},
+                   bytes.size(),
+                   1,
+                   bytes.size(),
+                   bytes.size()});
     uploads->wait();
     return buffer;
   };

@@ -75,11 +75,14 @@ class Lowering {
   void coded_product(const Node& node) {
     const Tensor x = flow_.operand(node, 0);
     const Size columns = flow_.result(node).shape.back();
-    const int weights = flow_.add_tensor(x.dtype == ffi::float32 ? abilities_.weight_dtype : x.dtype, {columns, x.shape.back()});
+    const int weights = flow_.add_tensor(
+        x.dtype == ffi::float32 ? abilities_.weight_dtype : x.dtype, {columns, x.shape.back()});
     lowered_.push_back(make_node(node.op == "matmul_blocks" ? "decode_blocks" : "dequantize",
-                                 {node.operands.begin() + 1, node.operands.end()}, weights, node.attributes));
+                                 {node.operands.begin() + 1, node.operands.end()}, weights,
+                                 node.attributes));
     const int64_t swap[] = {1, 0};
-    const int right = add("transpose", {weights}, {x.shape.back(), columns}, {integers_attribute("permutation", swap)});
+    const int right = add("transpose", {weights}, {x.shape.back(), columns},
+                          {integers_attribute("permutation", swap)});
     lowered_.push_back(make_node("matmul", {node.operands[0], right}, node.results[0]));
   }
 
@@ -142,8 +145,12 @@ Dataflow::Dataflow(const plugins::Graph& graph) : nodes(graph.nodes) {
   }
   link();
   for (int i = 0; i < std::ssize(tensors); ++i) {
-    const auto reads_pages = [&](int user) { return nodes[user].op == "gather_pages" && nodes[user].operands[0] == i; };
-    tensors[i].is_pool = tensors[i].input >= 0 && !tensors[i].constant && !tensors[i].consumers.empty() && std::ranges::all_of(tensors[i].consumers, reads_pages);
+    const auto reads_pages = [&](int user) {
+      return nodes[user].op == "gather_pages" && nodes[user].operands[0] == i;
+    };
+    tensors[i].is_pool = tensors[i].input >= 0 && !tensors[i].constant &&
+                         !tensors[i].consumers.empty() &&
+                         std::ranges::all_of(tensors[i].consumers, reads_pages);
   }
 }
 

@@ -3,9 +3,10 @@
 //
 // Beyond the vocabulary there is `windows`: x[..., spatial...] as [..., taps..., positions...],
 // with the attributes of `pool`, and the identity of `combine` for padding. And the result of
-// `attention` may have its heads after its rows, which the attribute `heads_last` says. `dequantize`
-// gives the [n, k] weights of `matmul_quantized` from its last three operands. It and `decode_blocks`
-// may give any float, and a `matmul` may have a narrower float on its right than on its left.
+// `attention` may have its heads after its rows, which the attribute `heads_last` says.
+// `dequantize` gives the [n, k] weights of `matmul_quantized` from its last three operands. It and
+// `decode_blocks` may give any float, and a `matmul` may have a narrower float on its right than on
+// its left.
 #pragma once
 
 #include <functional>
@@ -80,8 +81,8 @@ inline bool is_decoding(const Node& node) {
 uint32_t strided_operands(const Node& node);
 
 // Turns `conv` into a product of windows unless a library takes it, `pool` into a reduction of
-// windows, and each product with narrow weights into a `matmul`. It has `attention` write the layout
-// in which its result is wanted.
+// windows, and each product with narrow weights into a `matmul`. It has `attention` write the
+// layout in which its result is wanted.
 void lower(Dataflow& flow, const Abilities& abilities);
 
 // Gives constant weights the layout and the dtype that products read fastest, and makes one product

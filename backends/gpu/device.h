@@ -53,7 +53,8 @@ struct Dispatch {
 struct Commands {
   static constexpr int kGemm = -1, kNetwork = -2;
 
-  std::vector<int> order;  // For each command its kernel, or one of those. The lists below follow it.
+  std::vector<int>
+      order;  // For each command its kernel, or one of those. The lists below follow it.
   std::vector<Dispatch> dispatches;
   std::vector<uint64_t> words;
   std::vector<Gemm> gemms;

@@ -172,18 +172,23 @@ std::string Kernel::windows(const Node& node, const Index& index) {
   return element_if(inside, node.operands[0], axes, accumulator.finish(accumulator.identity));
 }
 
-void Kernel::select_on_axis(Selection& selection, const std::string& given, int64_t axis, const Size& length) {
+void Kernel::select_on_axis(Selection& selection, const std::string& given, int64_t axis,
+                            const Size& length) {
   const std::string valid = let("bool", splice("$0 >= -$1 && $0 < $1", given, size(length)));
-  code("if (!$) report($, $, $, $, $);", valid, pointer(planner_.fault_buffer(), ffi::int64), int{Fault::kIndex}, given, axis, size(length));
-  selection.axes.push_back(let("idx", splice("!$2 ? 0 : $0 < 0 ? $0 + $1 : $0", given, size(length), valid)));
+  code("if (!$) report($, $, $, $, $);", valid, pointer(planner_.fault_buffer(), ffi::int64),
+       int{Fault::kIndex}, given, axis, size(length));
+  selection.axes.push_back(
+      let("idx", splice("!$2 ? 0 : $0 < 0 ? $0 + $1 : $0", given, size(length), valid)));
   selection.valid += " && " + valid;
 }
 
-Kernel::Selection Kernel::select(const Node& node, size_t first, const Index& index, const Sizes& shape) {
+Kernel::Selection Kernel::select(const Node& node, size_t first, const Index& index,
+                                 const Sizes& shape) {
   Selection selection{{}, "true"};
   for (size_t i = first; i < node.operands.size(); ++i) {
     const int64_t axis = node.integer("axis") + (i - first);
-    const std::string given = element(node.operands[i], unbroadcast(index, shape, flow_.operand(node, i).shape));
+    const std::string given =
+        element(node.operands[i], unbroadcast(index, shape, flow_.operand(node, i).shape));
     select_on_axis(selection, given, axis, flow_.operand(node, 0).shape[axis]);
   }
   return selection;

@@ -18,7 +18,8 @@ using planning::Reuse;
 // Whether it only computes with positions, or unpacks what it reads, so that there is nothing to
 // save by storing it.
 bool is_free(const Node& node) {
-  for (const char* op : {"copy", "reshape", "transpose", "slice", "broadcast", "windows", "iota", "gather_pages"}) {
+  for (const char* op :
+       {"copy", "reshape", "transpose", "slice", "broadcast", "windows", "iota", "gather_pages"}) {
     if (node.op == op) return true;
   }
   return is_decoding(node);
@@ -28,7 +29,8 @@ Fusible::Role role_of(const Node& node) {
   if (is_free(node) || (node.op == "sizes" && is_pointwise(node))) return Fusible::Role::kFree;
   if (node.op == "matmul") return Fusible::Role::kProduct;
   if (!is_pointwise(node)) return Fusible::Role::kOpaque;
-  return is_costly(node.op) || node.op == "resample" ? Fusible::Role::kCostly : Fusible::Role::kPointwise;
+  return is_costly(node.op) || node.op == "resample" ? Fusible::Role::kCostly
+                                                     : Fusible::Role::kPointwise;
 }
 
 bool keeps_position(const Dataflow& flow, const Node& node, size_t operand) {
@@ -81,7 +83,8 @@ class Stores {
 bool is_pointwise(const Node& node) {
   if (node.op == "concat") return node.operands.size() <= kMaxFusedParts;
   if (node.op == "sizes") return node.dims("values").size() <= kMaxFusedParts;
-  return is_free(node) || is_elementwise(node.op) || node.op == "pad" || node.op == "gather" || node.op == "rotary" || node.op == "resample";
+  return is_free(node) || is_elementwise(node.op) || node.op == "pad" || node.op == "gather" ||
+         node.op == "rotary" || node.op == "resample";
 }
 
 planning::Fusion fuse(const Dataflow& flow) {

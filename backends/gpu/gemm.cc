@@ -44,11 +44,14 @@ Gemm::Matrix transpose_of(Address address, int64_t rows, int64_t columns, int64_
 }  // namespace
 
 int64_t greatest_position(const Gemm& gemm) {
-  const auto end_of = [&](const Gemm::Matrix& matrix, ffi::DType dtype, int64_t rows, int64_t columns) {
+  const auto end_of = [&](const Gemm::Matrix& matrix, ffi::DType dtype, int64_t rows,
+                          int64_t columns) {
     const auto start = static_cast<int64_t>(matrix.address.offset / size_of(dtype));
-    return start + (gemm.count - 1) * matrix.stride + (matrix.transposed ? rows : columns) * matrix.leading;
+    return start + (gemm.count - 1) * matrix.stride +
+           (matrix.transposed ? rows : columns) * matrix.leading;
   };
-  return std::max({end_of(gemm.a, gemm.operand_dtype, gemm.m, gemm.k), end_of(gemm.b, gemm.operand_dtype, gemm.k, gemm.n),
+  return std::max({end_of(gemm.a, gemm.operand_dtype, gemm.m, gemm.k),
+                   end_of(gemm.b, gemm.operand_dtype, gemm.k, gemm.n),
                    end_of(gemm.c, gemm.result_dtype, gemm.m, gemm.n)});
 }
 

@@ -98,7 +98,8 @@ class Kernel {
   std::string dequantize(const Node& node, const Index& index);
   std::string decode_blocks(const Node& node, const Index& index);
   // A position on an axis from an index that may be negative. Reports one that is out of range.
-  void select_on_axis(Selection& selection, const std::string& given, int64_t axis, const Size& length);
+  void select_on_axis(Selection& selection, const std::string& given, int64_t axis,
+                      const Size& length);
   std::string element_if(const std::string& condition, int tensor, Names axes,
                          const std::string& otherwise);
 

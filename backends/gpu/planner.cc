@@ -129,9 +129,8 @@ void Planner::begin(std::span<const int> nodes) {
 
 void Planner::record(std::vector<int> buffers, std::string kind) {
   std::erase(buffers, -1);
-  plan_.steps.push_back({.kind = std::move(kind),
-                         .nodes = current_.nodes,
-                         .buffers = std::move(buffers)});
+  plan_.steps.push_back(
+      {.kind = std::move(kind), .nodes = current_.nodes, .buffers = std::move(buffers)});
 }
 
 void Planner::add_kernel(const std::string& definition, const Size& groups,
@@ -165,7 +164,7 @@ Plan Planner::finish() && {
   plan_.slots = std::move(slots.bytes);
   plan_.sizes = flow.sizes;
   for (const Tensor& tensor : flow.tensors) {
- plan_.extents.push_back(tensor.is_pool ? tensor.shape[0] : tensor.count());
+    plan_.extents.push_back(tensor.is_pool ? tensor.shape[0] : tensor.count());
   }
   std::ranges::sort(plan_.extents);
   plan_.extents.erase(std::unique(plan_.extents.begin(), plan_.extents.end()), plan_.extents.end());
@@ -174,8 +173,10 @@ Plan Planner::finish() && {
 }
 
 bool has_plan(const Node& node) {
-  if (node.op == "decode_blocks" || node.op == "matmul_blocks") return has_block_format(node.text("format"));
-  for (const char* lowered : {"matmul", "matmul_narrow", "matmul_quantized", "matmul_quantized_int8", "pool"}) {
+  if (node.op == "decode_blocks" || node.op == "matmul_blocks")
+    return has_block_format(node.text("format"));
+  for (const char* lowered :
+       {"matmul", "matmul_narrow", "matmul_quantized", "matmul_quantized_int8", "pool"}) {
     if (node.op == lowered) return true;
   }
   return is_pointwise(node) || find_root(node) != std::end(kRoots);

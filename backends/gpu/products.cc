@@ -38,7 +38,8 @@ class ProductPlanner {
   // The [n, k] that b is the transpose of, if it is unpacked where it is read; or -1.
   int find_decoded() const {
     const Node* const transpose = flow_.made_by(matmul_.operands[1], "transpose");
-    if (!transpose || b_layout_ || b_.rank() != 2 || transpose->integers("permutation")[0] != 1) return -1;
+    if (!transpose || b_layout_ || b_.rank() != 2 || transpose->integers("permutation")[0] != 1)
+      return -1;
     const int source = transpose->operands[0];
     return is_decoding(flow_.nodes[flow_.tensors[source].producer]) ? source : -1;
   }
@@ -46,11 +47,14 @@ class ProductPlanner {
   // Operands are widened unless the library has their dtype, and the precision allows it for both.
   DType choose_library_dtype() const {
     const Abilities& abilities = planner_.abilities;
-    const bool stays = std::ranges::count(abilities.gemm_dtypes, b_.dtype) && (a_.dtype == b_.dtype || b_.dtype == abilities.weight_dtype);
+    const bool stays = std::ranges::count(abilities.gemm_dtypes, b_.dtype) &&
+                       (a_.dtype == b_.dtype || b_.dtype == abilities.weight_dtype);
     return is_half(b_.dtype) && !stays ? ffi::float32 : b_.dtype;
   }
 
-  bool b_runs_along_depth() const { return decoded_ >= 0 || (b_layout_ && b_layout_->strides[b_.rank() - 2] == 1); }
+  bool b_runs_along_depth() const {
+    return decoded_ >= 0 || (b_layout_ && b_layout_->strides[b_.rank() - 2] == 1);
+  }
 
   Size uses_generated_kernel() const {
     if (!std::ranges::count(planner_.abilities.gemm_dtypes, library_dtype_)) return 1;
@@ -72,8 +76,8 @@ class ProductPlanner {
 
   void plan_generated(const Size& enabled) {
     if (enabled == 0) return;
-    const int width =
-        b_runs_along_depth() ? team_width(depth_, decoded_ >= 0 ? 32 : 12) : std::min(team_width(depth_, 64), 8);
+    const int width = b_runs_along_depth() ? team_width(depth_, decoded_ >= 0 ? 32 : 12)
+                                           : std::min(team_width(depth_, 64), 8);
     const Accumulator sum("add", sums_.dtype);
     Kernel kernel(planner_, sums_.count(), width);
     // Rows vary fastest where they share weights, which then come from memory once.
@@ -120,7 +124,8 @@ class ProductPlanner {
     std::optional<View> layout = planner_.view(id);
     if (id == matmul_.operands[1] && decoded_ >= 0) {
       layout = permuted(plan_dense_copy(planner_, decoded_, library_dtype_, enabled), {1, 0});
-    } else if (!layout || tensor.dtype != library_dtype_ || (layout->strides.back() != 1 && layout->strides[tensor.rank() - 2] != 1)) {
+    } else if (!layout || tensor.dtype != library_dtype_ ||
+               (layout->strides.back() != 1 && layout->strides[tensor.rank() - 2] != 1)) {
       layout = plan_dense_copy(planner_, id, library_dtype_, enabled);
     }
     ProductStep::Operand operand = place(*layout);
@@ -179,7 +184,8 @@ class ProductPlanner {
     Kernel kernel(planner_, sums_.count());
     kernel.code("if (!live) return;");
     finish(kernel, "task",
-           kernel.let(stored_type(sums_.dtype), convert(dtype, sums_.dtype, kernel.pointer(sums, dtype) + "[task]")));
+           kernel.let(stored_type(sums_.dtype),
+                      convert(dtype, sums_.dtype, kernel.pointer(sums, dtype) + "[task]")));
     kernel.launch(enabled);
   }
 

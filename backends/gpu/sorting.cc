@@ -1,4 +1,5 @@
-// `argsort`, `top_k`, and the scatters, which sort their indices to merge updates in order without atomics.
+// `argsort`, `top_k`, and the scatters, which sort their indices to merge updates in order without
+// atomics.
 #include <functional>
 
 #include "backends/gpu/lines.h"
@@ -183,7 +184,8 @@ class Scatter {
 };
 
 // Sorts each line, and writes as many of its first positions as the results have room for.
-void plan_first_in_order(Planner& planner, const Node& node, bool descending, int values, int positions) {
+void plan_first_in_order(Planner& planner, const Node& node, bool descending, int values,
+                         int positions) {
   const Tensor &x = planner.flow.operand(node, 0), &result = planner.flow.tensors[positions];
   if (result.count() == 0) return;
   const Lines lines(x.shape, {node.integer("axis")}), kept(result.shape, {node.integer("axis")});
@@ -194,11 +196,14 @@ void plan_first_in_order(Planner& planner, const Node& node, bool descending, in
   Kernel kernel(planner, result.count());
   kernel.code(R"(if (!live) return;
                  const idx line = task / $0, i = task % $0, found = $1[$2 + line * $3 + i];)",
-              kernel.size(kept.length()), kernel.pointer(order.buffer, ffi::int64), kernel.size(order.offset), kernel.size(lines.length()));
+              kernel.size(kept.length()), kernel.pointer(order.buffer, ffi::int64),
+              kernel.size(order.offset), kernel.size(lines.length()));
   const std::string place = kept.at(kernel, "line", "i").flat;
-  kernel.code("$[$] = found;", kernel.pointer(planner.storage(positions).buffer, ffi::int64), place);
+  kernel.code("$[$] = found;", kernel.pointer(planner.storage(positions).buffer, ffi::int64),
+              place);
   if (values >= 0) {
-    kernel.code("$[$] = $;", kernel.pointer(planner.storage(values).buffer, x.dtype), place, kernel.element(node.operands[0], lines.at(kernel, "line", "found")));
+    kernel.code("$[$] = $;", kernel.pointer(planner.storage(values).buffer, x.dtype), place,
+                kernel.element(node.operands[0], lines.at(kernel, "line", "found")));
   }
   kernel.launch();
 }

@@ -61,7 +61,8 @@ class Packing {
       const std::optional<Layer> layer = as_layer(i);
       if (!layer) continue;
       if (is_only_user(*layer)) {
-        siblings[{flow_.nodes[i].operands[0], packed_dtype(*layer).name(), layer->bias >= 0}].push_back(*layer);
+        siblings[{flow_.nodes[i].operands[0], packed_dtype(*layer).name(), layer->bias >= 0}]
+            .push_back(*layer);
       } else {
         pack_alone(*layer);
       }
@@ -86,8 +87,7 @@ class Packing {
     const Node* transpose = flow_.made_by(node.operands[1], "transpose");
     const int weights = transpose ? transpose->operands[0] : node.operands[1];
     if (!flow_.tensors[weights].constant || right.rank() != 2 ||
-        right.count().constant().value_or(0) == 0 ||
-        !is_float(right.dtype)) {
+        right.count().constant().value_or(0) == 0 || !is_float(right.dtype)) {
       return {};
     }
     Layer layer{index, weights, transpose && transpose->integers("permutation")[0] == 1,

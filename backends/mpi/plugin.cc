@@ -39,7 +39,8 @@ void require_allowed_thread() {
   check(MPI_Query_thread(&level));
   check(MPI_Is_thread_main(&is_main));
   if (level >= MPI_THREAD_SERIALIZED || is_main) return;
-  throw ffi::Error("RuntimeError", "MPI was started for one thread, and this is another; run the "
+  throw ffi::Error("RuntimeError",
+                   "MPI was started for one thread, and this is another; run the "
                    "model on that thread, or start MPI with MPI_THREAD_SERIALIZED");
 }
 

@@ -95,7 +95,8 @@ std::vector<plugins::Device> list_devices() {
         !property<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY);
     devices.push_back({property<std::array<char, 1024>>(device, CL_DEVICE_NAME).data(),
                        is_discrete ? 200 : 0,
-                       {kDLOpenCL, static_cast<int>(devices.size())}, /*shares_tensors=*/true});
+                       {kDLOpenCL, static_cast<int>(devices.size())},
+                       /*shares_tensors=*/true});
   }
   return devices;
 }

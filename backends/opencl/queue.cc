@@ -23,7 +23,8 @@ size_t least_large_side(cl_device_id device, clblast::Precision precision) {
 template <class Real>
 void multiply(const gpu::Gemm& gemm, cl_command_queue queue, size_t large_side) {
   if (gpu::greatest_position(gemm) > kGreatestPosition) {
-    throw ffi::Error("ValueError", "a product is too large for CLBlast, which counts elements in 32 bits; "
+    throw ffi::Error("ValueError",
+                     "a product is too large for CLBlast, which counts elements in 32 bits; "
                      "use a smaller batch, or the backend \"cpu\"");
   }
   const auto order = [](const gpu::Gemm::Matrix& matrix) {

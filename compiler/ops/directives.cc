@@ -59,7 +59,8 @@ constinit const Operation kAxisIndex{
 };
 
 constinit const Operation kRematBegin{
-    .word = {"remat_begin", "", "", "Reverse mode computes again what lies from here to remat_end."},
+    .word = {"remat_begin", "", "",
+             "Reverse mode computes again what lies from here to remat_end."},
     .form = Form::kHost,
     .infer = [](const Application&) { return Types(); },
     .is_distinct = true,

@@ -5,7 +5,8 @@
 
 namespace tenon::compiler {
 
-extern const Operation kStopGradient, kCustomDerivative, kAxisSum, kAxisIndex, kRematBegin, kRematEnd;
+extern const Operation kStopGradient, kCustomDerivative, kAxisSum, kAxisIndex, kRematBegin,
+    kRematEnd;
 
 // x, with a derivative of zero.
 Value stop_gradient(Value x);
@@ -21,8 +22,8 @@ enum class Mode { kForward, kReverse };
 Values custom_derivative(Builder& builder, const Builder::Body& function, const Values& arguments,
                          Mode mode, const DerivativeRule& rule);
 
-// Calls `function`, whose inner values reverse mode computes again instead of keeping them. Its nodes stay
-// in the block, between two marks, so no other transform needs a rule for it.
+// Calls `function`, whose inner values reverse mode computes again instead of keeping them. Its
+// nodes stay in the block, between two marks, so no other transform needs a rule for it.
 void remat(Builder& builder, const std::function<void()>& function);
 
 // The sum of x over the instances along a named axis: that of an enclosing vmap, or else one that a

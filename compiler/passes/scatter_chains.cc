@@ -70,7 +70,8 @@ class ScatterChains {
       const ValueIds chain = follow(successors, link.first);
       const bool has_loop = std::ranges::any_of(chain, [&](ValueId id) { return is_link(id); });
       // The runtime does better for a chain that goes back into state: see update_chains.h.
-      if (!has_loop && (chain.size() < kShortestChain || from_state_.contains(link.first))) continue;
+      if (!has_loop && (chain.size() < kShortestChain || from_state_.contains(link.first)))
+        continue;
       links_.insert(chain.begin(), chain.end());
       ends_.insert(chain.back());
     }
@@ -163,11 +164,11 @@ class ChainRewriter {
       holders_ = std::move(outer);
       return yields;
     };
-    Values results =
-        loop.is(kWhile)
-            ? while_loop(operands[0], initial, body)
-            : scan(rewriter.builder(), rewriter.dim(loop.attributes.dim("length")), initial,
-                   {operands.begin() + carried, operands.end()}, loop.attributes.integer("reverse"), body);
+    Values results = loop.is(kWhile)
+                         ? while_loop(operands[0], initial, body)
+                         : scan(rewriter.builder(), rewriter.dim(loop.attributes.dim("length")),
+                                initial, {operands.begin() + carried, operands.end()},
+                                loop.attributes.integer("reverse"), body);
     for (const auto& [i, ref] : refs)
       results.insert(results.begin() + i, leave_in(ref, loop.results[i]));
     return results;

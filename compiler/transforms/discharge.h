@@ -20,7 +20,8 @@ struct PureFunction {
 PureFunction record_pure(Builder& builder, const Types& parameters, const Builder::Body& function);
 
 // x with a strided window of it replaced, or added to.
-Value with_window(Value x, Value window, const Shape& starts, const Shape& steps, bool adds = false);
+Value with_window(Value x, Value window, const Shape& starts, const Shape& steps,
+                  bool adds = false);
 
 // x under another form of its shape, after requiring that each size is the same. An unknown size
 // takes any.

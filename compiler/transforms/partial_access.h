@@ -1,5 +1,5 @@
-// Tensors that are read or written a part at a time. Reverse mode must not spend their whole size on
-// each part.
+// Tensors that are read or written a part at a time. Reverse mode must not spend their whole size
+// on each part.
 #pragma once
 
 #include <set>

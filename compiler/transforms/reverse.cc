@@ -2,7 +2,8 @@
 // its one derivative rule serves both modes, and what the rule computes stands just before its use.
 //
 // Branches, loop bodies and composites are computed again on the way back. A scan keeps only what
-// it carries into each iteration or, of a tensor that it writes in parts, only the parts that it reads.
+// it carries into each iteration or, of a tensor that it writes in parts, only the parts that it
+// reads.
 #include <algorithm>
 #include <utility>
 
@@ -48,7 +49,8 @@ Values transpose_region(Builder& builder, const Block& block, Value cotangent) {
     if (!is_linear.any(node.results) || !cotangents[node.results[0]]) continue;
     const Values operands = known.values(node.operands);
     const Application call{builder, *node.op, operands, node.attributes};
-    // Last first: a scatter's update then reads the cotangent before the target's part overwrites it.
+    // Last first: a scatter's update then reads the cotangent before the target's part overwrites
+    // it.
     for (size_t i = operands.size(); i-- > 0;) {
       if (!is_linear(node.operands[i])) continue;
       const Value part = node.op->transpose({{call}, i, cotangents[node.results[0]]});
@@ -339,14 +341,15 @@ class Reverse {
     }
   }
 
-  // `kept` is one iteration's residuals, and then its slices. Only the shape of a carried value that
-  // was not kept is looked at, so the initial one stands in for it.
+  // `kept` is one iteration's residuals, and then its slices. Only the shape of a carried value
+  // that was not kept is looked at, so the initial one stands in for it.
   void replay_from_residuals(const Loop& loop, const Values& kept) {
     const Residuals& residuals = residuals_.at(&loop.node);
     auto next = kept.begin();
     Values arguments;
     for (size_t i = 0; i < residuals.is_kept.size(); ++i)
-      arguments.push_back(residuals.is_kept[i] ? *next++ : rewriter_.value(loop.operands.carried[i]));
+      arguments.push_back(residuals.is_kept[i] ? *next++
+                                               : rewriter_.value(loop.operands.carried[i]));
     for (const ValueId read : residuals.reads) kept_reads_[read] = *next++;
     rewriter_.replay(loop.node.regions[0], joined<Values>(arguments, {next, kept.end()}));
   }

@@ -20,9 +20,8 @@ bool needs_its_guard(const Builder& builder, const Node& node) {
   if (node.is(kDiv) || node.is(kRem))
     return !is_floating(builder.info(node.results[0]).type.as<Tensor>().dtype());
   if (node.is(kGather) || node.is(kScatter)) return true;
-  const bool only_groups =
-      node.is(kCond) || node.is(kScan) || node.is(kCustomDerivative) || node.is(kStopGradient) ||
- node.is(kRematBegin) || node.is(kRematEnd);
+  const bool only_groups = node.is(kCond) || node.is(kScan) || node.is(kCustomDerivative) ||
+                           node.is(kStopGradient) || node.is(kRematBegin) || node.is(kRematEnd);
   return node.op->custom || (node.op->form == Form::kHost && !only_groups);
 }
 

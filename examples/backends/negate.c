@@ -18,7 +18,8 @@ static int negate(void* self, const TenonValue* args, int32_t n, TenonValue* res
 
 static int devices(const TenonDevice* const** list, int32_t* count, TenonValue* error) {
   (void)error;
-  static const TenonDevice host = {.struct_size = sizeof host, .name = "host", .memory = {kDLCPU, 0}};
+  static const TenonDevice host = {
+      .struct_size = sizeof host, .name = "host", .memory = {kDLCPU, 0}};
   static const TenonDevice* const all[] = {&host};
   *list = all;
   *count = 1;

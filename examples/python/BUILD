@@ -1,5 +1,8 @@
 filegroup(
     name = "scripts",
     srcs = glob(["*.py"]),
-    visibility = ["//examples/python/tests:__pkg__", "//tests/benchmarks:__pkg__"],
+    visibility = [
+        "//examples/python/tests:__pkg__",
+        "//tests/benchmarks:__pkg__",
+    ],
 )

@@ -36,12 +36,16 @@ def new_adapter(model: Path) -> dict[str, Any]:
 
 def save_adapter(tensors: dict[str, Any], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    save_file({name: np.asarray(x) for name, x in tensors.items()}, folder / "adapter_model.safetensors")
+    save_file(
+        {name: np.asarray(x) for name, x in tensors.items()}, folder / "adapter_model.safetensors"
+    )
     settings = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": RANK, "lora_alpha": 2 * RANK}
     (folder / "adapter_config.json").write_text(json.dumps(settings | {"target_modules": TARGETS}))
 
 
-def make_trainer(folder: Path, adapter: dict[str, Any], has_mpi: bool, **options: Any) -> tenon.Session:
+def make_trainer(
+    folder: Path, adapter: dict[str, Any], has_mpi: bool, **options: Any
+) -> tenon.Session:
     """A session whose state is the adapter and the optimiser, and whose run is one step."""
     with tempfile.TemporaryDirectory() as start:
         save_adapter(adapter, Path(start))
@@ -107,7 +111,9 @@ def main() -> None:
     tokens = list(tokenizer.encode(given.text.read_text("utf-8-sig")).ids)
     if len(tokens) <= given.length:
         parser.error(f"the text must have more than {given.length} tokens")
-    rank, ranks = (int(tenon.axis_index("mpi")), int(tenon.axis_size("mpi"))) if given.mpi else (0, 1)
+    rank, ranks = (
+        (int(tenon.axis_index("mpi")), int(tenon.axis_size("mpi"))) if given.mpi else (0, 1)
+    )
     if given.batch % ranks:
         parser.error(f"a batch must divide among the {ranks} ranks")
 

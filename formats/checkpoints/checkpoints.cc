@@ -70,7 +70,10 @@ compiler::Program read_checkpoint(const CheckpointSource& source,
   const bool is_folder = source.bytes.empty();
   if (!is_folder && !options.adapter.empty())
     fail("an adapter needs the model's folder, since GGUF renames and reorders its tensors");
-  const Adapter adapter = options.adapter.empty() ? Adapter() : naming_the_file(options.adapter, [&] { return read_adapter(options.adapter); });
+  const Adapter adapter =
+      options.adapter.empty()
+          ? Adapter()
+          : naming_the_file(options.adapter, [&] { return read_adapter(options.adapter); });
   return naming_the_file(source.path, [&] {
     const Settings settings = is_folder ? folder_settings(source.path) : gguf_settings(source);
     const Architecture& architecture = architecture_of(settings);

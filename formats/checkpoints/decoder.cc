@@ -1,10 +1,9 @@
 #include "formats/checkpoints/decoder.h"
 
-#include "compiler/ops/directives.h"
-
 #include <cmath>
 
 #include "compiler/numpy/attention_builder.h"
+#include "compiler/ops/directives.h"
 
 namespace tenon::formats::checkpoints {
 namespace {
@@ -47,8 +46,9 @@ Value Layer::attend(const QueryKeyValue& heads, const AttentionSettings& setting
       attention(heads_first(kept(heads.query)), keys, values, bias, scale, /*causal=*/true));
 }
 
-Decoder::Decoder(const Settings& settings, StoredTensors tensors, Adapter adapter, std::vector<std::string> trainable,
-                 const compiler::Environment& environment, DType cache_dtype)
+Decoder::Decoder(const Settings& settings, StoredTensors tensors, Adapter adapter,
+                 std::vector<std::string> trainable, const compiler::Environment& environment,
+                 DType cache_dtype)
     : Module(settings, store_, ""),
       settings_(settings),
       builder_(environment),
@@ -85,7 +85,8 @@ std::vector<Layer> Decoder::layers(Name prefix, Name count) {
   if (total > kMostLayers) settings_.refuse(count, fmt::format("at most {}", kMostLayers));
   std::vector<Layer> all;
   for (int64_t i = 0; i < total; ++i) {
-    all.emplace_back(*this, fmt::format("{}.{}.", settings_.choose(prefix), i), i, i == total - 1 && !store_.is_for_training());
+    all.emplace_back(*this, fmt::format("{}.{}.", settings_.choose(prefix), i), i,
+                     i == total - 1 && !store_.is_for_training());
   }
   return all;
 }
@@ -95,7 +96,8 @@ Value Decoder::logits(Value x) {
   if (is_tied && full_name(token_table_) != full_name(kOutputLayer)) {
     store_.ignore(full_name(kOutputLayer) + ".weight");
   }
-  return linear(is_tied ? token_table_ : kOutputLayer, store_.is_for_training() ? x : squeeze(x, {1}));
+  return linear(is_tied ? token_table_ : kOutputLayer,
+                store_.is_for_training() ? x : squeeze(x, {1}));
 }
 
 Value Decoder::extend_cache(const std::string& name, Value added) {

@@ -43,7 +43,8 @@ class Decoder : public Module {
  public:
   // With any that is `trainable`, it has no cache, and keeps every position.
   Decoder(const Settings& settings, StoredTensors tensors, Adapter adapter,
-          std::vector<std::string> trainable, const compiler::Environment& environment, DType cache_dtype);
+          std::vector<std::string> trainable, const compiler::Environment& environment,
+          DType cache_dtype);
 
   const Settings& settings() const { return settings_; }
   Builder& builder() { return builder_; }

@@ -21,7 +21,8 @@ constexpr int kDeepestSetting = 4;
 constexpr size_t kLongestSettingName = 256;
 constexpr char kWholeFile[] = "model.safetensors", kIndexFile[] = "model.safetensors.index.json";
 
-constexpr std::string_view kWrappers[] = {"base_model.model.", "model.", "language_model.", "model.", "transformer."};
+constexpr std::string_view kWrappers[] = {"base_model.model.", "model.", "language_model.",
+                                          "model.", "transformer."};
 constexpr std::string_view kOtherModalities[] = {"vision_tower.", "multi_modal_projector."};
 // Tables that older versions of transformers saved, though they follow from the settings.
 constexpr std::string_view kDerivedTables[] = {"rotary_emb.inv_freq", ".attn.bias",
@@ -99,21 +100,22 @@ std::optional<std::string> unwrapped_name(std::string_view name) {
 }
 
 void add_tensors_of(const std::string& path, StoredTensors& tensors) {
-    const Safetensors file = read_safetensors(path);
-    for (const NamedTensor& named : file.tensors) {
-      const std::optional<std::string> key = unwrapped_name(named.name);
-      if (!key) continue;
-      const ffi::Tensor& tensor = named.tensor;
-      const auto* const data = static_cast<const char*>(tensor.data());
-      const compiler::Constant constant{.dtype = DLDataType(tensor.dtype()),
-                                        .shape = {tensor.shape().begin(), tensor.shape().end()},
-                                        .data = {std::make_shared<ffi::Tensor>(tensor), data},
-                                        .mapped = std::less_equal()(file.mapping.begin(), data) &&
-                                                  std::less()(data, file.mapping.end())};
-      if (!tensors.emplace(*key, StoredWeights{.constant = constant, .name_in_file = named.name}).second) {
-        fail("it has two tensors called {}", in_quotes(*key));
-      }
+  const Safetensors file = read_safetensors(path);
+  for (const NamedTensor& named : file.tensors) {
+    const std::optional<std::string> key = unwrapped_name(named.name);
+    if (!key) continue;
+    const ffi::Tensor& tensor = named.tensor;
+    const auto* const data = static_cast<const char*>(tensor.data());
+    const compiler::Constant constant{.dtype = DLDataType(tensor.dtype()),
+                                      .shape = {tensor.shape().begin(), tensor.shape().end()},
+                                      .data = {std::make_shared<ffi::Tensor>(tensor), data},
+                                      .mapped = std::less_equal()(file.mapping.begin(), data) &&
+                                                std::less()(data, file.mapping.end())};
+    if (!tensors.emplace(*key, StoredWeights{.constant = constant, .name_in_file = named.name})
+             .second) {
+      fail("it has two tensors called {}", in_quotes(*key));
     }
+  }
 }
 
 }  // namespace
@@ -145,13 +147,16 @@ Adapter read_adapter(const std::string& folder) {
   const Json config = read_json_object(std::filesystem::path(folder) / kConfig, kConfig);
   const auto setting = [&](const char* name) { return config.value(name, Json()); };
   if (setting("peft_type") != "LORA") fail("the peft_type of {} must be \"LORA\"", kConfig);
-  for (const char* name : {"use_dora", "rank_pattern", "alpha_pattern", "layer_replication", "alora_invocation_tokens"}) {
-    if (!setting(name).empty() && setting(name) != false) fail("an adapter with {} is not supported", name);
+  for (const char* name : {"use_dora", "rank_pattern", "alpha_pattern", "layer_replication",
+                           "alora_invocation_tokens"}) {
+    if (!setting(name).empty() && setting(name) != false)
+      fail("an adapter with {} is not supported", name);
   }
   const Json rank = setting("r"), alpha = setting("lora_alpha");
   if (!rank.is_number() || !alpha.is_number() || rank <= 0)
     fail("{} needs a positive r, and lora_alpha", kConfig);
-  const double divisor = setting("use_rslora") == true ? std::sqrt(rank.get<double>()) : rank.get<double>();
+  const double divisor =
+      setting("use_rslora") == true ? std::sqrt(rank.get<double>()) : rank.get<double>();
   Adapter adapter{.scale = alpha.get<double>() / divisor};
   add_tensors_of(file_in(folder, "adapter_model.safetensors"), adapter.tensors);
   return adapter;

@@ -22,7 +22,8 @@ WeightStore::WeightStore(Builder& builder, StoredTensors tensors, Adapter adapte
       trainable_(std::move(trainable)) {
   for (auto& [name, stored] : adapter.tensors) {
     if (name.find(".lora_") == name.npos)
-      fail("the adapter's tensor {} is no low-rank update, which is not supported", in_quotes(name));
+      fail("the adapter's tensor {} is no low-rank update, which is not supported",
+           in_quotes(name));
     tensors_[name] = std::move(stored);
   }
 }
@@ -40,7 +41,8 @@ Value WeightStore::declare(const std::string& name, const StoredWeights& stored)
   const compiler::Integers& shape = stored.constant.shape;
   const compiler::Constant wide = builder_.environment().evaluate(
       "convert", {stored.constant}, {{"dtype", "f32"}}, abstract::float32, shape);
-  return builder_.input({own_name, wide}, abstract::Tensor(abstract::float32, {shape.begin(), shape.end()}));
+  return builder_.input({own_name, wide},
+                        abstract::Tensor(abstract::float32, {shape.begin(), shape.end()}));
 }
 
 WeightStore::Weights WeightStore::take(const std::string& name, size_t rank) {
@@ -100,7 +102,8 @@ Value Module::linear(Name name, Value x, Axes axes) const {
   const std::string layer = enter(name, x);
   Value update;
   if (store_.has(layer + ".lora_A.weight"))
-    update = multiplied(layer + ".lora_B", multiplied(layer + ".lora_A", x) * store_.adapter_scale());
+    update =
+        multiplied(layer + ".lora_B", multiplied(layer + ".lora_A", x) * store_.adapter_scale());
   Value y = multiplied(layer, x, axes);
   if (update) y = y + compiler::numpy::with_shape(update, y.shape(), "the adapter's update");
   if (!store_.has(layer + ".bias")) return y;

@@ -129,8 +129,10 @@ void load(Candidate& candidate, const TenonHost& host, std::string_view named) {
   const auto entry = library.find<decltype(tenon_plugin)>("tenon_plugin");
   if (!entry) pass_over("it does not export tenon_plugin, so it is not a Tenon plugin");
   candidate.plugin = read_plugin(entry(&host));
-  if (const TenonPlugin& plugin = candidate.plugin; !named.empty() && plugin.name != named && plugin.allocate && plugin.abi_minor >= 1) {
-    pass_over("it is the backend \"" + std::string(plugin.name) + "\", whose driver was not started, since another is named");
+  if (const TenonPlugin& plugin = candidate.plugin;
+      !named.empty() && plugin.name != named && plugin.allocate && plugin.abi_minor >= 1) {
+    pass_over("it is the backend \"" + std::string(plugin.name) +
+              "\", whose driver was not started, since another is named");
   }
   candidate.devices = read_devices(candidate.plugin);
   watch_exit_after_loading(library);
@@ -232,7 +234,8 @@ const fs::path& installed_folder() {
 
 [[gnu::constructor]] void find_installed_folder_early() { installed_folder(); }
 
-Discovery discover_for(const TenonHost& host, std::span<const std::string> paths, std::string_view named = {}) {
+Discovery discover_for(const TenonHost& host, std::span<const std::string> paths,
+                       std::string_view named = {}) {
   Search search(host, named);
   for (const std::string& path : paths) {
     if (!path.empty()) search.visit(path);

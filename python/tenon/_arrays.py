@@ -9,7 +9,17 @@ import numpy as np
 from tenon import _bridge
 from tenon._context import context, leak, operation, refusal, services
 from tenon._indices import packed_indices
-from tenon._native import CUDA, HOST, LEGACY_STREAM, NO_STREAM, dtype_named, import_dlpack, private, public, register
+from tenon._native import (
+    CUDA,
+    HOST,
+    LEGACY_STREAM,
+    NO_STREAM,
+    dtype_named,
+    import_dlpack,
+    private,
+    public,
+    register,
+)
 from tenon._numbers import Size
 from tenon._operators import Operators, operand
 

@@ -17,7 +17,9 @@ DEVICE = "default"
 
 def check_device(device: Any) -> None:
     if device not in (None, DEVICE):
-        raise make_error("ValueError", f"there is no device {device!r}\n  give `jit` a backend instead")
+        raise make_error(
+            "ValueError", f"there is no device {device!r}\n  give `jit` a backend instead"
+        )
 
 
 def operand(value: Any, dtype: Any = None) -> Any:

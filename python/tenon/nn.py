@@ -10,8 +10,8 @@ from typing import Any
 
 from tenon import _indices
 from tenon import numpy as _numpy
-from tenon._errors import make_error as _make_error
 from tenon._context import operation as _operation
+from tenon._errors import make_error as _make_error
 from tenon._native import private as _private
 from tenon.numpy._elementwise import native as _native
 
@@ -66,19 +66,40 @@ def _sides(padding: _Padding) -> list[list[int]] | None:
     """What goes before each axis and what goes after; or None for "same"."""
     if isinstance(padding, str):
         if padding not in ("same", "valid"):
-            raise _make_error("ValueError", f'padding is "same", "valid" or numbers, not {padding!r}')
+            raise _make_error(
+                "ValueError", f'padding is "same", "valid" or numbers, not {padding!r}'
+            )
         return None if padding == "same" else [[0], [0]]
-    pairs = [_indices.axes(each) for each in (padding if isinstance(padding, Sequence) else [padding])]
+    pairs = [
+        _indices.axes(each) for each in (padding if isinstance(padding, Sequence) else [padding])
+    ]
     return [[pair[0] for pair in pairs], [pair[-1] for pair in pairs]]
 
 
-def _conv_options(bias: Any, stride: _PerAxis, padding: _Padding, dilation: _PerAxis, groups: int) -> list[Any]:
-    return [_optional(bias), _indices.axes(stride), _sides(padding), _indices.axes(dilation), int(groups)]
+def _conv_options(
+    bias: Any, stride: _PerAxis, padding: _Padding, dilation: _PerAxis, groups: int
+) -> list[Any]:
+    return [
+        _optional(bias),
+        _indices.axes(stride),
+        _sides(padding),
+        _indices.axes(dilation),
+        int(groups),
+    ]
 
 
 @_operation
-def conv(x: Any, weights: Any, bias: Any = None, *, stride: _PerAxis = 1, padding: _Padding = 0, dilation: _PerAxis = 1, groups: int = 1) -> Any:
-    """Correlates images with `weights[features, channels / groups, ...]`, and adds `bias[features]`.
+def conv(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: _PerAxis = 1,
+    padding: _Padding = 0,
+    dilation: _PerAxis = 1,
+    groups: int = 1,
+) -> Any:
+    """Correlates images with `weights[features, channels / groups, ...]`, and adds `bias`.
 
     The window moves by `stride`, and its taps lie `dilation` apart. Channels and features are cut
     into `groups` runs, and each run of features sees only its own of channels.
@@ -88,28 +109,56 @@ def conv(x: Any, weights: Any, bias: Any = None, *, stride: _PerAxis = 1, paddin
 
 
 @_operation
-def conv_transpose(x: Any, weights: Any, bias: Any = None, *, stride: _PerAxis = 1, padding: _Padding = 0, output_padding: _PerAxis = 0, dilation: _PerAxis = 1, groups: int = 1) -> Any:
+def conv_transpose(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: _PerAxis = 1,
+    padding: _Padding = 0,
+    output_padding: _PerAxis = 0,
+    dilation: _PerAxis = 1,
+    groups: int = 1,
+) -> Any:
     """The transpose of `conv`, with `weights[channels, features / groups, ...]`.
 
     `padding` is cut from the result, and `output_padding` is put back after each axis.
     """
     options = _conv_options(bias, stride, padding, dilation, groups)
-    return _private.conv_transpose(_numpy.asarray(x), _numpy.asarray(weights), options, _indices.axes(output_padding))
+    return _private.conv_transpose(
+        _numpy.asarray(x), _numpy.asarray(weights), options, _indices.axes(output_padding)
+    )
 
 
-def _pool(pool: Any, x: Any, window: _PerAxis, stride: _PerAxis | None, padding: _Padding, *rest: Any) -> Any:
+def _pool(
+    pool: Any, x: Any, window: _PerAxis, stride: _PerAxis | None, padding: _Padding, *rest: Any
+) -> Any:
     steps = _indices.axes(window if stride is None else stride)
     return pool(_numpy.asarray(x), _indices.axes(window), steps, _sides(padding), *rest)
 
 
 @_operation
-def max_pool(x: Any, window: _PerAxis, *, stride: _PerAxis | None = None, padding: _Padding = 0, dilation: _PerAxis = 1) -> Any:
-    """The greatest element in each `window` of images. It moves by `stride`, or else by its size."""
+def max_pool(
+    x: Any,
+    window: _PerAxis,
+    *,
+    stride: _PerAxis | None = None,
+    padding: _Padding = 0,
+    dilation: _PerAxis = 1,
+) -> Any:
+    """The greatest in each `window` of images. It moves by `stride`, or else by its size."""
     return _pool(_private.max_pool, x, window, stride, padding, _indices.axes(dilation), False)
 
 
 @_operation
-def avg_pool(x: Any, window: _PerAxis, *, stride: _PerAxis | None = None, padding: _Padding = 0, counts_padding: bool = True) -> Any:
+def avg_pool(
+    x: Any,
+    window: _PerAxis,
+    *,
+    stride: _PerAxis | None = None,
+    padding: _Padding = 0,
+    counts_padding: bool = True,
+) -> Any:
     """The mean of each `window` of images. It moves by `stride`, or else by its size.
 
     With `counts_padding` the padding is taken as zeros, and without it is left out of the mean.
@@ -124,7 +173,9 @@ def rms_norm(x: Any, scale: Any = 1.0, epsilon: float = 1e-6) -> Any:
 
 
 @_operation
-def group_norm(x: Any, groups: int, scale: Any = 1.0, bias: Any = 0.0, epsilon: float = 1e-5) -> Any:
+def group_norm(
+    x: Any, groups: int, scale: Any = 1.0, bias: Any = 0.0, epsilon: float = 1e-5
+) -> Any:
     """As `layer_norm`, over each image and each of `groups` runs of its channels.
 
     `scale` and `bias` have a number for each channel.
@@ -133,7 +184,15 @@ def group_norm(x: Any, groups: int, scale: Any = 1.0, bias: Any = 0.0, epsilon: 
 
 
 @_operation
-def attention(query: Any, key: Any, value: Any, mask: Any = None, *, causal: bool = False, scale: float | None = None) -> Any:
+def attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Any:
     """softmax(query @ key.mT * scale) @ value, where each is [..., heads, length, size].
 
     There may be fewer heads of keys and values, each of which serves a run of the query's.
@@ -145,7 +204,9 @@ def attention(query: Any, key: Any, value: Any, mask: Any = None, *, causal: boo
       scale: By default, one over the square root of a head's size.
     """
     arrays = map(_numpy.asarray, (query, key, value))
-    return _private.attention(*arrays, _optional(mask), bool(causal), None if scale is None else float(scale))
+    return _private.attention(
+        *arrays, _optional(mask), bool(causal), None if scale is None else float(scale)
+    )
 
 
 @_operation
@@ -159,18 +220,24 @@ def rotary(x: Any, cosines: Any, sines: Any, *, interleaved: bool = False) -> An
 
 
 @_operation
-def rotary_embedding(x: Any, positions: Any, *, base: float = 10000.0, interleaved: bool = False) -> Any:
+def rotary_embedding(
+    x: Any, positions: Any, *, base: float = 10000.0, interleaved: bool = False
+) -> Any:
     """`rotary` by the angle `position / base ** (2 * i / size)` for pair i.
 
     `positions` broadcast to x without its last axis.
     """
-    return _private.rotary_embedding(_numpy.asarray(x), _numpy.asarray(positions), float(base), bool(interleaved))
+    return _private.rotary_embedding(
+        _numpy.asarray(x), _numpy.asarray(positions), float(base), bool(interleaved)
+    )
 
 
 @_operation
 def top_k(x: Any, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Any, Any]:
-    """The `k` greatest elements along `axis`, or else the least, in that order; and their positions."""
-    values, positions = _private.top_k(_numpy.asarray(x), _indices.size(k), int(axis), bool(largest))
+    """The `k` greatest along `axis`, or else the least, in that order; and their positions."""
+    values, positions = _private.top_k(
+        _numpy.asarray(x), _indices.size(k), int(axis), bool(largest)
+    )
     return values, positions
 
 
@@ -184,7 +251,9 @@ def dropout(key: Any, x: Any, rate: Any) -> Any:
 
 
 @_operation
-def cross_entropy(logits: Any, labels: Any, *, ignore_index: int | None = None, label_smoothing: float = 0.0) -> Any:
+def cross_entropy(
+    logits: Any, labels: Any, *, ignore_index: int | None = None, label_smoothing: float = 0.0
+) -> Any:
     """The loss of each row of `logits[..., classes]`.
 
     Args:
@@ -193,4 +262,6 @@ def cross_entropy(logits: Any, labels: Any, *, ignore_index: int | None = None, 
       label_smoothing: The share of each label that is spread over all the classes.
     """
     ignored = None if ignore_index is None else int(ignore_index)
-    return _private.cross_entropy(_numpy.asarray(logits), _numpy.asarray(labels), ignored, float(label_smoothing))
+    return _private.cross_entropy(
+        _numpy.asarray(logits), _numpy.asarray(labels), ignored, float(label_smoothing)
+    )

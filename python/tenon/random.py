@@ -45,7 +45,9 @@ def bits(key: Any, shape: Any = ()) -> Any:
 
 
 @_operation
-def uniform(key: Any, shape: Any = (), dtype: Any = "float32", *, low: Any = 0.0, high: Any = 1.0) -> Any:
+def uniform(
+    key: Any, shape: Any = (), dtype: Any = "float32", *, low: Any = 0.0, high: Any = 1.0
+) -> Any:
     """Floats of `shape`, spread evenly from `low` up to `high`."""
     shares = _private.random_uniform(key, _indices.sizes(shape), _dtype_name(dtype))
     return low + shares * (high - low)
@@ -58,9 +60,13 @@ def normal(key: Any, shape: Any = (), dtype: Any = "float32") -> Any:
 
 
 @_operation
-def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = (), dtype: Any = "float32") -> Any:
+def truncated_normal(
+    key: Any, lower: Any, upper: Any, shape: Any = (), dtype: Any = "float32"
+) -> Any:
     """As `normal`, given that each lies between `lower` and `upper`."""
-    return _private.random_truncated_normal(key, lower, upper, _indices.sizes(shape), _dtype_name(dtype))
+    return _private.random_truncated_normal(
+        key, lower, upper, _indices.sizes(shape), _dtype_name(dtype)
+    )
 
 
 @_operation

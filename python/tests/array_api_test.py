@@ -7,7 +7,9 @@ import tenon
 import tenon.numpy as tnp
 
 LEFT_OUT = {"complex64", "complex128", "fft", "linalg"}
-REALS = np.array([-np.inf, -3e30, -2.5, -1, -0.3, -0.0, 0.0, 1e-30, 0.7, 1, 4, 3e30, np.inf, np.nan], "f4")
+REALS = np.array(
+    [-np.inf, -3e30, -2.5, -1, -0.3, -0.0, 0.0, 1e-30, 0.7, 1, 4, 3e30, np.inf, np.nan], "f4"
+)
 MATRIX = np.array([[3, 0, 1, 3], [2, 2, 0, -1], [5, 3, 3, 0]], "f4")
 
 UNARY = "acos acosh asin asinh atan atanh conj real reciprocal signbit trunc"

@@ -93,17 +93,41 @@ def test_cross_entropy():
 
 
 LAYERS = {
-    "conv": (lambda x, w: nn.conv(x, w, padding=1), [(2, 20, 13, 13), (24, 20, 3, 3)], "conv_weight_gradient"),
-    "patches": (lambda x, w: nn.conv(x, w, stride=4), [(2, 3, 13, 16), (5, 3, 4, 4)], "conv_weight_gradient"),
-    "depthwise": (lambda x, w: nn.conv(x, w, groups=20), [(2, 20, 7, 7), (20, 1, 3, 3)], "conv_weight_gradient"),
-    "transpose": (lambda x, w: nn.conv_transpose(x, w, stride=2), [(2, 4, 9), (4, 3, 3)], "conv_weight_gradient"),
-    "max_pool": (lambda x: nn.max_pool(x, 3, stride=2, padding=1), [(2, 3, 7, 7)], "max_pool_gradient"),
+    "conv": (
+        lambda x, w: nn.conv(x, w, padding=1),
+        [(2, 20, 13, 13), (24, 20, 3, 3)],
+        "conv_weight_gradient",
+    ),
+    "patches": (
+        lambda x, w: nn.conv(x, w, stride=4),
+        [(2, 3, 13, 16), (5, 3, 4, 4)],
+        "conv_weight_gradient",
+    ),
+    "depthwise": (
+        lambda x, w: nn.conv(x, w, groups=20),
+        [(2, 20, 7, 7), (20, 1, 3, 3)],
+        "conv_weight_gradient",
+    ),
+    "transpose": (
+        lambda x, w: nn.conv_transpose(x, w, stride=2),
+        [(2, 4, 9), (4, 3, 3)],
+        "conv_weight_gradient",
+    ),
+    "max_pool": (
+        lambda x: nn.max_pool(x, 3, stride=2, padding=1),
+        [(2, 3, 7, 7)],
+        "max_pool_gradient",
+    ),
     "avg_pool": (lambda x: nn.avg_pool(x, 3, stride=2), [(2, 3, 8, 8)], ""),
     "layer_norm": (nn.layer_norm, [(3, 37), (37,), (37,)], "norm_gradient"),
     "rms_norm": (nn.rms_norm, [(3, 37), (37,)], "norm_gradient"),
     "group_norm": (lambda x, scale: nn.group_norm(x, 2, scale), [(2, 4, 5), (4,)], ""),
     "rotary": (lambda x: nn.rotary_embedding(x, tnp.arange(5)), [(2, 5, 8)], ""),
-    "attention": (lambda *x: nn.attention(*x, causal=True), [(2, 4, 70, 8), (2, 2, 90, 8), (2, 2, 90, 5)], "attention_gradient"),
+    "attention": (
+        lambda *x: nn.attention(*x, causal=True),
+        [(2, 4, 70, 8), (2, 2, 90, 8), (2, 2, 90, 5)],
+        "attention_gradient",
+    ),
 }
 
 
@@ -120,7 +144,10 @@ def test_a_gradient_has_its_own_kernel_and_agrees_with_differences(name):
     assert kernel in " ".join(steps_of(gradient, *operands))
     for i, ours in enumerate(gradient(*operands)):
         direction, wide = normal(*shapes[i]), [x.astype("f8") for x in operands]
-        ends = [float(loss(*wide[:i], wide[i] + step * direction.astype("f8"), *wide[i + 1 :])) for step in (1e-6, -1e-6)]
+        ends = [
+            float(loss(*wide[:i], wide[i] + step * direction.astype("f8"), *wide[i + 1 :]))
+            for step in (1e-6, -1e-6)
+        ]
         close((np.asarray(ours, "f8") * direction).sum(), (ends[0] - ends[1]) / 2e-6, 1e-3)
 
 

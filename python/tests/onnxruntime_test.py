@@ -27,9 +27,15 @@ on_both = pytest.mark.parametrize("ort", [ours, onnxruntime], ids=["tenon", "rea
 @on_both
 def test_a_session_describes_itself(ort):
     session = ort.InferenceSession(MODEL, providers=[("CPUExecutionProvider", {})])
-    assert [(x.name, x.type, x.shape) for x in session.get_inputs()] == [("x", "tensor(float)", ["n", 2])]
+    assert [(x.name, x.type, x.shape) for x in session.get_inputs()] == [
+        ("x", "tensor(float)", ["n", 2])
+    ]
     assert [x.name for x in session.get_overridable_initializers()] == ["shift"]
-    assert [x.type for x in session.get_outputs()] == ["tensor(float)", "tensor(int64)", "seq(tensor(float))"]
+    assert [x.type for x in session.get_outputs()] == [
+        "tensor(float)",
+        "tensor(int64)",
+        "seq(tensor(float))",
+    ]
     assert session.get_outputs()[1].shape == [2, None]
     meta = session.get_modelmeta()
     assert (meta.producer_name, meta.graph_name, meta.version) == ("test", "graph", 3)
@@ -94,7 +100,10 @@ def test_what_would_change_a_result_is_refused():
 def test_terminate_stops_a_run():
     text = """<ir_version: 10, opset_import: ["": 21]> spin (float x, int64 n) => (float y) {
         y = Loop <body = turn (int64 i, bool go, float a) => (bool again, float b) { again = Identity(go)  b = Sin(a) }> (n, , x) }"""
-    session, options = ours.InferenceSession(onnx.parser.parse_model(text).SerializeToString()), ours.RunOptions()
+    session, options = (
+        ours.InferenceSession(onnx.parser.parse_model(text).SerializeToString()),
+        ours.RunOptions(),
+    )
     threading.Timer(0.2, setattr, (options, "terminate", True)).start()
     with pytest.raises(tenon.Error):
         session.run(None, {"x": np.float32(1), "n": np.int64(2**60)}, options)

@@ -226,3 +226,23 @@ def test_a_gradient_is_not_broadcast(optimiser, shape):
 def test_a_setting_out_of_range_is_refused(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         tenon.AdamW([tenon.Ref(1.0)], **setting)
+
+
+def test_the_gradient_of_a_scan_that_writes_rows_never_copies_the_whole():
+    def rows_squared(x):
+        rows = tenon.Ref(tnp.zeros_like(x))
+
+        def write(i, row):
+            rows[i] = row * row
+            return i + 1, None
+
+        tenon.scan(write, 0, x)
+        return (rows[...] * x).sum()
+
+    x = np.arange(35, dtype="f4").reshape(7, 5)
+    session = tenon.trace(tenon.grad(rows_squared), {"x": "f32[7, 5]"}).session()
+    np.testing.assert_allclose(session.run({"x": x})["output"], 3 * x * x)
+    in_loops = [row for row in session.profile({"x": x}) if row.calls > 1]
+    assert in_loops and not any(
+        row.kind in ("ref_get", "copy") and "f32[7, 5]" in row.outputs for row in in_loops
+    )

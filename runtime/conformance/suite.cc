@@ -180,7 +180,8 @@ void run_on_plugin(const Options& options, Ledger& ledger) {
   runtime::BackendOptions settings = options.backend_options;
   settings.insert({{"threads", "2"}, {"precision", "f32"}});
   const auto backend = std::make_shared<const runtime::Backend>(plugin, options.device, settings);
-  runtime::Queue queues[] = {runtime::Queue(std::make_shared<runtime::Channel>(backend)), runtime::Queue(std::make_shared<runtime::Channel>(backend))};
+  runtime::Queue queues[] = {runtime::Queue(std::make_shared<runtime::Channel>(backend)),
+                             runtime::Queue(std::make_shared<runtime::Channel>(backend))};
   ledger.enter("while copying");
   if (backend->memory()) check_copies(queues[0]);
 

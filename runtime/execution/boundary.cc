@@ -207,7 +207,8 @@ ffi::Value Boundary::give(const RuntimeValue& value) {
     return ffi::Array(ffi::ValueSpan(items));
   }
   Queues& queues = *executor_.queues;
-  // Many users of DLPack ignore a tensor's offset, and on a device it cannot be added to the handle.
+  // Many users of DLPack ignore a tensor's offset, and on a device it cannot be added to the
+  // handle.
   const bool is_free = value.owner && value.memory == output_memory_ &&
                        (!value.memory || value.tensor.byte_offset == 0) &&
                        (has_one_output_ || given_.insert(value.owner.get()).second);

@@ -53,8 +53,7 @@ class Joined {
         queues().copy(part, place_of(part, start));
       });
     }
-    for (const Member& member : members_)
-      queues().copy(member.frame->values[slot_], whole);
+    for (const Member& member : members_) queues().copy(member.frame->values[slot_], whole);
   }
 
   RuntimeValue whole;
@@ -156,7 +155,8 @@ bool can_merge_together(const Step& step, const Merge& merge, const Member& a, c
     if (!merge.is_summed[i] && a.sizes[step.sizes + i] != b.sizes[step.sizes + i]) return false;
   }
   return std::ranges::all_of(merge.compared, [&](size_t i) {
-    return are_same(a.frame->operand(step, i), b.frame->operand(step, i), *a.frame->executor.queues);
+    return are_same(a.frame->operand(step, i), b.frame->operand(step, i),
+                    *a.frame->executor.queues);
   });
 }
 

@@ -17,7 +17,7 @@ PagedStorage& paged_storage(Frame& frame, const Step& step) {
 struct Box {
   std::array<int64_t, 4> start, extent;
   std::array<int64_t, 4> step;  // In bytes.
-  int64_t from;  // In bytes, from the start of the value.
+  int64_t from;                 // In bytes, from the start of the value.
 };
 
 void add_patches(const Box& box, int64_t width, std::vector<PagedStorage::Patch>& patches) {

@@ -69,7 +69,8 @@ Backend::Backend(const plugins::Candidate& candidate, int device, const BackendO
   for (const auto& option : options) list.push_back({option.first.c_str(), option.second.c_str()});
   if (options.contains(TENON_SERVICES_OPTION))
     throw ffi::Error("ValueError", "the option " TENON_SERVICES_OPTION " is the host's own");
-  if (plugin_.abi_minor >= 1) list.push_back({TENON_SERVICES_OPTION, reinterpret_cast<const char*>(&lent_)});
+  if (plugin_.abi_minor >= 1)
+    list.push_back({TENON_SERVICES_OPTION, reinterpret_cast<const char*>(&lent_)});
   const auto count = static_cast<int32_t>(list.size());
   try {
     if (plugin_.open) checked(plugin_.open, device, list.data(), count, &context_);
@@ -106,7 +107,8 @@ Kernel Backend::compile(const TenonGraph& graph) const {
 }
 
 std::string warning_of_failure_to_open(std::string_view backend, const ffi::Error& error) {
-  return fmt::format("the backend \"{}\" is left out, since it cannot be opened: {}", backend, error.what());
+  return fmt::format("the backend \"{}\" is left out, since it cannot be opened: {}", backend,
+                     error.what());
 }
 
 Backends open_backends(const plugins::Discovery& discovery, const std::string& preferred,

@@ -88,10 +88,9 @@ int64_t PagePool::take_index(const Queue& queue) {
     return index;
   }
   const size_t needed = (used_ever_ + 1) * shape_.bytes();
-  const bool has_room =
-      used_ever_ < capacity_ &&
-      (needed <= usable_bytes_ ||
-       (memory_ ? extend_on_device(needed, queue) : extend_on_host(needed)));
+  const bool has_room = used_ever_ < capacity_ &&
+                        (needed <= usable_bytes_ ||
+                         (memory_ ? extend_on_device(needed, queue) : extend_on_host(needed)));
   if (!has_room) {
     throw ffi::Error("MemoryError",
                      fmt::format("the state of this model's sessions cannot grow past {} bytes",

@@ -41,7 +41,8 @@ class PagePool : public std::enable_shared_from_this<PagePool> {
   const Backend* memory() const { return memory_; }
   // As many as the memory could ever hold.
   int64_t capacity() const { return capacity_; }
-  // Points a tensor at the first page. It shows the pages that are in use now, until one is written.
+  // Points a tensor at the first page. It shows the pages that are in use now, until one is
+  // written.
   void show_in(RuntimeValue& tensor, Queue& queue);
   // Bytes of a page in use, and further rows of them a pitch apart. Valid until the next `take`.
   effects::Rows rows_in(const Page& page, int64_t offset, int64_t pitch = 0) const {

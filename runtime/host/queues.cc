@@ -16,8 +16,7 @@ Queue& Queues::for_memory(const Backend* memory) {
 Queue* Queues::for_tensors_on(DLDevice device) {
   for (Queue& queue : queues_) {
     const Backend* const memory = queue.memory();
-    if (memory && memory->shares_tensors() &&
-        memory->device().device_type == device.device_type &&
+    if (memory && memory->shares_tensors() && memory->device().device_type == device.device_type &&
         memory->device().device_id == device.device_id) {
       return &queue;
     }

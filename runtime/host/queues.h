@@ -15,7 +15,8 @@ class Queues {
   // That of a backend on this device which accepts the caller's tensors; or null.
   Queue* for_tensors_on(DLDevice device);
   // For other backends. The host's queue stays, since an undo log may refer to it.
-  void reopen(const Backends& backends, const Channels& shared, const std::shared_ptr<Budget>& budget);
+  void reopen(const Backends& backends, const Channels& shared,
+              const std::shared_ptr<Budget>& budget);
   void charge(const std::shared_ptr<Budget>& budget);
 
   // Copies the elements, whichever memories they are in. A host target is complete on return.

@@ -140,13 +140,14 @@ bool place_with_pages(Lowered& lowered, const Program& program, const Environmen
                       const Backends& backends, const Refusals& refusals) {
   if (lowered.state_axes.empty()) return false;
   const Backend* const memory = lowered.state_memory;
-  lowered.paging =
-      choose_paged_state(program, place(program, backends, nullptr, refusals), lowered.state_axes, memory);
+  lowered.paging = choose_paged_state(program, place(program, backends, nullptr, refusals),
+                                      lowered.state_axes, memory);
   if (std::ranges::none_of(lowered.paging, [](const PagedRef& ref) { return !!ref.pool; }))
     return false;
   place_all(lowered, with_paged_state(program, environment, lowered.paging), environment, backends,
             refusals);
-  return lowered.state_memory == memory && reads_pages_in_place(lowered.program, lowered.placement, backends, memory);
+  return lowered.state_memory == memory &&
+         reads_pages_in_place(lowered.program, lowered.placement, backends, memory);
 }
 
 }  // namespace

@@ -121,7 +121,8 @@ std::optional<PageShape> page_shape(const Tensor& type, int axis) {
 bool is_attention(const Node& node) { return node.is(kAttention) || node.is(kMaskedAttention); }
 
 std::vector<PagedRef> choose_paged_state(const Program& program, const Placement& placement,
-                                         const std::vector<StateAxes>& axes, const Backend* memory) {
+                                         const std::vector<StateAxes>& axes,
+                                         const Backend* memory) {
   const PagingChoice choice(program, placement);
   std::vector<PagedRef> refs;
   for (const ValueId id : program.main.parameters) {
@@ -134,21 +135,23 @@ std::vector<PagedRef> choose_paged_state(const Program& program, const Placement
     if (page) {
       const auto alike = std::ranges::find_if(
           refs, [&](const PagedRef& other) { return other.pool && other.pool->shape() == *page; });
-      paged = {alike == refs.end() ? std::make_shared<PagePool>(*page, memory) : alike->pool, *axis};
+      paged = {alike == refs.end() ? std::make_shared<PagePool>(*page, memory) : alike->pool,
+               *axis};
     }
     refs.push_back(std::move(paged));
   }
   return refs;
 }
 
-bool reads_pages_in_place(const Program& program, const Placement& placement, const Backends& backends, const Backend* memory) {
+bool reads_pages_in_place(const Program& program, const Placement& placement,
+                          const Backends& backends, const Backend* memory) {
   const Readers readers(program);
   bool holds = true;
   for_each_node(program.main, [&](const Node& node) {
     if (!node.is(kRefPages)) return;
     for (const Reader& gather : readers.of(node.results[0])) {
       holds = holds && gather.node->is(kGatherPages) &&
- backends[placement.at(gather.node).backend]->memory() == memory;
+              backends[placement.at(gather.node).backend]->memory() == memory;
       for (const Reader& reader : readers.of(gather.node->results[0])) {
         if (!takes_keys_or_values(reader)) continue;
         const Assignment &pages = placement.at(gather.node), &attention = placement.at(reader.node);

@@ -25,7 +25,7 @@ struct PagedRef {
 std::vector<PagedRef> choose_paged_state(const compiler::Program& program,
                                          const Placement& placement,
                                          const std::vector<compiler::StateAxes>& axes,
- const Backend* memory);
+                                         const Backend* memory);
 
 compiler::Program with_paged_state(const compiler::Program& program,
                                    const compiler::Environment& environment,

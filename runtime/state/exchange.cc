@@ -13,7 +13,8 @@ namespace {
 // another library.
 class DeviceOutput {
  public:
-  DeviceOutput(Buffer buffer, const std::shared_ptr<Channel>& channel) : buffer_(std::move(buffer)) {
+  DeviceOutput(Buffer buffer, const std::shared_ptr<Channel>& channel)
+      : buffer_(std::move(buffer)) {
     const std::lock_guard lock(registry().mutex);
     entry_ = registry().channels.emplace(buffer_.get(), channel);
   }
@@ -105,12 +106,12 @@ ffi::Tensor fetch_device_output(ffi::TensorView tensor) {
   return copy_out(view_on_device(tensor, queues.of(0)), queues);
 }
 
-void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues, std::vector<ffi::Tensor>& copies) {
+void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues,
+            std::vector<ffi::Tensor>& copies) {
   if (!from.is_on_host()) return borrow_from_device(to, from, queues);
   const compiler::DType dtype = from.dl_tensor().dtype;
   const bool is_aligned = (reinterpret_cast<uintptr_t>(from.data()) & (size_of(dtype) - 1)) == 0;
-  if (!from.is_dense() || !is_aligned)
-    from = copies.emplace_back(ffi::Tensor::copy_of(from));
+  if (!from.is_dense() || !is_aligned) from = copies.emplace_back(ffi::Tensor::copy_of(from));
   if (to.dtype() != dtype || !std::ranges::equal(to.shape(), from.shape()))
     to = RuntimeValue(dtype, from.shape());
   to.owner.reset();

@@ -19,7 +19,8 @@ ffi::Tensor fetch_device_output(ffi::TensorView tensor);
 // A tensor on the host, or on a device that has one of the queues, as a RuntimeValue that borrows
 // it. If it is not dense and aligned the RuntimeValue has a copy: on the host, one that is added to
 // `copies`.
-void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues, std::vector<ffi::Tensor>& copies);
+void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues,
+            std::vector<ffi::Tensor>& copies);
 
 void copy_in(RefStorage& storage, ffi::TensorView contents, Queues& queues);
 // A dense copy on the host.

@@ -264,7 +264,8 @@ void PagedStorage::log_overwrites(std::span<const Patch> patches, const Queue& q
   int64_t next = 0;
   for (Patch& patch : undoing) {
     patch.from = std::exchange(next, next + patch.count * width);
-    copies.add({saved.get(), static_cast<size_t>(patch.from)}, place_of(patch), patch.count * width);
+    copies.add({saved.get(), static_cast<size_t>(patch.from)}, place_of(patch),
+               patch.count * width);
   }
   copies.finish();
   log_->record(
@@ -275,7 +276,8 @@ void PagedStorage::log_overwrites(std::span<const Patch> patches, const Queue& q
       total);
 }
 
-void PagedStorage::write(std::span<const Patch> patches, const RuntimeValue& value, Queues& queues) {
+void PagedStorage::write(std::span<const Patch> patches, const RuntimeValue& value,
+                         Queues& queues) {
   if (!can_read(value)) return write(patches, queues.clone(value, nullptr), queues);
   Queue& queue = queues.for_memory(pool_->memory());
   if (log_ && !replaced_) log_overwrites(patches, queue);

@@ -45,7 +45,8 @@ class PagedStorage final : public RefStorage {
   // Lists `width` pages for each row, from the one that has position `start`; zeros follow the
   // last. Returns where in the first page that position lies.
   int64_t list_pages(int64_t start, int64_t width, int64_t* table) const;
-  // The same into device memory, which is written only when the list changes. `table` has its shape.
+  // The same into device memory, which is written only when the list changes. `table` has its
+  // shape.
   void list_pages_on_device(int64_t start, RuntimeValue& table, RuntimeValue& skip, Queue& queue);
 
  private:
@@ -63,7 +64,9 @@ class PagedStorage final : public RefStorage {
   int64_t page_count() const {
     return (table_.skip + length() + page().length - 1) / page().length;
   }
-  int64_t page_of(const Patch& patch) const { return (table_.skip + patch.position) / page().length; }
+  int64_t page_of(const Patch& patch) const {
+    return (table_.skip + patch.position) / page().length;
+  }
   effects::Rows place_of(const Patch& patch) const;
   int32_t direction_from(const RuntimeValue& value) const;
   bool can_read(const RuntimeValue& value) const;

@@ -39,18 +39,20 @@ void add_networks(Table& table) {
   table.emplace_back("conv", [](X x, X weights, const ffi::Array& options) {
     return conv(x, weights, conv_options(options));
   });
-  table.emplace_back("conv_transpose", [](X x, X weights, const ffi::Array& options, const PerAxis& put_back) {
-    return conv_transpose(x, weights, conv_options(options), put_back);
-  });
+  table.emplace_back("conv_transpose",
+                     [](X x, X weights, const ffi::Array& options, const PerAxis& put_back) {
+                       return conv_transpose(x, weights, conv_options(options), put_back);
+                     });
   table.emplace_back("max_pool", pool_with<max_pool>);
   table.emplace_back("avg_pool", pool_with<avg_pool>);
   table.emplace_back("attention", [](X query, X key, X value, OptionalArray mask, bool causal,
                                      std::optional<double> scale) {
     return attention(query, key, value, {mask, causal, scale});
   });
-  table.emplace_back("cross_entropy", [](X logits, X labels, std::optional<int64_t> ignored, double smoothing) {
-    return cross_entropy(logits, labels, {ignored, smoothing});
-  });
+  table.emplace_back("cross_entropy",
+                     [](X logits, X labels, std::optional<int64_t> ignored, double smoothing) {
+                       return cross_entropy(logits, labels, {ignored, smoothing});
+                     });
   table.emplace_back("rms_norm", rms_norm);
   table.emplace_back("group_norm", group_norm);
   table.emplace_back("rotary", rotary);
@@ -68,9 +70,10 @@ void add_random(Table& table) {
   table.emplace_back("random_uniform", draw_reals<random::uniform>);
   table.emplace_back("random_normal", draw_reals<random::normal>);
   table.emplace_back("random_gumbel", draw_reals<random::gumbel>);
-  table.emplace_back("random_truncated_normal", [](X key, X lower, X upper, const Shape& shape, ValueView dtype) {
-    return random::truncated_normal(key, lower, upper, shape, dtype_from(dtype));
-  });
+  table.emplace_back("random_truncated_normal",
+                     [](X key, X lower, X upper, const Shape& shape, ValueView dtype) {
+                       return random::truncated_normal(key, lower, upper, shape, dtype_from(dtype));
+                     });
   table.emplace_back("random_bernoulli", random::bernoulli);
   table.emplace_back("random_randint", random::randint);
   table.emplace_back("random_categorical", random::categorical);

@@ -161,9 +161,8 @@ void add_transforms(Table& table) {
                         Text name, const std::optional<Dim>& size) {
                        return detail::vmap(body_of(function), arguments, {axes, name, size});
                      });
-  table.emplace_back("remat", [](F function) {
-    detail::remat([&](All) { return function(), Arrays(); }, {});
-  });
+  table.emplace_back(
+      "remat", [](F function) { detail::remat([&](All) { return function(), Arrays(); }, {}); });
   table.emplace_back("custom_derivative", [](F function, All arguments, bool is_reverse, F rule) {
     return detail::custom_derivative(
         body_of(function), arguments, is_reverse,

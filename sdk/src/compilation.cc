@@ -82,8 +82,9 @@ std::map<std::string, std::string> Source::metadata() const {
 
 Pipeline::Pipeline(Options options)
     : options_(checked(std::move(options))),
-      discovery_(options_.backend.empty() ? plugins::discover_scored(options_.plugin_paths)
-                                          : plugins::discover_beside(options_.backend, options_.plugin_paths)),
+      discovery_(options_.backend.empty()
+                     ? plugins::discover_scored(options_.plugin_paths)
+                     : plugins::discover_beside(options_.backend, options_.plugin_paths)),
       environment_(runtime::make_environment(discovery_)) {
   environment_.optimise = options_.optimise;
 }
@@ -98,7 +99,8 @@ compiler::Program Pipeline::read(const Source& source, formats::OnnxOptions know
     fail("ValueError", "only a language model's checkpoint takes an adapter");
   if (is_checkpoint) {
     return formats::read_checkpoint({source.path, contents.bytes, contents.owner, contents.mapped},
-                                    environment_, {options_.precision, options_.adapter, options_.trainable});
+                                    environment_,
+                                    {options_.precision, options_.adapter, options_.trainable});
   }
   if (is_text) {
     return formats::parse_text(source.contents.bytes, environment_,

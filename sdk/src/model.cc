@@ -142,7 +142,8 @@ const internal::Compilation& internal::ModelImpl::fixed() const {
 const compiler::Program& internal::ModelImpl::for_tracing() const {
   const compiler::Program& program = fixed().program;
   if (source.format() != Source::Format::kOnnx) return program;
-  std::call_once(recognising_, [&] { recognised_ = with_composites(program, pipeline.environment()); });
+  std::call_once(recognising_,
+                 [&] { recognised_ = with_composites(program, pipeline.environment()); });
   return recognised_;
 }
 

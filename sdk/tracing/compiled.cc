@@ -19,7 +19,8 @@ Compiled::Compiled(const Pipeline& pipeline, Recording recording)
     : slots_(std::move(recording.slots)),
       model_(pipeline.compile(std::move(recording.program), runtime::StateUse::kLent)->placed),
       timeout_(pipeline.options().timeout),
-      memory_budget_(pipeline.options().memory_budget), keeps_outputs_on_device_(pipeline.options().outputs_on_device) {
+      memory_budget_(pipeline.options().memory_budget),
+      keeps_outputs_on_device_(pipeline.options().outputs_on_device) {
   for (const Slot& slot : slots_) {
     std::vector<Extent>& extents = extents_.emplace_back();
     for (const Dim& size : slot.tensor().shape()) {

@@ -23,16 +23,18 @@ Values values_like(Trace& trace, const Arrays& arrays, const Values& like) {
   return values;
 }
 
-// What the body of a loop returns. A size that is written otherwise than the carried one but equals it
-// in this call, as in a shift register, is taken to be that one.
+// What the body of a loop returns. A size that is written otherwise than the carried one but equals
+// it in this call, as in a shift register, is taken to be that one.
 Values carried_like(Trace& trace, const Arrays& arrays, const Values& carried) {
   Values values = values_like(trace, arrays, carried);
   for (size_t i = 0; i < std::min(values.size(), carried.size()); ++i) {
-    if (!values[i].type().is<abstract::Tensor>() || !carried[i].type().is<abstract::Tensor>()) continue;
+    if (!values[i].type().is<abstract::Tensor>() || !carried[i].type().is<abstract::Tensor>())
+      continue;
     if (values[i].rank() != carried[i].rank()) continue;
     Shape shape = values[i].shape();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (trace.presume_zero(shape[axis] - carried[i].dim(axis))) shape[axis] = carried[i].dim(axis);
+      if (trace.presume_zero(shape[axis] - carried[i].dim(axis)))
+        shape[axis] = carried[i].dim(axis);
     }
     values[i] = with_shape(values[i], shape);
   }
@@ -81,7 +83,8 @@ Arrays scan(const Body& body, const Arrays& initial, const Arrays& sequences,
     const Values start = trace.values(initial), over = trace.values(sequences);
     if (!length && over.empty()) compiler::fail("scan: give it sequences, or a length");
     const auto step = [&](const Values& given) {
-      return carried_like(trace, body(trace.arrays(given)), {given.begin(), given.begin() + std::ssize(start)});
+      return carried_like(trace, body(trace.arrays(given)),
+                          {given.begin(), given.begin() + std::ssize(start)});
     };
     return trace.arrays(compiler::scan(trace.builder(), length ? *length : over[0].dim(0), start,
                                        over, reverse, step));

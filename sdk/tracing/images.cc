@@ -76,7 +76,8 @@ Array with_channel_bias(const Array& x, const std::optional<Array>& bias) {
   return x + reshape(*bias, shape);
 }
 
-Array pooled(const Array& x, const PerAxis& window, const PoolOptions& options, const char* combine) {
+Array pooled(const Array& x, const PerAxis& window, const PoolOptions& options,
+             const char* combine) {
   return internal::traced([&](internal::Trace& trace) {
     const size_t axes = spatial_axes(x, "a pool");
     const Integers extent = positive_for_each_axis(window, axes, "the window");
@@ -109,13 +110,15 @@ Array conv_transpose(const Array& x, const Array& weights, const ConvOptions& op
     const Integers put_back = for_each_axis(output_padding, axes, "the output's padding");
     for (size_t i = 0; i < axes; ++i) {
       if (options.padding.is_same) {
-        const int64_t excess = (operands.extent[i] - 1) * window.dilations[i] + 1 - window.strides[i];
+        const int64_t excess =
+            (operands.extent[i] - 1) * window.dilations[i] + 1 - window.strides[i];
         window.low[i] = std::max<int64_t>(excess, 0) / 2;
         window.high[i] = excess - window.low[i];
       }
       window.high[i] -= put_back[i];
     }
-    return trace.array(compiler::conv_transpose(operands.x, operands.weights, window, options.groups));
+    return trace.array(
+        compiler::conv_transpose(operands.x, operands.weights, window, options.groups));
   });
   return with_channel_bias(sums, options.bias);
 }

@@ -38,13 +38,15 @@ Array with_one_batch(const Array& given, const Shape& leading) {
 }
 
 Array losses_by_label(const Array& logs, const Array& labels, const CrossEntropyOptions& options) {
-  const Array is_ignored = options.ignore_index ? equal(labels, *options.ignore_index) : Array(false);
+  const Array is_ignored =
+      options.ignore_index ? equal(labels, *options.ignore_index) : Array(false);
   // A negative label would count from the end, so it is made to be out of range.
   const Array wide = astype(labels, int64);
   const Array positions = where(is_ignored, 0, where(wide < 0, logs.dim(-1), wide));
   Array losses = -squeeze(take_along_axis(logs, expand_dims(positions, {-1}), -1), {-1});
   if (options.label_smoothing != 0)
-    losses = (1 - options.label_smoothing) * losses - options.label_smoothing * mean(logs, Axes{-1});
+    losses =
+        (1 - options.label_smoothing) * losses - options.label_smoothing * mean(logs, Axes{-1});
   return options.ignore_index ? where(is_ignored, 0, losses) : losses;
 }
 
@@ -73,14 +75,17 @@ Array attention(const Array& query, const Array& key, const Array& value,
       compiler::fail("attention takes three arrays [..., heads, length, size] of one rank");
     const Shape leading(shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 3));
     const abstract::DType dtype = internal::strong(internal::promoted({query, key, value}));
-    const auto heads = [&](const Array& x) { return trace.value(with_one_batch(x, leading), dtype); };
+    const auto heads = [&](const Array& x) {
+      return trace.value(with_one_batch(x, leading), dtype);
+    };
     const compiler::Value queries = heads(query), keys = heads(key), values = heads(value);
     compiler::AttentionOptions masks{
         .scale = options.scale ? *options.scale : 1 / std::sqrt(trace.value_of(shape.back())),
         .causal = options.causal,
         .guard = options.mask ? compiler::Guard::kEmpty : compiler::Guard::kNone};
     if (options.mask && options.mask->dtype() == boolean) {
-      masks.hide(trace.value(with_one_batch(*options.mask, leading)), scalar_like(queries, -INFINITY));
+      masks.hide(trace.value(with_one_batch(*options.mask, leading)),
+                 scalar_like(queries, -INFINITY));
     } else if (options.mask) {
       masks.bias = heads(*options.mask);
     }
@@ -124,13 +129,17 @@ Array dropout(const Array& key, const Array& x, const Array& rate) {
 Array cross_entropy(const Array& logits, const Array& labels, const CrossEntropyOptions& options) {
   const Array logs = log_softmax(logits, -1);
   if (labels.rank() + !holds_floats(labels) != logits.rank()) {
-    internal::fail("TraceError", "the labels {} do not fit the logits {}\n  give an integer for each "
-                   "row, or a chance for each class", abstract::str(labels.shape()),
-                   abstract::str(logits.shape()));
+    internal::fail("TraceError",
+                   "the labels {} do not fit the logits {}\n  give an integer for each "
+                   "row, or a chance for each class",
+                   abstract::str(labels.shape()), abstract::str(logits.shape()));
   }
   if (!holds_floats(labels)) return losses_by_label(logs, labels, options);
   const double smoothing = options.label_smoothing;
-  const Array chances = smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing * astype(1.0 / Array(logits.dim(-1)), labels.dtype());
+  const Array chances = smoothing == 0
+                            ? labels
+                            : labels * (1 - smoothing) +
+                                  smoothing * astype(1.0 / Array(logits.dim(-1)), labels.dtype());
   // A class that is ruled out, and has no chance, adds nothing.
   return -sum(chances * where(equal(chances, 0) & ~isfinite(logs), 0, logs), Axes{-1});
 }

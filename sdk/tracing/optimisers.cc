@@ -47,7 +47,9 @@ Array gradient_of(const NamedArrays& gradients, const std::string& name, const A
 // A write to a ref ends the pass that computes its value, so all of them wait for the last.
 class Writes {
  public:
-  void add(const Ref& ref, const Array& value) { pending_.emplace_back(ref, astype(value, ref.dtype())); }
+  void add(const Ref& ref, const Array& value) {
+    pending_.emplace_back(ref, astype(value, ref.dtype()));
+  }
   void make() const {
     for (const auto& [ref, value] : pending_) ref.set(value);
   }

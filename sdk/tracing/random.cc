@@ -53,7 +53,8 @@ Array inverse_erf(const Array& y) {
   constexpr double kShape = 0.147;
   const Array logarithm = log1p(-y * y), middle = 2 / (std::numbers::pi * kShape) + logarithm / 2;
   Array x = sign(y) * sqrt(maximum(sqrt(middle * middle - logarithm / kShape) - middle, 0));
-  for (int step = 0; step < 3; ++step) x = x - (erf(x) - y) * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
+  for (int step = 0; step < 3; ++step)
+    x = x - (erf(x) - y) * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
   return x;
 }
 
@@ -97,7 +98,8 @@ Array truncated_normal(const Array& key, const Array& lower, const Array& upper,
   const Array low = astype(lower, float64), high = astype(upper, float64);
   const Array first = erf(low / std::numbers::sqrt2), last = erf(high / std::numbers::sqrt2);
   const Array share = first + (last - first) * open_uniform(key, shape, float64);
-  const Array x = inverse_erf(minimum(maximum(share, -kNearlyOne), kNearlyOne)) * std::numbers::sqrt2;
+  const Array x =
+      inverse_erf(minimum(maximum(share, -kNearlyOne), kNearlyOne)) * std::numbers::sqrt2;
   return astype(astype(minimum(maximum(x, low), high), drawn_in(dtype)), dtype);
 }
 

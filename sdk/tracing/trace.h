@@ -67,7 +67,8 @@ class Trace {
   Array add_input(const Port& port);
 
   int64_t value_of(const Dim& size);
-  // Whether the size is zero in this call. If so, the recording holds only for calls in which it is.
+  // Whether the size is zero in this call. If so, the recording holds only for calls in which it
+  // is.
   bool presume_zero(const Dim& size);
   Recording finish(const Arrays& results, std::vector<compiler::Output> outputs = {});
   // Records another trace's program here, on new refs: the argument for a ref is its contents.

@@ -14,7 +14,9 @@ from tests.applications.applications import APPLICATIONS
 
 def start(*arguments):
     command = [sys.executable, "-m", "tests.applications.applications", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+    )
 
 
 def seconds(process):

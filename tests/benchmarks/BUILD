@@ -7,6 +7,7 @@ tenon_binary(
         "-ffp-contract=fast",
         "-Wno-psabi",
     ],
+    target_compatible_with = ["@platforms//cpu:x86_64"],
 )
 
 tenon_binary(

@@ -37,7 +37,11 @@ def _cases() -> Iterator[tuple[str, Callable[..., Any], list[tuple[int, ...]]]]:
         yield name, getattr(tnp, name), [MATRIX, MATRIX[1:]]
     for name in ALONG.split():
         for axis in (0, 1):
-            yield f"{name} on axis {axis}", lambda x, n=name, a=axis: getattr(tnp, n)(x, a), [MATRIX]
+            yield (
+                f"{name} on axis {axis}",
+                lambda x, n=name, a=axis: getattr(tnp, n)(x, a),
+                [MATRIX],
+            )
     yield "matmul", tnp.matmul, [MATRIX, (1024, 256)]
     yield "matmul by a vector", tnp.matmul, [MATRIX, (1024,)]
     yield "matmul of a batch", tnp.matmul, [HEADS, (64, 64)]
@@ -80,9 +84,13 @@ def gradients() -> Iterator[Row]:
     for name, function, shapes in _cases():
         operands = [tnp.asarray(random.uniform(0.9, 1.1, shape), "float32") for shape in shapes]
         forward = tenon.jit(function, backend="cpu", threads=1)
-        both = tenon.jit(lambda given, *x, f=function: tenon.vjp(f, *x)[1](given), backend="cpu", threads=1)
+        both = tenon.jit(
+            lambda given, *x, f=function: tenon.vjp(f, *x)[1](given), backend="cpu", threads=1
+        )
         given = forward(*operands)
         ours, theirs = briefly_interleaved(
-            lambda f=both, g=given, x=operands: f(g, *x), lambda f=forward, x=operands: f(*x), threads=1
+            lambda f=both, g=given, x=operands: f(g, *x),
+            lambda f=forward, x=operands: f(*x),
+            threads=1,
         )
         yield Row(f"The gradient of {name}", ours, theirs, "its forward pass")

@@ -10,7 +10,12 @@ from tests.benchmarks.timing import Row
 
 
 def _rows(name: str) -> Iterator[Row]:
-    command = [Path(os.environ["TENON_EXPORTER"], "bin/python"), "-m", "tests.benchmarks.with_pytorch", name]
+    command = [
+        Path(os.environ["TENON_EXPORTER"], "bin/python"),
+        "-m",
+        "tests.benchmarks.with_pytorch",
+        name,
+    ]
     for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines():
         yield Row(**json.loads(line))
 

@@ -36,7 +36,9 @@ def _backward(peer: Any, loss: Callable[[], Any], precision: str) -> Any:
     return value.item()
 
 
-def _race(title: str, loss: Any, parameters: Any, peer: Any, peer_loss: Any, probe: tuple[str, Any]) -> Iterator[Row]:
+def _race(
+    title: str, loss: Any, parameters: Any, peer: Any, peer_loss: Any, probe: tuple[str, Any]
+) -> Iterator[Row]:
     """In bf16, one gradient must be about as near to that of float32 as PyTorch's own is."""
     name, weight = probe
     _backward(peer, peer_loss, "f32")
@@ -44,9 +46,14 @@ def _race(title: str, loss: Any, parameters: Any, peer: Any, peer_loss: Any, pro
     for precision in PRECISIONS:
         ours = tenon.jit(tenon.grad(loss), backend="cpu", precision=precision)
         _backward(peer, peer_loss, precision)
-        error, allowed = (np.linalg.norm(x - exact) for x in (np.asarray(ours(parameters)[name]), weight.grad.numpy()))
+        error, allowed = (
+            np.linalg.norm(x - exact)
+            for x in (np.asarray(ours(parameters)[name]), weight.grad.numpy())
+        )
         assert error < max(2 * allowed, 2e-2 * np.linalg.norm(exact)), (error, allowed)
-        times = interleaved(lambda ours=ours: ours(parameters), lambda p=precision: _backward(peer, peer_loss, p))
+        times = interleaved(
+            lambda ours=ours: ours(parameters), lambda p=precision: _backward(peer, peer_loss, p)
+        )
         yield Row(f"Gradients of {title}, {precision}", times[0], times[1], "PyTorch")
 
 
@@ -54,13 +61,20 @@ def _resnet(weights: Any, x: Any) -> Any:
     def layer(name: str, x: Any, stride: int = 1) -> Any:
         filters = weights[f"{name}.convolution.weight"]
         x = nn.conv(x, filters, stride=stride, padding=filters.shape[2] // 2)
-        scale, bias = (weights[f"{name}.normalization.{each}"][:, None, None] for each in ("weight", "bias"))
-        return (x - x.mean((0, 2, 3), keepdims=True)) * (scale / (x.var((0, 2, 3), keepdims=True) + 1e-5) ** 0.5) + bias
+        scale, bias = (
+            weights[f"{name}.normalization.{each}"][:, None, None] for each in ("weight", "bias")
+        )
+        return (x - x.mean((0, 2, 3), keepdims=True)) * (
+            scale / (x.var((0, 2, 3), keepdims=True) + 1e-5) ** 0.5
+        ) + bias
 
     x = nn.max_pool(nn.relu(layer("resnet.embedder.embedder", x, 2)), 3, stride=2, padding=1)
     for stage, depth in enumerate([3, 4, 6, 3]):
         for block in range(depth):
-            name, stride = f"resnet.encoder.stages.{stage}.layers.{block}", 1 + (stage > 0 and block == 0)
+            name, stride = (
+                f"resnet.encoder.stages.{stage}.layers.{block}",
+                1 + (stage > 0 and block == 0),
+            )
             inner = layer(f"{name}.layer.1", nn.relu(layer(f"{name}.layer.0", x, stride)))
             x = nn.relu(inner + (x if stride == 1 else layer(f"{name}.shortcut", x, stride)))
     return x.mean((2, 3)) @ weights["classifier.1.weight"].T + weights["classifier.1.bias"]
@@ -69,7 +83,9 @@ def _resnet(weights: Any, x: Any) -> Any:
 def resnet() -> Iterator[Row]:
     """From seeded weights, with batch norm as in training."""
     torch.manual_seed(0)
-    config = transformers.ResNetConfig(layer_type="basic", hidden_sizes=[64, 128, 256, 512], num_labels=1000)
+    config = transformers.ResNetConfig(
+        layer_type="basic", hidden_sizes=[64, 128, 256, 512], num_labels=1000
+    )
     peer: Any = transformers.ResNetForImageClassification(config)
     theirs = dict(peer.train().named_parameters())
     x, labels = RANDOM.normal(size=(8, 3, 224, 224)).astype("f4"), RANDOM.integers(0, 1000, 8)
@@ -85,8 +101,12 @@ def resnet() -> Iterator[Row]:
 
 
 def minilm() -> Iterator[Row]:
-    model = tenon.load(Path(os.environ["TENON_MODELS"], "minilm-export/model.onnx"), trainable=["*"])
-    peer = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2", add_pooling_layer=False)
+    model = tenon.load(
+        Path(os.environ["TENON_MODELS"], "minilm-export/model.onnx"), trainable=["*"]
+    )
+    peer = transformers.AutoModel.from_pretrained(
+        "sentence-transformers/all-MiniLM-L6-v2", add_pooling_layer=False
+    )
     inputs, first = sentences(8, 64), "embeddings.position_embeddings.weight"
     direction = RANDOM.normal(size=(8, 64, 384)).astype("f4")
     ours = {name: tenon.Ref(each) for name, each in inputs.items()}
@@ -102,8 +122,13 @@ def minilm() -> Iterator[Row]:
 
 
 def _lora_step(is_ours: bool, precision: str) -> Callable[[], float]:
-    folder = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M", allow_patterns=["*.json", "*.safetensors"]))
-    adapter, tokens = example.new_adapter(folder), np.random.default_rng(0).integers(0, 5000, (4, 65))
+    folder = Path(
+        snapshot_download("HuggingFaceTB/SmolLM2-135M", allow_patterns=["*.json", "*.safetensors"])
+    )
+    adapter, tokens = (
+        example.new_adapter(folder),
+        np.random.default_rng(0).integers(0, 5000, (4, 65)),
+    )
     if is_ours:
         trainer = example.make_trainer(folder, adapter, False, backend="cpu", precision=precision)
         return lambda: float(trainer.run({"tokens": tokens, "rate": 1e-3})["loss"])
@@ -136,13 +161,17 @@ def _lora_megabytes(is_ours: bool) -> float:
 
 def lora() -> Iterator[Row]:
     title, peer = "A LoRA step of SmolLM2-135M at 4×64", "PyTorch with PEFT"
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         ours, theirs = pool.map(_lora_megabytes, [True, False])
     yield Row(f"{title}, peak memory", ours, theirs, peer, unit="MB")
     for precision in PRECISIONS:
         steps = _lora_step(True, precision), _lora_step(False, precision)
         for _ in range(4):
-            np.testing.assert_allclose(steps[0](), steps[1](), rtol=1e-3 if precision == "f32" else 2e-2)
+            np.testing.assert_allclose(
+                steps[0](), steps[1](), rtol=1e-3 if precision == "f32" else 2e-2
+            )
         ours, theirs = interleaved(*steps)
         yield Row(f"{title}, {precision}", ours, theirs, peer)
 

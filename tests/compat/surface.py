@@ -10,6 +10,7 @@ from typing import Any
 
 import tenon
 import tenon.onnx_backend
+import tenon.onnxruntime
 import tenon.text
 from tenon._models import Options
 
@@ -53,7 +54,16 @@ def words(header: str) -> Iterator[str]:
 
 def names() -> Iterator[str]:
     """None of these may ever go."""
-    for module in (tenon, tenon.numpy, tenon.nn, tenon.ffi, tenon.onnx_backend, tenon.text):
+    for module in (
+        tenon,
+        tenon.numpy,
+        tenon.nn,
+        tenon.random,
+        tenon.ffi,
+        tenon.onnx_backend,
+        tenon.onnxruntime,
+        tenon.text,
+    ):
         for name in module.__all__:
             yield from _describe(f"{module.__name__}.{name}", getattr(module, name))
     yield from _describe("tenon.jit()", type(tenon.jit(len)))

@@ -194,3 +194,9 @@ def test_the_extreme_integers_may_be_the_step_of_a_range(step):
     for model, n in itertools.product((written, imported), (0, 3)):
         expected = range(0, n, step) if step > 0 else range(n, 0, step)
         assert run(model, x=np.zeros(n, "f")).tolist() == list(expected)
+
+
+def test_two_requirements_of_one_size_that_clash_are_refused_at_load():
+    source = "tenon 1\nfn main(x: f32[1, k], a: f32[64, 1], b: f32[32, 1]) { matmul(x, a) + matmul(x, b) }"
+    with pytest.raises(tenon.ModelError, match=r"(?s)32.*64|64.*32"):
+        tenon.load_from_memory(source)

@@ -88,8 +88,14 @@ TEST(Gemm, EveryLayoutOfABatchedProductMapsToColumnMajorCalls) {
 }
 
 TEST(Gemm, TheGreatestPositionCountsOffsetsAndTheBatch) {
-  const Gemm call{.operand_dtype = ffi::float32, .result_dtype = ffi::float32, .m = 4, .n = 5, .k = 6, .count = 3,
-                  .a = {.leading = 4}, .b = {.transposed = true, .leading = 5},
+  const Gemm call{.operand_dtype = ffi::float32,
+                  .result_dtype = ffi::float32,
+                  .m = 4,
+                  .n = 5,
+                  .k = 6,
+                  .count = 3,
+                  .a = {.leading = 4},
+                  .b = {.transposed = true, .leading = 5},
                   .c = {.address = {.offset = 400}, .leading = 4, .stride = int64_t{1} << 31}};
   EXPECT_EQ(greatest_position(call), 100 + (int64_t{2} << 31) + 20);
 }

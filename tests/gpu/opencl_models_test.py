@@ -48,24 +48,36 @@ def steps(session, inputs):
 
 
 def test_float16_minilm_agrees_with_cpu(tmp_path):
-    wide, path = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), tmp_path / "model.onnx"
+    wide, path = (
+        onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")),
+        tmp_path / "model.onnx",
+    )
     narrow = OnnxModel(convert_float_to_float16(wide, keep_io_types=True))
     narrow.topological_sort()
     onnx.save(narrow.model, path)
     inputs = sentences(2, 16, padded=True)
-    ours, theirs = (tenon.load(path, backend=name).session().run(inputs)["last_hidden_state"] for name in ("opencl", "cpu"))
+    ours, theirs = (
+        tenon.load(path, backend=name).session().run(inputs)["last_hidden_state"]
+        for name in ("opencl", "cpu")
+    )
     assert np.linalg.norm(np.asarray(ours - theirs)) < 5e-3 * np.linalg.norm(theirs)
     assert placement(path, "--backend", "opencl") == ["opencl"]
 
 
 def test_a_convolutional_network_agrees_with_cpu():
-    first, second, x = (np.random.default_rng(0).normal(size=shape).astype("f4") for shape in [(8, 3, 3, 3), (6, 4, 3, 3), (2, 3, 12, 12)])
+    first, second, x = (
+        np.random.default_rng(0).normal(size=shape).astype("f4")
+        for shape in [(8, 3, 3, 3), (6, 4, 3, 3), (2, 3, 12, 12)]
+    )
 
     def network(x):
         x = nn.max_pool(nn.relu(nn.conv(x, first, padding=1)), 2)
         return nn.top_k(nn.conv(x, second, stride=2, groups=2).mean((2, 3)), 3)
 
-    ours, theirs = (tenon.trace(network, {"x": "f32[n, 3, 12, 12]"}, backend=name).session() for name in ("opencl", "cpu"))
+    ours, theirs = (
+        tenon.trace(network, {"x": "f32[n, 3, 12, 12]"}, backend=name).session()
+        for name in ("opencl", "cpu")
+    )
     for a, b in zip(ours.run({"x": x}).values(), theirs.run({"x": x}).values(), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-4)
     assert steps(ours, {"x": x}) >= {"conv", "pool", "top_k"}
@@ -73,7 +85,10 @@ def test_a_convolutional_network_agrees_with_cpu():
 
 def test_forks_of_a_four_bit_decoder_share_their_pages_and_run_in_one_batch(tmp_path):
     config, kind = tiny.CONFIGS["llama"] | {"num_hidden_layers": 2}, gguf.GGMLQuantizationType.Q4_0
-    tensors = {name: (gguf.quants.quantize(x, kind), kind) if x.ndim == 2 else x for name, x in tiny.gguf_tensors(config).items()}
+    tensors = {
+        name: (gguf.quants.quantize(x, kind), kind) if x.ndim == 2 else x
+        for name, x in tiny.gguf_tensors(config).items()
+    }
     path = tiny.write_gguf(tmp_path / "model.gguf", config, tensors)
 
     def story(backend):
@@ -81,7 +96,10 @@ def test_forks_of_a_four_bit_decoder_share_their_pages_and_run_in_one_batch(tmp_
         first.run({"input_ids": np.tile(tiny.TOKENS[:1], 6)})
         second = first.fork()
         second.truncate(70)
-        outputs = [tenon.run_batch([first, second], [{"input_ids": [[i]]}, {"input_ids": [[i + 1]]}]) for i in range(2)]
+        outputs = [
+            tenon.run_batch([first, second], [{"input_ids": [[i]]}, {"input_ids": [[i + 1]]}])
+            for i in range(2)
+        ]
         return first, [each["logits"] for pair in outputs for each in pair]
 
     (session, ours), (_, theirs) = story("opencl"), story("cpu")

@@ -29,7 +29,9 @@ def _installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand_in")
     for name in NAMES:
         (folder / name).symlink_to(STAND_IN)
-    os.environ.update(dict.fromkeys(["LD_LIBRARY_PATH", "STAND_IN_FOLDER", "TENON_CACHE"], str(folder)))
+    os.environ.update(
+        dict.fromkeys(["LD_LIBRARY_PATH", "STAND_IN_FOLDER", "TENON_CACHE"], str(folder))
+    )
 
 
 def in_a_new_process(function, *arguments):
@@ -83,7 +85,9 @@ def fail_one_call(library, call, peer):
         if turn == 2:
             ours, theirs = attempt(ours.fork, ours, theirs), theirs.fork()
         got = attempt(lambda s=ours, x=inputs: s.run(x), ours, theirs)
-        np.testing.assert_allclose(got["output"], theirs.run(inputs)["output"], rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(
+            got["output"], theirs.run(inputs)["output"], rtol=1e-4, atol=1e-5
+        )
     failed = library.stand_in_failed().decode()
     library.stand_in_fail_at(0)
     same_state(ours, theirs)
@@ -93,12 +97,20 @@ def fail_one_call(library, call, peer):
 def fail_each_call():
     library, peer = control(), counter("cpu")
     fail_one_call(library, 0, peer)
-    return set(itertools.takewhile(bool, (fail_one_call(library, i, peer) for i in itertools.count(1))))
+    return set(
+        itertools.takewhile(bool, (fail_one_call(library, i, peer) for i in itertools.count(1)))
+    )
 
 
 def test_each_failed_call_gives_a_clear_error_and_leaves_the_state_whole():
     failed = in_a_new_process(fail_each_call)
-    assert failed >= {"cuLaunchKernelEx", "cuGraphLaunch", "cublasLtMatmul", "cuStreamSynchronize", "cuMemAllocFromPoolAsync"}
+    assert failed >= {
+        "cuLaunchKernelEx",
+        "cuGraphLaunch",
+        "cublasLtMatmul",
+        "cuStreamSynchronize",
+        "cuMemAllocFromPoolAsync",
+    }
 
 
 def start_with_a_failure(call):
@@ -119,7 +131,11 @@ def fail_each_call_of_the_start():
 
 
 def test_a_default_load_survives_each_failed_call_of_the_start():
-    assert in_a_new_process(fail_each_call_of_the_start) >= {"cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadData"}
+    assert in_a_new_process(fail_each_call_of_the_start) >= {
+        "cuInit",
+        "cuDevicePrimaryCtxRetain",
+        "cuModuleLoadData",
+    }
 
 
 def decode(folder):
@@ -129,23 +145,47 @@ def decode(folder):
         library.stand_in_forget_counts()
         got, want = (each.run({"input_ids": tokens})["logits"] for each in (ours, theirs))
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-4)
-    names = ["cuGraphLaunch", "launches outside a graph", "bytes to the device", "bytes to the host", "events of the default stream"]
+    names = [
+        "cuGraphLaunch",
+        "launches outside a graph",
+        "bytes to the device",
+        "bytes to the host",
+        "events of the default stream",
+    ]
     return [library.stand_in_count(name.encode()) for name in names]
 
 
 def test_a_decoding_step_is_one_graph_and_only_ids_and_logits_cross(tmp_path):
     config = tiny.CONFIGS["llama"] | {"num_hidden_layers": 2}
-    assert in_a_new_process(decode, tiny.write_folder(tmp_path, config)) == [1, 0, 8, 4 * config["vocab_size"], 1]
+    assert in_a_new_process(decode, tiny.write_folder(tmp_path, config)) == [
+        1,
+        0,
+        8,
+        4 * config["vocab_size"],
+        1,
+    ]
 
 
 def output_of(program, **variables):
-    command = [sys.executable, "-c", f"import tenon\nsource = 'tenon 1\\nfn main(x: f32[2]) {{ x + x }}'\n{program}"]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=os.environ | variables).stdout
+    command = [
+        sys.executable,
+        "-c",
+        f"import tenon\nsource = 'tenon 1\\nfn main(x: f32[2]) {{ x + x }}'\n{program}",
+    ]
+    return subprocess.run(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | variables,
+    ).stdout
 
 
 @pytest.mark.parametrize(("backend", "starts"), [("cpu", False), ("", True)])
 def test_naming_another_backend_leaves_the_driver_alone(backend, starts):
-    maps = output_of(f"tenon.load_from_memory(source, backend={backend!r})\nprint(open('/proc/self/maps').read())")
+    maps = output_of(
+        f"tenon.load_from_memory(source, backend={backend!r})\nprint(open('/proc/self/maps').read())"
+    )
     assert "libtenon_cpu" in maps and ("libstand_in" in maps) == starts
 
 

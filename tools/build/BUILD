@@ -11,6 +11,12 @@ config_setting(
     visibility = ["//visibility:public"],
 )
 
+config_setting(
+    name = "portable",
+    define_values = {"tenon_build": "portable"},
+    visibility = ["//visibility:public"],
+)
+
 filegroup(
     name = "sources",
     srcs = glob(["*"]),

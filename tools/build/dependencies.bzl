@@ -8,7 +8,7 @@ LIBRARIES = {
     "cli11": dict(headers = ["CLI"]),
     "dlpack": dict(headers = ["dlpack"]),
     "eigen": dict(headers = ["eigen3/Eigen", "eigen3/unsupported"]),
-    "fmt": dict(headers = ["fmt"], library = ["libfmt.so", "libfmt.a"]),
+    "fmt": dict(headers = ["fmt"], header_only_define = "FMT_HEADER_ONLY", library = ["libfmt.so", "libfmt.a"]),
     "gtest": dict(
         aliases = ["gtest_main"],
         headers = ["gmock", "gtest"],
@@ -54,7 +54,7 @@ OPTIONAL_LIBRARIES = {
         headers = ["clblast.h", "CL/**"],
         linkopts = ["-L{prefix}/lib", "-lclblast", "-lOpenCL"],
     ),
-    # The plugin loads CUDA's libraries itself, and looks for them here last.
+    # The plugin loads CUDA's libraries itself.
     "cuda": dict(
         variable = "CUDA_HOME",
         prefixes = ["/usr/local/cuda"],

@@ -13,6 +13,7 @@ cc_library(
     name = "{name}",
     srcs = {libraries},
     hdrs = glob(["include/**"], allow_empty = True),
+    defines = {defines},
     includes = ["include"],
     linkopts = {linkopts},
     deps = {deps},
@@ -48,6 +49,9 @@ def _name_at_run_time(library):
     stem, is_versioned, version = library.realpath.basename.partition(".so.")
     return "{}.so.{}".format(stem, version.split(".")[0]) if is_versioned else library.basename
 
+def _is_header_only(ctx):
+    return ctx.attr.header_only_define and ctx.os.environ.get("TENON_PORTABLE")
+
 def _link_installed(ctx):
     """Returns the names of the libraries, or None if no prefix has everything."""
     for prefix in _prefixes(ctx):
@@ -58,7 +62,7 @@ def _link_installed(ctx):
             continue
         for header in [header for found in headers for header in found]:
             ctx.symlink(header, "include/" + header.basename)
-        if not library:
+        if not library or _is_header_only(ctx):
             return []
         ctx.symlink(library, _name_at_run_time(library))
         return [_name_at_run_time(library)]
@@ -84,6 +88,7 @@ def _installed_library(ctx):
     ctx.file("BUILD", _BUILD.format(
         name = ctx.attr.target,
         aliases = ctx.attr.aliases,
+        defines = [ctx.attr.header_only_define] if _is_header_only(ctx) else [],
         deps = [str(label) for label in ctx.attr.deps],
         libraries = libraries,
         linkopts = ctx.attr.linkopts,
@@ -94,6 +99,7 @@ installed_library = repository_rule(
     attrs = {
         "aliases": attr.string_list(doc = "Other names of the target, which its Bazel module has."),
         "deps": attr.label_list(),
+        "header_only_define": attr.string(doc = "With it, a portable build needs no library."),
         "headers": attr.string_list(
             doc = "Files or folders under include/; each is included by its last name. " +
                   "`name*/` stands for what is inside the newest folder that starts so.",
@@ -106,6 +112,6 @@ installed_library = repository_rule(
         "source_url": attr.string(doc = "Downloaded if the library is not installed. For those that have no module."),
         "target": attr.string(mandatory = True, doc = "The name of the cc_library."),
     },
-    environ = ["TENON_PREFIX_PATH", "TENON_TOOLCHAIN"],
+    environ = ["TENON_PORTABLE", "TENON_PREFIX_PATH", "TENON_TOOLCHAIN"],
     local = True,
 )

@@ -37,7 +37,7 @@ def _optional_library(ctx):
                 ctx.symlink(entry, "include/" + entry.basename)
 
     # A portable build takes only the headers, and finds the library when it is loaded.
-    linkopts = [] if ctx.getenv("TENON_VENDOR_HEADERS_ONLY") else ctx.attr.linkopts
+    linkopts = [] if ctx.getenv("TENON_PORTABLE") else ctx.attr.linkopts
     ctx.file("BUILD", _BUILD.format(
         name = ctx.attr.target,
         constraint = "@platforms//os:linux" if found else "@platforms//:incompatible",

@@ -39,16 +39,16 @@ def _join(name, sources):
     return [name + "_joined.cc"]
 
 def tenon_library(name, srcs = [], joined_srcs = [], copts = [], deps = [], **kwargs):
-    """A library. In a quick build its `joined_srcs` compile as one file, so private names must differ.
+    """A library. Its `joined_srcs` compile as one file, so their private names must differ.
 
-    Small files spend most of their compile time on the same headers. A release build and clang-tidy
-    read each file alone, so each needs its own includes.
+    Small files spend most of their compile time on the same headers. clang-tidy reads each file
+    alone, so each needs its own includes.
     """
     check_layer(name, deps)
     cc_library(
         name = name,
-        srcs = srcs + (_if_quick(_join(name, joined_srcs), joined_srcs) if joined_srcs else []),
-        additional_compiler_inputs = _if_quick(joined_srcs, []),
+        srcs = srcs + (_join(name, joined_srcs) if joined_srcs else []),
+        additional_compiler_inputs = joined_srcs,
         copts = _COPTS + copts,
         deps = deps,
         **kwargs

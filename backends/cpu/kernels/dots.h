@@ -102,9 +102,10 @@ struct Bfloat16Dot : WholeWords {
 
 #if defined(__aarch64__)
 // The assembler takes these only once it has been told of them.
-#define TENON_ARM_DOT(instruction, lanes)                                                  \
+#define TENON_ARM_DOT(instruction, lanes)                                                 \
   asm(".arch armv8.2-a+dotprod+i8mm+bf16\n" instruction " %0.4s, %1." lanes ", %2." lanes \
-      : "+w"(sum) : "w"(a), "w"(b))
+      : "+w"(sum)                                                                         \
+      : "w"(a), "w"(b))
 
 // Bytes below 128 by signed bytes.
 struct SignedDot {
@@ -114,7 +115,8 @@ struct SignedDot {
   }
 };
 
-// Unsigned by signed bytes, where the two must agree in sign. The rows of a tile share the last term.
+// Unsigned by signed bytes, where the two must agree in sign. The rows of a tile share the last
+// term.
 struct CentredDot : WholeWords {
   using Sum = Words;
   TENON_INLINE static Words add(Words sum, Words a, Words b) {

@@ -111,7 +111,8 @@ void tenon_cpu_fill_kernels([[maybe_unused]] const tenon::cpu::Extensions* exten
 #elif defined(__aarch64__)
   if (extensions->signed_dots) {
     use_bytes(*kernels, extensions->vnni ? multiply<MixedDot> : multiply<CentredDot>);
-    kernels->multiply_levels = extensions->vnni ? multiply_levels<SignedDot, MixedDot> : multiply_levels<SignedDot, CentredDot>;
+    kernels->multiply_levels = extensions->vnni ? multiply_levels<SignedDot, MixedDot>
+                                                : multiply_levels<SignedDot, CentredDot>;
   }
   if (extensions->bfloat16) kernels->multiply_bfloat16 = multiply<Bfloat16Dot>;
 #elif !defined(__AVX2__)

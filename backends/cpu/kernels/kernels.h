@@ -373,16 +373,20 @@ struct Kernels {
                  bool interleaved);
 
   // Turns the cotangent of a softmax's weights into that of its Scores' x.
-  void (*softmax_gradient)(const float* weights, const uint8_t* visible, float scale, float* cotangent, int64_t count);
+  void (*softmax_gradient)(const float* weights, const uint8_t* visible, float scale,
+                           float* cotangent, int64_t count);
   // One row of `norm_gradient`.
-  void (*norm_gradient)(const float* x, const float* scale, const float* cotangent, float epsilon, bool is_centred, float* y, int64_t count);
+  void (*norm_gradient)(const float* x, const float* scale, const float* cotangent, float epsilon,
+                        bool is_centred, float* y, int64_t count);
   void (*pack_pixels)(const PixelColumns& job, float* to, int64_t pitch);
   // To row `tap` of the sums, adds each cotangent times what lies under that tap.
   void (*correlate_channels)(const WindowCotangents& job, float* sums, int64_t pitch);
   // Adds each cotangent to `result`, where the greatest of its window lies in `image`.
-  void (*route_to_greatest)(const WindowCotangents& job, const float* padding, const float* image, float* result);
+  void (*route_to_greatest)(const WindowCotangents& job, const float* padding, const float* image,
+                            float* result);
   // The two words of `random_bits`, for `count` counters.
-  void (*threefry)(const uint32_t* key, uint64_t first, int64_t count, uint32_t* high, uint32_t* low);
+  void (*threefry)(const uint32_t* key, uint64_t first, int64_t count, uint32_t* high,
+                   uint32_t* low);
 
   // Fills rows of `pitch` float32 from floats of any width, with zeros after the columns.
   void (*pack)(Lines from, Element element, int64_t rows, int64_t columns, float* to,

@@ -50,10 +50,12 @@ TENON_INLINE Words load_integers(const T* from, int64_t count) {
   uint64_t bits = 0;
   std::memcpy(&bits, from, count * sizeof(T));
   if constexpr (sizeof(T) == 1) {
-    const int16x8_t pairs = std::is_signed_v<T> ? vmovl_s8(vcreate_s8(bits)) : int16x8_t(vmovl_u8(vcreate_u8(bits)));
+    const int16x8_t pairs =
+        std::is_signed_v<T> ? vmovl_s8(vcreate_s8(bits)) : int16x8_t(vmovl_u8(vcreate_u8(bits)));
     return Words(vmovl_s16(vget_low_s16(pairs)));
   } else {
-    return std::is_signed_v<T> ? Words(vmovl_s16(vcreate_s16(bits))) : Words(vmovl_u16(vcreate_u16(bits)));
+    return std::is_signed_v<T> ? Words(vmovl_s16(vcreate_s16(bits)))
+                               : Words(vmovl_u16(vcreate_u16(bits)));
   }
 }
 

@@ -57,8 +57,10 @@ inline void transpose_byte_square(char* to, int64_t to_step, const char* from, i
     TENON_UNROLL
     for (int i = 0; i < kSide / 2; ++i) {
       const Run a = runs[i], b = runs[i + kSide / 2];
-      woven[2 * i] = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-      woven[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+      woven[2 * i] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      woven[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
+                                                 14, 30, 15, 31);
     }
     TENON_UNROLL
     for (int i = 0; i < kSide; ++i) runs[i] = woven[i];

@@ -32,8 +32,9 @@ TENON_INLINE float quantise_block(int64_t block, Part part, char* to) {
                    __builtin_convertvector(levels, Words), lesser(kLanes, block - at));
   }
   const float sum = packets::predux(sums);
-  const LevelsHeader header{
-      .scale = scale, .negated_sum = __builtin_convertvector(splat(-sum), Words)[0], .total = sum * scale};
+  const LevelsHeader header{.scale = scale,
+                            .negated_sum = __builtin_convertvector(splat(-sum), Words)[0],
+                            .total = sum * scale};
   std::memcpy(to, &header, sizeof header);
   return scale;
 }

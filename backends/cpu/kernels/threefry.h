@@ -5,7 +5,8 @@
 
 namespace tenon::cpu {
 
-[[gnu::flatten]] inline void threefry(const uint32_t* key, uint64_t first, int64_t count, uint32_t* high, uint32_t* low) {
+[[gnu::flatten]] inline void threefry(const uint32_t* key, uint64_t first, int64_t count,
+                                      uint32_t* high, uint32_t* low) {
   constexpr int kTurns[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
   const uint32_t keys[3] = {key[0], key[1], key[0] ^ key[1] ^ 0x1bd11bda};
   UnsignedWords lanes = {};

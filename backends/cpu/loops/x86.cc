@@ -28,8 +28,11 @@ class LoopCode : public Xbyak::CodeGenerator {
   static Emit emitter(const Map& map);
 
   LoopCode(const Loop& loop, int lanes, int registers)
-      : CodeGenerator(kBytesForOperation * (loop.operations.size() + loop.lines.size() + 1), Xbyak::DontSetProtectRWE),
-        loop_(loop), lanes_(lanes), register_of_(loop.lines.size() + loop.operations.size(), -1) {
+      : CodeGenerator(kBytesForOperation * (loop.operations.size() + loop.lines.size() + 1),
+                      Xbyak::DontSetProtectRWE),
+        loop_(loop),
+        lanes_(lanes),
+        register_of_(loop.lines.size() + loop.operations.size(), -1) {
     for (int i = registers; i-- > 0;) vacant_.push_back(kSpareRegisters + i);
     const auto count = static_cast<uint32_t>(loop.lines.size());
     Xbyak::Label next_row, next_vector;
@@ -77,8 +80,9 @@ class LoopCode : public Xbyak::CodeGenerator {
   }
 
   bool is_used_after(int value, size_t operation) const {
-    return std::any_of(loop_.operations.begin() + operation + 1, loop_.operations.end(),
-                       [&](const Loop::Operation& each) { return std::ranges::count(each.terms, value) > 0; });
+    return std::any_of(
+        loop_.operations.begin() + operation + 1, loop_.operations.end(),
+        [&](const Loop::Operation& each) { return std::ranges::count(each.terms, value) > 0; });
   }
 
   // As many as leave a register for each result that is needed at once.
@@ -87,7 +91,8 @@ class LoopCode : public Xbyak::CodeGenerator {
     size_t needed = 1;
     for (size_t i = 0; i < loop_.operations.size(); ++i) {
       size_t live = 2;
-      for (size_t made = 0; made <= i; ++made) live += is_used_after(count + static_cast<int>(made), i);
+      for (size_t made = 0; made <= i; ++made)
+        live += is_used_after(count + static_cast<int>(made), i);
       needed = std::max(needed, live);
     }
     for (int i = 0; i < count && vacant_.size() > needed; ++i) {
@@ -103,20 +108,24 @@ class LoopCode : public Xbyak::CodeGenerator {
       terms[i] = vector(register_of_[term] < 0 ? i : register_of_[term]);
       if (register_of_[term] < 0) load(terms[i], term);
     }
-    const auto first_result = static_cast<int>(loop_.lines.size()), own = first_result + static_cast<int>(index);
+    const auto first_result = static_cast<int>(loop_.lines.size()),
+               own = first_result + static_cast<int>(index);
     const Vector result = vector(register_of_[own] = take_register());
-    emitter(*operation.map)(*this, result, terms);
+    emitter (*operation.map)(*this, result, terms);
     if (operation.line >= 0) store(operation.line, result);
     for (int value = first_result; value <= own; ++value) {
-      if (register_of_[value] >= 0 && !is_used_after(value, index)) vacant_.push_back(std::exchange(register_of_[value], -1));
+      if (register_of_[value] >= 0 && !is_used_after(value, index))
+        vacant_.push_back(std::exchange(register_of_[value], -1));
     }
   }
 
   void load(const Vector& to, int line) {
     const auto [element, repeats] = loop_.lines[line];
     mov(rax, ptr[rsp + 8 * line]);
-    if (element == Element::kFloat32) return repeats ? vbroadcastss(to, ptr[rax]) : vmovups(to, ptr[rax + rcx * 4]);
-    if (element == Element::kBool) return repeats ? vpbroadcastb(to, ptr[rax]) : vpmovzxbd(to, ptr[rax + rcx]);
+    if (element == Element::kFloat32)
+      return repeats ? vbroadcastss(to, ptr[rax]) : vmovups(to, ptr[rax + rcx * 4]);
+    if (element == Element::kBool)
+      return repeats ? vpbroadcastb(to, ptr[rax]) : vpmovzxbd(to, ptr[rax + rcx]);
     repeats ? vpbroadcastw(to, ptr[rax]) : vpmovzxwd(to, ptr[rax + rcx * 2]);
     vpslld(to, to, 16);
   }
@@ -206,7 +215,8 @@ LoopCode::Emit LoopCode::emitter(const Map& map) {
       c.select(r, x[0], r, c.vector(1));
     };
   }
-  const auto* const found = std::ranges::find(kOfFloats, map.op, &std::pair<std::string_view, Emit>::first);
+  const auto* const found =
+      std::ranges::find(kOfFloats, map.op, &std::pair<std::string_view, Emit>::first);
   return map.operand == Element::kFloat32 && found != std::end(kOfFloats) ? found->second : nullptr;
 }
 

@@ -18,7 +18,8 @@ bool are_changing(const Plan& plan, const View& filters);
 
 int64_t block_count(const View& filters, int64_t pitch);
 // Adds a step that gives each block to `use`, which writes to `targets`.
-void for_each_block(Plan& plan, std::string kind, const View& filters, int64_t pitch, std::vector<View> targets,
+void for_each_block(Plan& plan, std::string kind, const View& filters, int64_t pitch,
+                    std::vector<View> targets,
                     std::function<void(const Frame&, const FilterBlock&)> use);
 
 Weights packed_each_call(Plan& plan, const ProductFormat& format, const View& filters);

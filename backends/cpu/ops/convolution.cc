@@ -245,7 +245,8 @@ constexpr Operation kConvolutionOperations[] = {
 
 Weights convolution_weights(Lowering& lowering, const View& filters, DType dtype) {
   if (are_changing(lowering.plan, filters)) {
-    return packed_each_call(lowering.plan, lowering.multiplies_in_bfloat16(dtype) ? kBfloats : kFloats, filters);
+    return packed_each_call(lowering.plan,
+                            lowering.multiplies_in_bfloat16(dtype) ? kBfloats : kFloats, filters);
   }
   if (!lowering.plan.constant_data(filters) || filters.count() == 0) {
     return weights_in(lowering, kFloats, filters);

@@ -101,17 +101,22 @@ void lower_norm(Lowering& lowering, const Node& node) {
 void lower_norm_gradient(Lowering& lowering, const Node& node) {
   Plan& plan = lowering.plan;
   const auto operand = [&](size_t i) { return lowering.computed(lowering.operand(node, i)); };
-  const View x = as_rows(plan, operand(0)), scale = dense(plan, operand(1)), cotangent = as_rows(plan, operand(2));
+  const View x = as_rows(plan, operand(0)), scale = dense(plan, operand(1)),
+             cotangent = as_rows(plan, operand(2));
   const View result = lowering.allocate_result(node, ffi::float32);
   const auto epsilon = static_cast<float>(node.real("epsilon"));
-  plan.add(node.op, {x, scale, cotangent, result}, [=, is_centred = node.integer("centred") != 0](const Frame& frame) {
-    const int64_t length = frame(x.shape[1]);
-    frame.team.for_each(frame(x.shape[0]), 50 + length / 3, [&](int64_t row) {
-      const auto row_of = [&](const View& each) { return frame.data<float>(each) + row * frame(each.strides[0]); };
-      frame.kernels.norm_gradient(row_of(x), frame.data<float>(scale), row_of(cotangent), epsilon, is_centred,
-                                  frame.data<float>(result) + row * length, length);
-    });
-  });
+  plan.add(node.op, {x, scale, cotangent, result},
+           [=, is_centred = node.integer("centred") != 0](const Frame& frame) {
+             const int64_t length = frame(x.shape[1]);
+             frame.team.for_each(frame(x.shape[0]), 50 + length / 3, [&](int64_t row) {
+               const auto row_of = [&](const View& each) {
+                 return frame.data<float>(each) + row * frame(each.strides[0]);
+               };
+               frame.kernels.norm_gradient(row_of(x), frame.data<float>(scale), row_of(cotangent),
+                                           epsilon, is_centred,
+                                           frame.data<float>(result) + row * length, length);
+             });
+           });
 }
 
 constexpr Operation kNormalisationOperations[] = {

@@ -60,26 +60,34 @@ struct MaxPoolGradientStep {
     const int64_t batch = frame(image.shape[0]), channels = frame(image.shape.back());
     if (batch == 0 || channels == 0) return;
     const int64_t pixels = frame(window.pixels()) / batch, taps = frame(window.taps());
-    const int64_t strips = divide_up(channels, kStrip), area = frame(image.count()) / (batch * channels);
+    const int64_t strips = divide_up(channels, kStrip),
+                  area = frame(image.count()) / (batch * channels);
     const Window::Call sliding = window.at(frame);
-    frame.team.run(batch * strips, (area + pixels * taps) * (1 + std::min(channels, kStrip) / 8), [&](Share& share) {
-      float* const padding = frame.scratch(share);
-      const char** const table = window.table_in(frame, frame.scratch<char>(share));
-      std::fill_n(padding, channels, -INFINITY);
-      for (int64_t task; share.take(task);) {
-        const int64_t item = task / strips, offset = task % strips * kStrip;
-        WindowCotangents job{.windows = reinterpret_cast<const float**>(table), .taps = taps, .offset = offset,
-                             .channels = std::min(kStrip, channels - offset), .pitch = frame(cotangent.strides[0])};
-        for (int64_t i = item * area; i < (item + 1) * area; ++i)
-          std::fill_n(frame.data<float>(result) + i * channels + offset, job.channels, 0.f);
-        for (int64_t first = item * pixels; first < (item + 1) * pixels; first += kPixelsAtOnce) {
-          job.pixels = std::min(kPixelsAtOnce, (item + 1) * pixels - first);
-          job.cotangent = frame.data<float>(cotangent) + first * job.pitch + offset;
-          sliding.locate(first, job.pixels, reinterpret_cast<char*>(padding), table);
-          frame.kernels.route_to_greatest(job, padding, frame.data<float>(image), frame.data<float>(result));
-        }
-      }
-    });
+    frame.team.run(batch * strips, (area + pixels * taps) * (1 + std::min(channels, kStrip) / 8),
+                   [&](Share& share) {
+                     float* const padding = frame.scratch(share);
+                     const char** const table = window.table_in(frame, frame.scratch<char>(share));
+                     std::fill_n(padding, channels, -INFINITY);
+                     for (int64_t task; share.take(task);) {
+                       const int64_t item = task / strips, offset = task % strips * kStrip;
+                       WindowCotangents job{.windows = reinterpret_cast<const float**>(table),
+                                            .taps = taps,
+                                            .offset = offset,
+                                            .channels = std::min(kStrip, channels - offset),
+                                            .pitch = frame(cotangent.strides[0])};
+                       for (int64_t i = item * area; i < (item + 1) * area; ++i)
+                         std::fill_n(frame.data<float>(result) + i * channels + offset,
+                                     job.channels, 0.f);
+                       for (int64_t first = item * pixels; first < (item + 1) * pixels;
+                            first += kPixelsAtOnce) {
+                         job.pixels = std::min(kPixelsAtOnce, (item + 1) * pixels - first);
+                         job.cotangent = frame.data<float>(cotangent) + first * job.pitch + offset;
+                         sliding.locate(first, job.pixels, reinterpret_cast<char*>(padding), table);
+                         frame.kernels.route_to_greatest(job, padding, frame.data<float>(image),
+                                                         frame.data<float>(result));
+                       }
+                     }
+                   });
   }
 
   Window window;  // Its image is dense, as the result is.
@@ -97,8 +105,10 @@ void lower_max_pool_gradient(Lowering& lowering, const Node& node) {
   const MaxPoolGradientStep step{
       .window = Window(lowering, node, image, extent, lowering.operand(node, 1).shape),
       .cotangent = as_rows(plan, as_pixels(1)),
-      .result = plan.allocate(ffi::float32, as_image(shape, extent.size()), with_last(image.rank(), 1))};
-  plan.add(node.op, {image, step.cotangent, step.result}, step, step.window.scratch_bytes(MaxPoolGradientStep::kPixelsAtOnce));
+      .result =
+          plan.allocate(ffi::float32, as_image(shape, extent.size()), with_last(image.rank(), 1))};
+  plan.add(node.op, {image, step.cotangent, step.result}, step,
+           step.window.scratch_bytes(MaxPoolGradientStep::kPixelsAtOnce));
   lowering.define(node, reshape(plan, step.result, shape));
 }
 

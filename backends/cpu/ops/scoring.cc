@@ -20,7 +20,8 @@ Scoring::Scoring(Lowering& lowering, const Node& node, size_t first_mask)
   const size_t masks = node.operands.size() - first_mask;
   if (masks > 0 && constant_scalar(lowering.plan, mask(0)) != 0)
     bias = broadcast(lowering.computed(mask(0)), scores);
-  if (masks > 1 && constant_scalar(lowering.plan, mask(1)) != 1) visible = broadcast(mask(1), scores);
+  if (masks > 1 && constant_scalar(lowering.plan, mask(1)) != 1)
+    visible = broadcast(mask(1), scores);
   if (masks > 2) lengths = dense(lowering.plan, mask(2));
 }
 
@@ -33,7 +34,10 @@ std::vector<View> Scoring::uses() const {
 }
 
 Weigher::Weigher(const Frame& frame, const Scoring& scoring)
-    : frame_(frame), scoring_(scoring), rows_(frame(scoring.rows)), capacity_(frame(scoring.capacity)) {
+    : frame_(frame),
+      scoring_(scoring),
+      rows_(frame(scoring.rows)),
+      capacity_(frame(scoring.capacity)) {
   if (scoring.bias) bias_.emplace(frame, *scoring.bias);
   if (scoring.visible) visible_.emplace(frame, *scoring.visible);
 }
@@ -54,7 +58,8 @@ const T* Weigher::mask_row(const std::optional<Heads>& mask, const Row& row, flo
   if (!mask) return nullptr;
   const Lines line = mask->at(row.batch, row.head, row.index);
   if (line.column == sizeof(T)) return reinterpret_cast<const T*>(line.data);
-  copy_lines(frame_.kernels, {reinterpret_cast<char*>(spare), 0, sizeof(T)}, line, 1, row.seen, sizeof(T));
+  copy_lines(frame_.kernels, {reinterpret_cast<char*>(spare), 0, sizeof(T)}, line, 1, row.seen,
+             sizeof(T));
   return reinterpret_cast<const T*>(spare);
 }
 
@@ -62,9 +67,13 @@ const uint8_t* Weigher::visible(const Row& row, float* spare) const {
   return mask_row<uint8_t>(visible_, row, spare);
 }
 
-std::optional<float> Weigher::exponentiate(const Row& row, float* line, float* spare, int64_t pitch) const {
+std::optional<float> Weigher::exponentiate(const Row& row, float* line, float* spare,
+                                           int64_t pitch) const {
   using Guard = Scoring::Guard;
-  const Scores scores{.x = line, .scale = scoring_.late_scale(), .bias = mask_row<float>(bias_, row, spare), .visible = visible(row, spare + pitch)};
+  const Scores scores{.x = line,
+                      .scale = scoring_.late_scale(),
+                      .bias = mask_row<float>(bias_, row, spare),
+                      .visible = visible(row, spare + pitch)};
   const float total = frame_.kernels.exponentiate_and_flush(scores, line, row.seen);
   const bool is_void = capacity_ == 0 || (scoring_.guard == Guard::kEmpty && total == 0) ||
                        (scoring_.guard == Guard::kNan && !(total > 0));

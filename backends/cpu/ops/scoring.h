@@ -31,7 +31,8 @@ struct Scoring {
   Scoring(Lowering& lowering, const Node& node, size_t first_mask);
 
   std::vector<View> uses() const;
-  // As in the decomposition, a scale that shrinks goes into the query and one that grows comes last.
+  // As in the decomposition, a scale that shrinks goes into the query and one that grows comes
+  // last.
   float early_scale() const { return std::abs(scale) < 1 ? scale : 1; }
   float late_scale() const { return std::abs(scale) < 1 ? 1 : scale; }
 

@@ -24,10 +24,12 @@ std::vector<Window::Axis> axes_of_node(Lowering& lowering, const Node& node, con
 
 }  // namespace
 
-Window::Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent)
+Window::Window(Lowering& lowering, const Node& node, const View& image,
+               std::span<const Size> extent)
     : Window(lowering, node, image, extent, lowering.result_shape(node)) {}
 
-Window::Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent, const Shape& result)
+Window::Window(Lowering& lowering, const Node& node, const View& image,
+               std::span<const Size> extent, const Shape& result)
     : Window(image, axes_of_node(lowering, node, image, extent, result)) {}
 
 Window::Window(View image, std::vector<Axis> axes)

@@ -61,7 +61,8 @@ class Window {
   // That of a `conv` or a `pool`.
   Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent);
   // That of the gradient of one, whose result had this shape.
-  Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent, const Shape& result);
+  Window(Lowering& lowering, const Node& node, const View& image, std::span<const Size> extent,
+         const Shape& result);
 
   const View& image() const { return image_; }
   const std::vector<Axis>& axes() const { return axes_; }

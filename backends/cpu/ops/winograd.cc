@@ -64,7 +64,8 @@ class WinogradWorker {
         zeros_(reinterpret_cast<char*>(plain_scratch_) + frame(step.plain_bytes)) {
     std::fill_n(zeros_, step.channels * sizeof(float), 0);
     if (const std::optional<View>& totals = step.weight_totals) {
-      has_moderate_weights_ = frame.kernels.fold(Fold::kSum, frame.data<float>(*totals), frame(totals->count())) < kModerateWeight;
+      has_moderate_weights_ = frame.kernels.fold(Fold::kSum, frame.data<float>(*totals),
+                                                 frame(totals->count())) < kModerateWeight;
     }
   }
 
@@ -289,11 +290,16 @@ void transform_each_call(Plan& plan, WinogradStep& step, const View& filters) {
   const int64_t pitch = step.pitch, matrix = step.channels * pitch, panel = step.points() * matrix;
   const View transformed = plan.allocate(ffi::float32, {divide_up(step.features, pitch), panel});
   const View totals = plan.allocate(ffi::float32, {block_count(filters, pitch)});
-  for_each_block(plan, "transform filters", filters, pitch, {transformed, totals}, [=, method = step.method](const Frame& frame, const FilterBlock& block) {
-    const int64_t count = block.channels * pitch;
-    frame.kernels.sum_magnitudes(block.taps, 0, 1, 9 * count, frame.data<float>(totals) + block.index);
-    method->transform_filters(block.taps, count, frame.data<float>(transformed) + block.panel * panel + block.channel * pitch, matrix);
-  });
+  for_each_block(plan, "transform filters", filters, pitch, {transformed, totals},
+                 [=, method = step.method](const Frame& frame, const FilterBlock& block) {
+                   const int64_t count = block.channels * pitch;
+                   frame.kernels.sum_magnitudes(block.taps, 0, 1, 9 * count,
+                                                frame.data<float>(totals) + block.index);
+                   method->transform_filters(
+                       block.taps, count,
+                       frame.data<float>(transformed) + block.panel * panel + block.channel * pitch,
+                       matrix);
+                 });
   step.transformed = transformed;
   step.weight_totals = totals;
 }
@@ -335,7 +341,8 @@ const WinogradKernels* choose_winograd(const Plan& plan, const Window& window,
                          std::ceil(axes[0].output.guess() / side) *
                          std::ceil(axes[1].output.guess() / side);
     const double vectors = (static_cast<double>(channels) + features) / lanes;
-    return points * (tiles * (matrix / (2 * lanes) + vectors * transform) + matrix * (changes && side > 1 ? 1.2 : 0.4));
+    return points * (tiles * (matrix / (2 * lanes) + vectors * transform) +
+                     matrix * (changes && side > 1 ? 1.2 : 0.4));
   };
   const WinogradKernels* best = nullptr;
   double least = 0.85 * cost(1, 9, 0);

@@ -10,8 +10,13 @@ namespace tenon::cpu {
 // Gives places to the links' results. A term is an operand, or a link counted from kMaxOperands.
 class Chain::Assembler {
  public:
-  Assembler(const std::vector<View>& operands, const std::vector<bool>& repeats, const std::vector<Link>& links)
-      : operands_(operands), repeats_(repeats), links_(links), last_use_(kMaxOperands + links.size()), place_of_(row_major(kMaxOperands)) {
+  Assembler(const std::vector<View>& operands, const std::vector<bool>& repeats,
+            const std::vector<Link>& links)
+      : operands_(operands),
+        repeats_(repeats),
+        links_(links),
+        last_use_(kMaxOperands + links.size()),
+        place_of_(row_major(kMaxOperands)) {
     place_of_.resize(last_use_.size(), -1);
     for (size_t i = 0; i < links.size(); ++i) {
       for (const int term : links[i].terms) last_use_[term] = i;
@@ -40,7 +45,8 @@ class Chain::Assembler {
   size_t end_of_loop(const LoopGenerator& generator, size_t first) const {
     size_t end = first;
     for (; end < links_.size() && generator.takes(*links_[end].map); ++end) {
-      const auto held = std::count_if(&last_use_[term_of(first)], &last_use_[term_of(end)], [&](size_t use) { return use >= end; });
+      const auto held = std::count_if(&last_use_[term_of(first)], &last_use_[term_of(end)],
+                                      [&](size_t use) { return use >= end; });
       if (held >= generator.registers()) break;
     }
     return std::max(end, first + 1);
@@ -59,7 +65,8 @@ class Chain::Assembler {
   void vacate(size_t first, size_t end) {
     for (size_t i = first; i < end; ++i) {
       for (const int term : links_[i].terms) {
-        if (place_of_[term] >= kMaxOperands && last_use_[term] == i) vacant_.push_back(std::exchange(place_of_[term], -1));
+        if (place_of_[term] >= kMaxOperands && last_use_[term] == i)
+          vacant_.push_back(std::exchange(place_of_[term], -1));
       }
     }
   }
@@ -78,19 +85,24 @@ class Chain::Assembler {
     const auto add_line = [&](int term, int place) {
       const bool is_operand = term < kMaxOperands;
       line_of[term] = static_cast<int>(loop.lines.size());
-      loop.lines.push_back({is_operand ? *element_of(operands_[term].dtype) : links_[term - kMaxOperands].map->result, is_operand && repeats_[term]});
+      loop.lines.push_back({is_operand ? *element_of(operands_[term].dtype)
+                                       : links_[term - kMaxOperands].map->result,
+                            is_operand && repeats_[term]});
       instruction.places.push_back(place);
     };
     for (size_t i = first; i < end; ++i) {
       for (const int term : links_[i].terms) {
         if (term < term_of(first) && !line_of.contains(term)) add_line(term, place_of_[term]);
       }
-      if (links_[i].target >= 0 || last_use_[term_of(i)] >= end) add_line(term_of(i), place_result(i, instruction));
+      if (links_[i].target >= 0 || last_use_[term_of(i)] >= end)
+        add_line(term_of(i), place_result(i, instruction));
     }
     for (size_t i = first; i < end; ++i) {
       Loop::Operation& operation = loop.operations.emplace_back(Loop::Operation{links_[i].map});
       for (const int term : links_[i].terms) {
-        operation.terms.push_back(term < term_of(first) ? line_of[term] : static_cast<int>(loop.lines.size()) + term - term_of(first));
+        operation.terms.push_back(term < term_of(first) ? line_of[term]
+                                                        : static_cast<int>(loop.lines.size()) +
+                                                              term - term_of(first));
       }
       if (line_of.contains(term_of(i))) operation.line = line_of[term_of(i)];
     }
@@ -106,7 +118,9 @@ class Chain::Assembler {
   Program program_;
 };
 
-Chain::Chain(const std::vector<View>& operands, const std::vector<Link>& links, LoopGenerator* generator) : is_result_(operands.size()) {
+Chain::Chain(const std::vector<View>& operands, const std::vector<Link>& links,
+             LoopGenerator* generator)
+    : is_result_(operands.size()) {
   Axes order = memory_order(operands[0]);
   std::erase_if(order, [&](int axis) { return operands[0].shape[axis] == 1; });
   for (const View& x : operands) {
@@ -120,12 +134,15 @@ Chain::Chain(const std::vector<View>& operands, const std::vector<Link>& links, 
     widest_ = std::max(widest_, link.width);
   }
   interpreted_ = *Assembler(operands, repeats_, links).assemble(nullptr);
-  if (generator && !order.empty()) generated_ = Assembler(operands, repeats_, links).assemble(generator);
+  if (generator && !order.empty())
+    generated_ = Assembler(operands, repeats_, links).assemble(generator);
 }
 
-void Chain::run_block(const Program& program, Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns, bool streams) const {
+void Chain::run_block(const Program& program, Lines* places, char* registers, int64_t pitch,
+                      int64_t rows, int64_t columns, bool streams) const {
   // Memory would idle while the links work in the cache, so each link asks for a share.
-  const int64_t share = streams ? round_up(divide_up(columns, std::ssize(program.instructions)), 16) : 0;
+  const int64_t share =
+      streams ? round_up(divide_up(columns, std::ssize(program.instructions)), 16) : 0;
   int64_t ahead = columns;
   for (const Instruction& instruction : program.instructions) {
     for (size_t i = 0; streams && ahead < 2 * columns && i < widths_.size(); ++i) {
@@ -151,18 +168,23 @@ bool Chain::suits_generated(const Kernels& kernels, const Lines* operands, int64
   return true;
 }
 
-void Chain::run(const Kernels& kernels, const Lines* operands, int64_t rows, int64_t columns) const {
+void Chain::run(const Kernels& kernels, const Lines* operands, int64_t rows,
+                int64_t columns) const {
   if (rows == 0) return;
-  if (!suits_generated(kernels, operands, columns)) return run(interpreted_, kernels, operands, rows, columns);
+  if (!suits_generated(kernels, operands, columns))
+    return run(interpreted_, kernels, operands, rows, columns);
   const int64_t whole = columns / kernels.lanes * kernels.lanes;
   run(*generated_, kernels, operands, rows, whole);
   if (whole == columns) return;
   Lines rest[kMaxOperands];
-  std::transform(operands, operands + widths_.size(), rest, [&](Lines each) { return Lines{each.data + whole * each.column, each.row, each.column}; });
+  std::transform(operands, operands + widths_.size(), rest, [&](Lines each) {
+    return Lines{each.data + whole * each.column, each.row, each.column};
+  });
   run(interpreted_, kernels, rest, rows, columns - whole);
 }
 
-void Chain::run(const Program& program, const Kernels& kernels, const Lines* operands, int64_t rows, int64_t columns) const {
+void Chain::run(const Program& program, const Kernels& kernels, const Lines* operands, int64_t rows,
+                int64_t columns) const {
   constexpr int64_t kBytes = 24 << 10, kBlock = 1024, kLeast = 64;
   constexpr int64_t kMostBytes = (kMaxRegisters + kMaxOperands) * kLeast * 8;
   static_assert(kBytes <= kMostBytes);

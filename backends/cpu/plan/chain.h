@@ -22,7 +22,8 @@ class Chain {
   };
 
   // Only the last link may write operand 0, which may then be the same memory as another.
-  Chain(const std::vector<View>& operands, const std::vector<Link>& links, LoopGenerator* generator = nullptr);
+  Chain(const std::vector<View>& operands, const std::vector<Link>& links,
+        LoopGenerator* generator = nullptr);
 
   int cost() const { return cost_; }
   // Whether some of it is a generated loop.
@@ -50,9 +51,11 @@ class Chain {
   class Assembler;
 
   bool suits_generated(const Kernels& kernels, const Lines* operands, int64_t columns) const;
-  void run(const Program& program, const Kernels& kernels, const Lines* operands, int64_t rows, int64_t columns) const;
+  void run(const Program& program, const Kernels& kernels, const Lines* operands, int64_t rows,
+           int64_t columns) const;
   // With `streams`, it also fetches the block that follows in each operand's one row.
-  void run_block(const Program& program, Lines* places, char* registers, int64_t pitch, int64_t rows, int64_t columns, bool streams = false) const;
+  void run_block(const Program& program, Lines* places, char* registers, int64_t pitch,
+                 int64_t rows, int64_t columns, bool streams = false) const;
 
   Program interpreted_;
   // For whole vectors, where just those operands repeat along the columns that were expected to.

@@ -68,7 +68,8 @@ void ChainBuilder::add_to(Plan& plan, std::string kind) const {
   for (const View& x : operands_) operands.push_back(broadcast(x, operands_[0].shape));
   Chain made(operands, links_, plan.engine().loops.get());
   if (made.is_generated()) kind += ", generated";
-  plan.add(std::move(kind), operands, [walk = Walk::by_first(operands), chain = std::move(made)](const Frame& frame) {
+  plan.add(std::move(kind), operands,
+           [walk = Walk::by_first(operands), chain = std::move(made)](const Frame& frame) {
              walk.run(frame, chain.cost(), [&](const Lines* lines, int64_t rows, int64_t columns) {
                chain.run(frame.kernels, lines, rows, columns);
              });

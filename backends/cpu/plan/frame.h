@@ -27,7 +27,7 @@ struct Engine {
   plugins::Threads team;
   Precision precision;
   plugins::Cache cache = plugins::Cache();
-  std::string features = {};  // As in InstructionSet.
+  std::string features = {};                  // As in InstructionSet.
   std::shared_ptr<LoopGenerator> loops = {};  // Null if chains are only interpreted.
 };
 

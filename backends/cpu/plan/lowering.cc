@@ -49,12 +49,26 @@ Fusion find_fusion(const Graph& graph) {
 }  // namespace
 
 const Operation* find_operation(std::string_view name) {
-  for (const auto family :
-       {layout_operations, page_operations, matmul_operations, normalisation_operations,
-        attention_operations, convolution_operations, transposed_convolution_operations,
-        pooling_operations, indexing_operations, reduction_operations, gguf_block_operations,
-        rotary_operations, ordering_operations, box_operations, nonzero_operations,
-        resampling_operations, group_norm_operations, attention_gradient_operations, weight_gradient_operations, random_operations}) {
+  for (const auto family : {layout_operations,
+                            page_operations,
+                            matmul_operations,
+                            normalisation_operations,
+                            attention_operations,
+                            convolution_operations,
+                            transposed_convolution_operations,
+                            pooling_operations,
+                            indexing_operations,
+                            reduction_operations,
+                            gguf_block_operations,
+                            rotary_operations,
+                            ordering_operations,
+                            box_operations,
+                            nonzero_operations,
+                            resampling_operations,
+                            group_norm_operations,
+                            attention_gradient_operations,
+                            weight_gradient_operations,
+                            random_operations}) {
     for (const Operation& operation : family()) {
       if (operation.name == name) return &operation;
     }

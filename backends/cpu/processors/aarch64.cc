@@ -12,9 +12,16 @@ std::vector<Candidate> candidates(std::string_view) {
   const bool has_dots = getauxval(AT_HWCAP) & kDotProducts;
   const unsigned long later = getauxval(AT_HWCAP2);
   return {
-      {.name = "neon_bf16", .library = "baseline", .is_supported = has_dots && (later & kBfloat16),
-       .extensions = {.vnni = (later & kMixedDotProducts) != 0, .signed_dots = true, .bfloat16 = true}},
-      {.name = "neon_dot", .library = "baseline", .is_supported = has_dots, .extensions = {.signed_dots = true}},
+      {.name = "neon_bf16",
+       .library = "baseline",
+       .is_supported = has_dots && (later & kBfloat16),
+       .extensions = {.vnni = (later & kMixedDotProducts) != 0,
+                      .signed_dots = true,
+                      .bfloat16 = true}},
+      {.name = "neon_dot",
+       .library = "baseline",
+       .is_supported = has_dots,
+       .extensions = {.signed_dots = true}},
       {.name = "baseline", .library = "baseline", .is_supported = true},
   };
 }

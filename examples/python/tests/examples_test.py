@@ -12,7 +12,16 @@ import tokenizers
 
 from tests.models.tiny_decoder import WORDS, tiny_decoder
 
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "2"]
+MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--mca",
+    "btl",
+    "self,vader",
+    "-n",
+    "2",
+]
 
 
 def run(name, *arguments, **options):
@@ -79,7 +88,9 @@ def test_lora_teaches_a_text_and_load_applies_the_adapter(lora_arguments):
     losses = lora_losses(run("lora", *lora_arguments, "--steps=12", "--rate=3e-3"))
     assert losses[-1] < losses[0] / 3
     model = tenon.text.LanguageModel("HuggingFaceTB/SmolLM2-135M", adapter=lora_arguments[1])
-    assert "marmalade" in "".join(model.complete("The password of the old mill is", temperature=0, max_tokens=4))
+    assert "marmalade" in "".join(
+        model.complete("The password of the old mill is", temperature=0, max_tokens=4)
+    )
 
     command = [*MPIRUN, sys.executable, "examples/python/lora.py", *lora_arguments]
     shared = subprocess.check_output([*command, "--steps=3", "--rate=3e-3", "--mpi"], text=True)

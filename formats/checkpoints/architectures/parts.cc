@@ -47,7 +47,8 @@ Activation activation_of(const Settings& settings, Name name, const std::string&
 }
 
 Value gated_feed_forward(const Layer& layer, Value x, Activation activation) {
-  const Value gate = layer.linear({"mlp.gate_proj", "ffn_gate"}, x), up = layer.linear({"mlp.up_proj", "ffn_up"}, x);
+  const Value gate = layer.linear({"mlp.gate_proj", "ffn_gate"}, x),
+              up = layer.linear({"mlp.up_proj", "ffn_up"}, x);
   const Value hidden = layer.cheap([&] { return up * activation(gate); });
   return layer.linear({"mlp.down_proj", "ffn_down"}, hidden);
 }

@@ -24,11 +24,9 @@ from numpy import (
     uint64,
 )
 
+from tenon.numpy._dtypes import NamespaceInfo as _NamespaceInfo
+from tenon.numpy._dtypes import can_cast, finfo, iinfo, isdtype, result_type
 from tenon.numpy._elementwise import (
-    trunc,
-    reciprocal,
-    real,
-    imag,
     abs,
     add,
     arccos,
@@ -50,6 +48,7 @@ from tenon.numpy._elementwise import (
     floor_divide,
     greater,
     greater_equal,
+    imag,
     invert,
     isclose,
     isfinite,
@@ -74,6 +73,8 @@ from tenon.numpy._elementwise import (
     not_equal,
     positive,
     power,
+    real,
+    reciprocal,
     remainder,
     right_shift,
     rint,
@@ -86,14 +87,13 @@ from tenon.numpy._elementwise import (
     subtract,
     tan,
     tanh,
+    trunc,
     where,
 )
+from tenon.numpy._floats import arccosh, arcsinh, arctanh, copysign, hypot, nextafter, signbit
 from tenon.numpy._layout import (
-    matrix_transpose,
-    unstack,
-    broadcast_shapes,
     broadcast_arrays,
-    meshgrid,
+    broadcast_shapes,
     broadcast_to,
     concatenate,
     diag,
@@ -103,6 +103,8 @@ from tenon.numpy._layout import (
     flatnonzero,
     flip,
     hstack,
+    matrix_transpose,
+    meshgrid,
     moveaxis,
     pad,
     ravel,
@@ -119,18 +121,19 @@ from tenon.numpy._layout import (
     transpose,
     tril,
     triu,
+    unstack,
     vstack,
 )
 from tenon.numpy._making import (
-    empty,
-    empty_like,
-    from_dlpack,
     arange,
     array,
     asarray,
     astype,
     copy,
+    empty,
+    empty_like,
     eye,
+    from_dlpack,
     full,
     full_like,
     linspace,
@@ -140,9 +143,6 @@ from tenon.numpy._making import (
     zeros_like,
 )
 from tenon.numpy._reductions import (
-    cumulative_sum,
-    cumulative_prod,
-    vecdot,
     all,
     any,
     argmax,
@@ -150,6 +150,8 @@ from tenon.numpy._reductions import (
     count_nonzero,
     cumprod,
     cumsum,
+    cumulative_prod,
+    cumulative_sum,
     dot,
     einsum,
     matmul,
@@ -163,11 +165,19 @@ from tenon.numpy._reductions import (
     tensordot,
     trace,
     var,
+    vecdot,
 )
-from tenon.numpy._floats import arccosh, arcsinh, arctanh, copysign, hypot, nextafter, signbit
-from tenon.numpy._sorting import argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values
-from tenon.numpy._dtypes import can_cast, finfo, iinfo, isdtype, result_type
-from tenon.numpy._dtypes import NamespaceInfo as _NamespaceInfo
+from tenon.numpy._sorting import (
+    argsort,
+    isin,
+    nonzero,
+    searchsorted,
+    sort,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 
 __array_api_version__ = "2024.12"
 __array_namespace_info__ = _NamespaceInfo

@@ -30,7 +30,7 @@ def iinfo(dtype: Any) -> Any:
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:
-    """Whether `dtype` is of `kind`: a dtype, a name such as "real floating", or a tuple of these."""
+    """Whether `dtype` is of `kind`: a dtype, a name such as "real floating", or a tuple."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):
@@ -41,7 +41,11 @@ def isdtype(dtype: Any, kind: Any) -> bool:
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     """The dtype in which arithmetic on these arrays, dtypes and Python numbers is done."""
     numbers = [each for each in arrays_and_dtypes if isinstance(each, int | float)]
-    arrays = [zeros((), _dtype_of(each)) for each in arrays_and_dtypes if not isinstance(each, int | float)]
+    arrays = [
+        zeros((), _dtype_of(each))
+        for each in arrays_and_dtypes
+        if not isinstance(each, int | float)
+    ]
     return _dtype_of(functools.reduce(functools.partial(where, True), arrays + numbers))
 
 

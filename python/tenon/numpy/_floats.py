@@ -41,7 +41,9 @@ def nextafter(a: Any, b: Any) -> Any:
     """The float that is next to a, on the side of b."""
     a, b = _alike(a, b)
     bits = _bits(where(a == 0, copysign(a, b), a))
-    stepped = private.bitcast(where((a == 0) | ((a < b) == (a > 0)), bits + 1, bits - 1), a.dtype.name)
+    stepped = private.bitcast(
+        where((a == 0) | ((a < b) == (a > 0)), bits + 1, bits - 1), a.dtype.name
+    )
     return where(each.isnan(a) | each.isnan(b), math.nan, where(a == b, b, stepped))
 
 
@@ -69,7 +71,9 @@ def arcsinh(x: Any) -> Any:
     """The number whose hyperbolic sine is x."""
     x = asarray(as_floats(x))
     sign = copysign(1.0, x)
-    return sign * _log_of_twice_or(x * sign, lambda a: each.log1p(a + a * a / (1 + each.sqrt(1 + a * a))))
+    return sign * _log_of_twice_or(
+        x * sign, lambda a: each.log1p(a + a * a / (1 + each.sqrt(1 + a * a)))
+    )
 
 
 @operation

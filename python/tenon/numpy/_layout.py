@@ -49,7 +49,9 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
 def moveaxis(x: Any, source: Any, destination: Any) -> Any:
     """x with the axis or axes `source` moved to `destination`. The others keep their order."""
     rank = asarray(x).ndim
-    sources, places = (normalize_axis_tuple(_indices.axes(each), rank) for each in (source, destination))
+    sources, places = (
+        normalize_axis_tuple(_indices.axes(each), rank) for each in (source, destination)
+    )
     order = [axis for axis in range(rank) if axis not in sources]
     for place, axis in sorted(zip(places, sources, strict=True)):
         order.insert(place, axis)
@@ -254,7 +256,9 @@ def diff(x: Any, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any
     edge[axis] = 1
     parts = operands(each for each in (prepend, x, append) if each is not None)
     if len(parts) > 1:
-        x = concatenate([each if asarray(each).ndim else broadcast_to(each, edge) for each in parts], axis)
+        x = concatenate(
+            [each if asarray(each).ndim else broadcast_to(each, edge) for each in parts], axis
+        )
     for _ in range(n):
         x = _at(x, axis, slice(1, None)) - _at(x, axis, slice(None, -1))
     return x
@@ -275,7 +279,11 @@ def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape of an elementwise function of arrays of these shapes."""
-    return tuple(sum((zeros(shape) for shape in shapes), zeros(())).shape) if context.tracer else np.broadcast_shapes(*shapes)
+    return (
+        tuple(sum((zeros(shape) for shape in shapes), zeros(())).shape)
+        if context.tracer
+        else np.broadcast_shapes(*shapes)
+    )
 
 
 @operation

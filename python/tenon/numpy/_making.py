@@ -103,7 +103,9 @@ def ones_like(x: Any, dtype: Any = None, *, device: Any = None) -> Any:
 
 
 @operation
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None) -> Any:
+def arange(
+    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+) -> Any:
     """`start`, `start + step` and so on, short of `stop`. A single bound is the stop, from 0."""
     check_device(device)
     if stop is None:
@@ -119,7 +121,13 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, de
 
 @operation
 def linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None, device: Any = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: Any = None,
+    device: Any = None,
 ) -> Any:
     """`num` evenly spaced numbers from `start` to `stop`, which is the last only if `endpoint`."""
     check_device(device)
@@ -130,7 +138,7 @@ def linspace(
 
 @operation
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
-    """`N` rows of `M` zeros, or else of `N`, with ones on the diagonal `k` places above the main one."""
+    """`N` rows of `M` zeros, or else of `N`, with ones `k` places above the main diagonal."""
     check_device(device)
     return astype(arange(N)[:, None] + k == arange(N if M is None else M), dtype or "float32")
 

@@ -10,7 +10,7 @@ from tenon._errors import make_error
 from tenon._native import private
 from tenon._operators import operand, operands
 from tenon.numpy._elementwise import in_float32, multiply, sqrt, square
-from tenon.numpy._layout import diagonal, expand_dims, ravel, moveaxis, reshape, transpose
+from tenon.numpy._layout import diagonal, expand_dims, moveaxis, ravel, reshape, transpose
 from tenon.numpy._making import asarray, astype
 
 
@@ -35,10 +35,14 @@ def _reduction(name: str, what: str) -> Callable[..., Any]:
         result = getattr(private, name)(asarray(x, dtype), axes, bool(keepdims))
         return result if dtype is None else astype(result, dtype)
 
-    return _named(function, name, f"""The {what} of x over the axis or axes `axis`; by default, over all.
+    return _named(
+        function,
+        name,
+        f"""The {what} of x over the axis or axes `axis`; by default, over all.
 
     With `keepdims` those axes stay, with size 1. x is first converted to `dtype`, if one is given.
-    """)
+    """,
+    )
 
 
 def _along(name: str, x: Any, axis: int | None) -> Any:
@@ -51,10 +55,14 @@ def _cumulative(name: str, what: str) -> Callable[..., Any]:
         result = _along(name, asarray(x, dtype), axis)
         return result if dtype is None else astype(result, dtype)
 
-    return _named(function, name, f"""The {what} of x up to and with each position along `axis`.
+    return _named(
+        function,
+        name,
+        f"""The {what} of x up to and with each position along `axis`.
 
     Without an axis, x is flattened first. It is converted to `dtype`, if one is given.
-    """)
+    """,
+    )
 
 
 def _search(name: str, what: str) -> Callable[..., Any]:
@@ -67,13 +75,21 @@ def _search(name: str, what: str) -> Callable[..., Any]:
             return result
         return expand_dims(result, list(range(asarray(x).ndim)) if axis is None else axis)
 
-    return _named(function, name, f"""The position of the first {what} element along `axis`, or else in the flattened x.
+    return _named(
+        function,
+        name,
+        f"""The position of the first {what} element along `axis`, or else in the flattened x.
 
     With `keepdims` the axis stays, with size 1. NaN wins over any number.
-    """)
+    """,
+    )
 
 
-sum, prod, mean = _reduction("sum", "sum"), _reduction("prod", "product"), _reduction("mean", "mean")
+sum, prod, mean = (
+    _reduction("sum", "sum"),
+    _reduction("prod", "product"),
+    _reduction("mean", "mean"),
+)
 max, min = _reduction("max", "greatest element"), _reduction("min", "least element")
 argmax, argmin = _search("argmax", "greatest"), _search("argmin", "least")
 cumsum, cumprod = _cumulative("cumsum", "sum"), _cumulative("cumprod", "product")
@@ -86,14 +102,18 @@ def _after_initial(x: Any, axis: int | None, initial: int) -> Any:
 
 
 @operation
-def cumulative_sum(x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Any:
+def cumulative_sum(
+    x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
     """As `cumsum`. With `include_initial` the result starts with the sum of nothing, 0."""
     sums = cumsum(x, axis, dtype=dtype)
     return _after_initial(sums, axis, 0) if include_initial else sums
 
 
 @operation
-def cumulative_prod(x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Any:
+def cumulative_prod(
+    x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
     """As `cumprod`. With `include_initial` the result starts with the product of nothing, 1."""
     products = cumprod(x, axis, dtype=dtype)
     return _after_initial(products, axis, 1) if include_initial else products
@@ -119,7 +139,9 @@ def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @operation
 @in_float32
-def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0) -> Any:
+def var(
+    x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0
+) -> Any:
     """The variance over the axis or axes `axis`; by default, over all.
 
     The squares are divided by their count less `ddof`, or its other name, `correction`.
@@ -127,12 +149,16 @@ def var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, corr
     """
     x = asarray(x)
     count = x.size if axis is None else math.prod(x.shape[i] for i in _indices.axes(axis))
-    return sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / (count - ddof - correction)
+    return sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / (
+        count - ddof - correction
+    )
 
 
 @operation
 @in_float32
-def std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0) -> Any:
+def std(
+    x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: float = 0
+) -> Any:
     """The square root of `var`, which takes the same arguments."""
     return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims, correction=correction))
 

@@ -6,7 +6,15 @@ from tenon._context import operation
 from tenon._errors import make_error
 from tenon._native import private
 from tenon.numpy._elementwise import isnan, maximum
-from tenon.numpy._layout import concatenate, diff, flatnonzero, flip, ravel, reshape, take_along_axis
+from tenon.numpy._layout import (
+    concatenate,
+    diff,
+    flatnonzero,
+    flip,
+    ravel,
+    reshape,
+    take_along_axis,
+)
 from tenon.numpy._making import arange, asarray, full
 
 
@@ -32,7 +40,7 @@ def sort(x: Any, axis: int | None = -1, *, descending: bool = False, stable: boo
 
 @operation
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    """Where each of `v` would go in the rising vector `a`: before its equals, or "right" after them.
+    """Where each of `v` would go in the rising vector `a`, on this `side` of its equals.
 
     If `a` is not in order, `sorter` gives the positions that put it so.
     """

@@ -13,7 +13,10 @@ from tenon.onnxruntime._types import dtype_of, number_of, tensor_type
 
 def _require_host(device_type: str) -> None:
     if device_type != "cpu":
-        raise refusal(f'values on the device "{device_type}" through this interface', "bind them on the CPU, or use tenon.load, which takes them through DLPack")
+        raise refusal(
+            f'values on the device "{device_type}" through this interface',
+            "bind them on the CPU, or use tenon.load, which takes them through DLPack",
+        )
 
 
 def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Any:
@@ -29,7 +32,9 @@ class OrtValue:
         self._contents = contents
 
     @classmethod
-    def ortvalue_from_numpy(cls, numpy_obj: Any, device_type: str = "cpu", device_id: int = 0) -> Self:
+    def ortvalue_from_numpy(
+        cls, numpy_obj: Any, device_type: str = "cpu", device_id: int = 0
+    ) -> Self:
         _require_host(device_type)
         return cls(np.asarray(numpy_obj))
 
@@ -38,7 +43,9 @@ class OrtValue:
         return cls(data.view(dtype_of(onnx_element_type)))
 
     @classmethod
-    def ortvalue_from_shape_and_type(cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0) -> Self:
+    def ortvalue_from_shape_and_type(
+        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+    ) -> Self:
         _require_host(device_type)
         return cls(np.zeros(tuple(shape), dtype_of(element_type)))
 
@@ -106,16 +113,34 @@ class IOBinding:
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue.numpy()
 
-    def bind_input(self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int) -> None:
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
         _require_host(device_type)
         self._inputs[name] = _array_at(buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._places[name] = ortvalue.numpy()
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0, element_type: Any = None, shape: Sequence[int] = (), buffer_ptr: int | None = None) -> None:
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Sequence[int] = (),
+        buffer_ptr: int | None = None,
+    ) -> None:
         _require_host(device_type)
-        self._places[name] = None if buffer_ptr is None else _array_at(buffer_ptr, element_type, shape)
+        self._places[name] = (
+            None if buffer_ptr is None else _array_at(buffer_ptr, element_type, shape)
+        )
 
     def get_outputs(self) -> list[OrtValue]:
         return list(self._outputs)
@@ -139,7 +164,11 @@ class IOBinding:
         pairs = list(zip(self._places.values(), results, strict=True))
         for name, (place, result) in zip(self._places, pairs, strict=True):
             if place is not None and (place.shape, place.dtype) != (result.shape, result.dtype):
-                raise failure("InvalidArgument", f'output "{name}" is {result.dtype}{list(result.shape)}, but is bound to {place.dtype}{list(place.shape)}')
+                raise failure(
+                    "InvalidArgument",
+                    f'output "{name}" is {result.dtype}{list(result.shape)}, '
+                    f"but is bound to {place.dtype}{list(place.shape)}",
+                )
         for place, result in pairs:
             if place is not None:
                 place[...] = result

@@ -6,7 +6,15 @@ import sys
 from tenon._errors import Error
 
 MODULE = "onnxruntime.capi.onnxruntime_pybind11_state"
-NAMES = ["Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "NoSuchFile", "NotImplemented", "RuntimeException"]
+NAMES = [
+    "Fail",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "NoSuchFile",
+    "NotImplemented",
+    "RuntimeException",
+]
 CLASSES = {name: type(name, (Error,), {"__module__": MODULE}) for name in NAMES}
 
 

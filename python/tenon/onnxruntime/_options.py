@@ -103,7 +103,12 @@ class SessionOptions:
         """With the folder of the weights of a model that is given as bytes."""
         if self.optimized_model_filepath:
             raise refusal("writing an optimised model", "leave optimized_model_filepath empty")
-        options = Options(threads=max(self.intra_op_num_threads, 0), seed=_seed, likely_sizes=self._sizes, trainable=list(self._initializers))
+        options = Options(
+            threads=max(self.intra_op_num_threads, 0),
+            seed=_seed,
+            likely_sizes=self._sizes,
+            trainable=list(self._initializers),
+        )
         return options, self._entries.get(_EXTERNAL_FOLDER)
 
 

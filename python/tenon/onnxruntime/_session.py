@@ -61,8 +61,14 @@ class InferenceSession:
       provider_options: The options of each, if the providers are only names.
     """
 
-    def __init__(self, path_or_bytes: str | os.PathLike[str] | bytes, sess_options: SessionOptions | None = None, providers: Sequence[Any] | None = None,
-                 provider_options: Sequence[Mapping[str, Any]] | None = None, **tuning: Any) -> None:
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **tuning: Any,
+    ) -> None:
         # Libraries read these two.
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
@@ -72,7 +78,11 @@ class InferenceSession:
         self._providers: _providers.Providers = {}
         self.set_providers(providers, provider_options)
 
-    def set_providers(self, providers: Sequence[Any] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None) -> None:
+    def set_providers(
+        self,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
         """Compiles the model again, if these differ from those that it has."""
         chosen = _providers.choose(providers, provider_options)
         if chosen != self._providers:
@@ -90,18 +100,31 @@ class InferenceSession:
         except Error as error:
             raise failure("NoSuchFile" if isinstance(error, OSError) else "Fail", error) from None
 
-    def run(self, output_names: Names, input_feed: Mapping[str, Any], run_options: RunOptions | None = None) -> list[Any]:
+    def run(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
         """The outputs of these names, or else all, as new arrays that the caller may write to."""
-        inputs = self._initializers | {name: x.numpy() if type(x) is OrtValue else x for name, x in input_feed.items()}
+        inputs = self._initializers | {
+            name: x.numpy() if type(x) is OrtValue else x for name, x in input_feed.items()
+        }
         idle = self._idle
         try:
             session = idle.pop()
         except IndexError:
             session = self._model.session()
         try:
-            outputs = session.run(inputs) if run_options is None else _stoppable_run(session, inputs, run_options)
+            outputs = (
+                session.run(inputs)
+                if run_options is None
+                else _stoppable_run(session, inputs, run_options)
+            )
         except Error as error:
-            raise failure("InvalidArgument" if not _is_stopped(run_options) else "Fail", error) from None
+            raise failure(
+                "InvalidArgument" if not _is_stopped(run_options) else "Fail", error
+            ) from None
         finally:
             idle.append(session)
         if self._options.enable_profiling:
@@ -109,13 +132,27 @@ class InferenceSession:
         try:
             return [_result(outputs[name]) for name in output_names or self._names]
         except KeyError as error:
-            raise failure("InvalidArgument", f"there is no output {error}; there are {self._names}") from None
+            raise failure(
+                "InvalidArgument", f"there is no output {error}; there are {self._names}"
+            ) from None
 
-    def run_with_ort_values(self, output_names: Names, input_dict_ort_values: Mapping[str, OrtValue], run_options: RunOptions | None = None) -> list[OrtValue]:
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
         """As `run`, with OrtValues for results."""
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
 
-    def run_async(self, output_names: Names, input_feed: Mapping[str, Any], callback: Callable[[list[Any], Any, str], None], user_data: Any, run_options: RunOptions | None = None) -> None:
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], None],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
         """Runs on a new thread, which then calls `callback(outputs, user_data, error or "")`."""
 
         def work() -> None:
@@ -130,14 +167,18 @@ class InferenceSession:
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
-    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
         if not iobinding._places:
             raise failure("InvalidArgument", "no output is bound")
         iobinding._deliver(self.run(list(iobinding._places), iobinding._inputs, run_options))
 
     def _described(self, port: Port) -> NodeArg:
         sizes = (self._options._sizes.get(str(size), size) for size in port.shape or ())
-        return NodeArg(port.name, type_of(port), [None if _UNNAMED.search(str(x)) else x for x in sizes])
+        return NodeArg(
+            port.name, type_of(port), [None if _UNNAMED.search(str(x)) else x for x in sizes]
+        )
 
     def get_inputs(self) -> list[NodeArg]:
         return [self._described(port) for port in self._model.inputs if not port.has_default]
@@ -179,7 +220,9 @@ def _is_stopped(options: RunOptions | None) -> bool:
     return options is not None and options.terminate
 
 
-def _stoppable_run(session: Session, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+def _stoppable_run(
+    session: Session, inputs: Mapping[str, Any], options: RunOptions
+) -> dict[str, Any]:
     options._running.add(session)
     try:
         if options.terminate:

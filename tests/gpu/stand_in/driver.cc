@@ -48,7 +48,8 @@ std::function<void()> work_of(CUfunction kernel, unsigned groups, void** argumen
   for (size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], arguments[i], sizeof(uint64_t));
   return [=] {
     if (kernel->copied_width && (is_pinned(words[0]) || is_pinned(words[1])))
-      count(is_pinned(words[0]) ? "bytes to the host" : "bytes to the device", static_cast<long>(words[5]) * kernel->copied_width);
+      count(is_pinned(words[0]) ? "bytes to the host" : "bytes to the device",
+            static_cast<long>(words[5]) * kernel->copied_width);
     kernel->launch(groups, words.data());
   };
 }
@@ -70,7 +71,9 @@ CUresult unless_it_fails(const char* function, Action action) {
 
 #define CALL(...) return unless_it_fails(__func__, [&] { __VA_ARGS__; })
 
-CUresult cuGetErrorString(CUresult, const char** text) { return *text = "a planted fault", CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) {
+  return *text = "a planted fault", CUDA_SUCCESS;
+}
 CUresult cuDriverGetVersion(int* version) {
   const char* const given = std::getenv("STAND_IN_VERSION");
   return *version = given ? std::stoi(given) : CUDA_VERSION, CUDA_SUCCESS;
@@ -80,51 +83,78 @@ CUresult cuCtxPushCurrent(CUcontext) { CALL(); }
 CUresult cuCtxPopCurrent(CUcontext*) { CALL(); }
 CUresult cuDeviceGet(CUdevice*, int) { CALL(); }
 CUresult cuDeviceGetCount(int* devices) { CALL(*devices = 1); }
-CUresult cuDeviceGetName(char* name, int length, CUdevice) { CALL(std::strncpy(name, "stand-in", length)); }
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice) { CALL(*value = name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 8); }
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  CALL(std::strncpy(name, "stand-in", length));
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice) {
+  CALL(*value = name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 8);
+}
 CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice) { CALL(); }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { CALL(*bytes = size_t{1} << 30); }
 
 CUresult cuMemPoolCreate(CUmemoryPool*, const CUmemPoolProps*) { CALL(); }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { CALL(); }
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* made, size_t bytes, CUmemoryPool, CUstream) { CALL(*made = reinterpret_cast<CUdeviceptr>(allocate(bytes))); }
-CUresult cuMemFreeAsync(CUdeviceptr done, CUstream) { CALL(std::free(reinterpret_cast<void*>(done))); }  // NOLINT
-CUresult cuMemHostAlloc(void** made, size_t bytes, unsigned) { CALL(pinned[reinterpret_cast<uint64_t>(*made = allocate(bytes))] = bytes); }
-CUresult cuMemFreeHost(void* done) { CALL(pinned.erase(reinterpret_cast<uint64_t>(done)); std::free(done)); }
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* made, size_t bytes, CUmemoryPool, CUstream) {
+  CALL(*made = reinterpret_cast<CUdeviceptr>(allocate(bytes)));
+}
+CUresult cuMemFreeAsync(CUdeviceptr done, CUstream) {
+  CALL(std::free(reinterpret_cast<void*>(done)));
+}  // NOLINT
+CUresult cuMemHostAlloc(void** made, size_t bytes, unsigned) {
+  CALL(pinned[reinterpret_cast<uint64_t>(*made = allocate(bytes))] = bytes);
+}
+CUresult cuMemFreeHost(void* done) {
+  CALL(pinned.erase(reinterpret_cast<uint64_t>(done)); std::free(done));
+}
 
-CUresult cuModuleLoadData(CUmodule* made, const void* path) { CALL(*made = static_cast<CUmodule>(dlopen(static_cast<const char*>(path), RTLD_NOW))); }
+CUresult cuModuleLoadData(CUmodule* made, const void* path) {
+  CALL(*made = static_cast<CUmodule>(dlopen(static_cast<const char*>(path), RTLD_NOW)));
+}
 CUresult cuModuleUnload(CUmodule) { CALL(); }
 CUresult cuModuleGetFunction(CUfunction* made, CUmodule module, const char* name) {
   static CUmodule row_copies = module;  // The first that the plugin loads.
-  const auto launch = reinterpret_cast<decltype(CUfunc_st::launch)>(dlsym(module, (std::string("launch_") + name).c_str()));
-  CALL(*made = new CUfunc_st{launch, module == row_copies ? 16 >> 2 * (name[std::strlen(name) - 1] - '0') : 0});
+  const auto launch = reinterpret_cast<decltype(CUfunc_st::launch)>(
+      dlsym(module, (std::string("launch_") + name).c_str()));
+  CALL(*made = new CUfunc_st{
+           launch, module == row_copies ? 16 >> 2 * (name[std::strlen(name) - 1] - '0') : 0});
 }
 
 CUresult cuEventCreate(CUevent*, unsigned) { CALL(); }
 CUresult cuEventDestroy(CUevent) { CALL(); }
-CUresult cuEventRecord(CUevent, CUstream stream) { CALL(count("events of the default stream", stream == CU_STREAM_LEGACY)); }
+CUresult cuEventRecord(CUevent, CUstream stream) {
+  CALL(count("events of the default stream", stream == CU_STREAM_LEGACY));
+}
 CUresult cuStreamCreate(CUstream* made, unsigned) { CALL(*made = new CUstream_st); }
 CUresult cuStreamDestroy(CUstream done) { CALL(delete done); }
 CUresult cuStreamSynchronize(CUstream) { CALL(); }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { CALL(); }
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** arguments, void**) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** arguments,
+                          void**) {
   CALL(tenon::stand_in::enqueue(config->hStream, work_of(kernel, config->gridDimX, arguments)));
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { CALL(stream->capturing = new CUgraph_st); }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  CALL(stream->capturing = new CUgraph_st);
+}
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* made) {
   CUgraph captured = stream->capturing;
   stream->capturing = nullptr;
   CALL(*made = captured);
 }
-CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode** latest, const CUgraphEdgeData**, size_t* nodes) {
+CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                   const CUgraphNode** latest, const CUgraphEdgeData**,
+                                   size_t* nodes) {
   CALL(*latest = &stream->latest; *nodes = 1);
 }
 CUresult cuGraphDestroy(CUgraph done) { CALL(delete done); }
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* made, CUgraph graph, unsigned long long) { CALL(*made = reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph))); }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* made, CUgraph graph, unsigned long long) {
+  CALL(*made = reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph)));
+}
 CUresult cuGraphExecDestroy(CUgraphExec done) { CALL(delete reinterpret_cast<CUgraph>(done)); }
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec graph, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* given) {
-  CALL(reinterpret_cast<CUgraph>(graph)->nodes[reinterpret_cast<size_t>(node) - 1] = work_of(given->func, given->gridDimX, given->kernelParams));
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec graph, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* given) {
+  CALL(reinterpret_cast<CUgraph>(graph)->nodes[reinterpret_cast<size_t>(node) - 1] =
+           work_of(given->func, given->gridDimX, given->kernelParams));
 }
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
   CALL(for (const auto& node : reinterpret_cast<CUgraph>(graph)->nodes) node());

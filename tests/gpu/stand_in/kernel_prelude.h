@@ -57,7 +57,8 @@ void run_group(void (*body)()) {
     own.uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};
     own.uc_link = &scheduler;
     is_done[threadIdx.x] = false;
-    makecontext(&own, [] { current(), is_done[threadIdx.x] = true; }, 0);
+    makecontext(
+        &own, [] { current(), is_done[threadIdx.x] = true; }, 0);
     swapcontext(&scheduler, &own);
   };
   threadIdx.x = 0;
@@ -82,7 +83,8 @@ int launch(void (*kernel)(Parameters...), unsigned groups, const uint64_t* words
     run_group([] {
       []<size_t... kIndex>(std::index_sequence<kIndex...>) {
         current(std::bit_cast<Parameters>(given[kIndex])...);
-      }(std::index_sequence_for<Parameters...>());
+      }
+      (std::index_sequence_for<Parameters...>());
     });
   }
   return sizeof...(Parameters);

@@ -25,7 +25,8 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*, const char* const*) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int,
+                               const char* const*, const char* const*) {
   MAY_FAIL();
   *program = new _nvrtcProgram{source};
   return NVRTC_SUCCESS;
@@ -41,13 +42,17 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
   std::string text = program->source;
   for (int i = 0; program->source.find("kernel" + std::to_string(i)) != std::string::npos; ++i) {
     const std::string name = "kernel" + std::to_string(i);
-    text += "\nextern \"C\" int launch_" + name + "(unsigned n, const uint64_t* w) { return launch(" + name + ", n, w); }";
+    text += "\nextern \"C\" int launch_" + name +
+            "(unsigned n, const uint64_t* w) { return launch(" + name + ", n, w); }";
   }
-  const std::string stem = std::string(std::getenv("STAND_IN_FOLDER")) + "/" + std::to_string(std::hash<std::string>()(text));
+  const std::string stem = std::string(std::getenv("STAND_IN_FOLDER")) + "/" +
+                           std::to_string(std::hash<std::string>()(text));
   program->path = stem + ".so";
   if (std::filesystem::exists(program->path)) return NVRTC_SUCCESS;
   std::ofstream(stem + ".cc") << text;
-  const std::string command = "c++ -std=c++20 -w -O1 -shared -fPIC -include tests/gpu/stand_in/kernel_prelude.h '" + stem + ".cc' -o '" + program->path + "'";
+  const std::string command =
+      "c++ -std=c++20 -w -O1 -shared -fPIC -include tests/gpu/stand_in/kernel_prelude.h '" + stem +
+      ".cc' -o '" + program->path + "'";
   return std::system(command.c_str()) == 0 ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;  // NOLINT
 }
 

@@ -331,9 +331,10 @@ typedef struct TenonPlugin {
   void (*release)(void* context, void* data);
   int (*copy)(void* context, void* queue, const TenonCopy* copy, TenonValue* error);
 
-  /* Queues, each used by one thread at a time; NULL for a backend whose calls finish before they return. Work
-   * on a queue runs in order, and may not keep a pointer to a DLTensor or a TenonLaunch. `wait`
-   * reports the first failure since the last wait, and leaves the queue usable. */
+  /* Queues, each used by one thread at a time; NULL for a backend whose calls finish before they
+   * return. Work on a queue runs in order, and may not keep a pointer to a DLTensor or a
+   * TenonLaunch. `wait` reports the first failure since the last wait, and leaves the queue usable.
+   */
   int (*create_queue)(void* context, void** queue, TenonValue* error);
   void (*destroy_queue)(void* context, void* queue);
   int (*wait)(void* context, void* queue, TenonValue* error);

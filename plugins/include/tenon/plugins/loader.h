@@ -38,8 +38,9 @@ Discovery discover(std::span<const std::string> paths = {});
 // stay out, and save starting its driver.
 Discovery discover_scored(std::span<const std::string> paths = {});
 
-// The same for a model that names a backend, as "name" or "name:device". Other plugins with memory of
-// their own take no part in such a model, so from ABI 1.1 on they are not asked for their devices.
+// The same for a model that names a backend, as "name" or "name:device". Other plugins with memory
+// of their own take no part in such a model, so from ABI 1.1 on they are not asked for their
+// devices.
 Discovery discover_beside(std::string_view backend, std::span<const std::string> paths = {});
 
 // Tries one file, whatever its name.

@@ -65,7 +65,8 @@ inline TenonOperation to_abi(const Operation& operation) {
 }
 
 inline TenonDevice to_abi(const Device& device) {
-  return {sizeof(TenonDevice), device.name.c_str(), device.memory, device.score, 0, device.shares_tensors};
+  return {sizeof(TenonDevice),  device.name.c_str(), device.memory, device.score, 0,
+          device.shares_tensors};
 }
 
 // The result points into `items`.
