@@ -4,7 +4,7 @@ load("//tools/install:install.bzl", "install_files")
 [tenon_plugin(
     name = "tenon_" + name,
     srcs = ["loader.cc"],
-    local_defines = ["TENON_{}='\"{}\"'".format(*pair) for pair in [
+    local_defines = ["TENON_{}='\"{}\"'".format(key, text) for key, text in [
         ("BACKEND", name),
         ("LIBRARY", library),
         ("NEEDS", needs),
