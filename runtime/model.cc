@@ -15,7 +15,8 @@ Model::Model(compiler::Program program, const compiler::Environment& environment
   Refusals refusals;
   do {
     plan_.reset();
-    plan_ = make_plan(lower(program_, environment, backends_, use, refusals), backends_, refusals);
+    plan_ = make_plan(lower(program_, environment, backends_, use, refusals), backends_,
+                      device_channels_, refusals);
   } while (refusals.end_attempt());
   for (const auto& [backend, reason] : refusals.reasons()) {
     warnings_.push_back(

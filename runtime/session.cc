@@ -120,6 +120,10 @@ void Session::set_poll(std::function<void()> poll) { state_->poll = std::move(po
 
 void Session::set_memory_budget(size_t bytes) { state_->budget->limit = bytes; }
 
+std::shared_ptr<void> Session::spend(size_t bytes) {
+  return std::make_shared<Expense>(state_->queues.for_memory(nullptr).spend(bytes));
+}
+
 void Session::keep_outputs_on_device() { state_->keeps_outputs_on_device = true; }
 
 RunProfile Session::profile(ffi::ValueSpan inputs) {

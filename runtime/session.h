@@ -87,6 +87,9 @@ class Session {
   // allocates, outputs too until they are released, but not the model's weights. A fork inherits
   // it.
   void set_memory_budget(size_t bytes);
+  // Counts memory that the caller allocates for a run, while the result lives. It throws if the
+  // budget has no room.
+  std::shared_ptr<void> spend(size_t bytes);
 
   // If the model has a device that can hand out tensors, outputs lie there. A fork inherits it.
   void keep_outputs_on_device();

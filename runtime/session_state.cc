@@ -15,7 +15,9 @@ Session::State::Lease::Lease(State& state, const std::function<void()>& poll)
 }
 
 Session::State::Lease::~Lease() {
-  if (!state_ || !state_->model->shares_runners()) return;
+  if (!state_) return;
+  if (state_->runner->should_retire()) state_->runner.reset();
+  if (!state_->runner || !state_->model->shares_runners()) return;
   if (!state_->storage.empty()) state_->runner->executor.forget_state();
   state_->model->runners().give_back(std::move(state_->runner));
 }

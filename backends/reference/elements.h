@@ -33,20 +33,6 @@ void store(const Wide* from, DType dtype, Row to, int64_t length);
 void convert(const View& from, const View& to);
 
 // A dense tensor with `value` everywhere.
-template <class Wide>
-ffi::Tensor filled(const Integers& shape, Wide value) {
-  ffi::Tensor tensor = ffi::Tensor::empty(ffi::dtype_of<Wide>, shape);
-  for (Wide& element : tensor.values<Wide>()) element = value;
-  return tensor;
-}
-
-template <class Wide>
-ffi::Tensor widened(const View& view) {
-  ffi::Tensor tensor = ffi::Tensor::empty(ffi::dtype_of<Wide>, view.shape);
-  convert(view, tensor);
-  return tensor;
-}
-
 // The highest or the lowest value of a dtype: an infinity, if it has one.
 template <class Wide>
 Wide extreme(DType dtype, bool highest);

@@ -2,6 +2,7 @@
 
 #include "backends/reference/arithmetic.h"
 #include "backends/reference/kernels.h"
+#include "backends/reference/temporaries.h"
 
 namespace tenon::reference {
 namespace {
@@ -30,11 +31,12 @@ int64_t checked_position(int64_t index, int64_t size, size_t axis) {
 // For each combination of indices, the bytes from the start of x to what it selects.
 ffi::Tensor selected_offsets(const KernelCall& call, size_t first_index, const View& x) {
   const Integers shape = common_shape(call, first_index);
-  const ffi::Tensor offsets = filled<int64_t>(shape, 0);
+  const auto [offsets, wide] = temporaries<int64_t>(call, shape, shape);
   const auto sums = offsets.values<int64_t>();
+  std::ranges::fill(sums, 0);
   size_t axis = call.integer("axis");
   for (size_t operand = first_index; operand < call.operand_count(); ++operand, ++axis) {
-    const ffi::Tensor wide = widened<int64_t>(View(call.operand(operand)).broadcast(shape));
+    convert(View(call.operand(operand)).broadcast(shape), wide);
     const auto indices = wide.values<int64_t>();
     for (size_t i = 0; i < sums.size(); ++i) {
       sums[i] += checked_position(indices[i], x.shape[axis], axis) * x.strides[axis];
@@ -106,7 +108,7 @@ void scatter(const KernelCall& call) {
 void store_in_place(const KernelCall& call) { update(call, call.operand(0)); }
 
 void nonzero(const KernelCall& call) {
-  const ffi::Tensor truth = ffi::Tensor::empty(ffi::boolean, call.operand(0).shape());
+  const ffi::Tensor truth = temporaries<bool>(call, View(call.operand(0)).shape)[0];
   convert(call.operand(0), truth);
   const auto flags = truth.values<bool>();
   const int64_t count = std::count(flags.begin(), flags.end(), true);

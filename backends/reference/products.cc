@@ -3,6 +3,7 @@
 
 #include "backends/reference/arithmetic.h"
 #include "backends/reference/kernels.h"
+#include "backends/reference/temporaries.h"
 
 namespace tenon::reference {
 namespace {
@@ -28,12 +29,23 @@ void add_products(const KernelCall& call, const Integers& shape, const View& a, 
   });
 }
 
+// Both operands, and zeros for their sums.
+template <class Wide>
+std::tuple<ffi::Tensor, ffi::Tensor, ffi::Tensor> widened_factors(const KernelCall& call) {
+  const View left = call.operand(0), right = call.operand(1);
+  const auto [a, b, sums] =
+      temporaries<Wide>(call, left.shape, right.shape, View(call.result()).shape);
+  convert(left, a);
+  convert(right, b);
+  std::ranges::fill(sums.template values<Wide>(), Wide{0});
+  return {a, b, sums};
+}
+
 // sums[..., m, 1, n] += a[..., m, k, 1] * b[..., 1, k, n]
 void matmul(const KernelCall& call) {
   const View result = call.result();
   with_wide_type(result.dtype, [&]<class Wide>(Wide) {
-    const ffi::Tensor a = widened<Wide>(call.operand(0)), b = widened<Wide>(call.operand(1));
-    const ffi::Tensor sums = filled<Wide>(result.shape, 0);
+    const auto [a, b, sums] = widened_factors<Wide>(call);
     Integers shape = result.shape;
     shape.insert(shape.end() - 1, a.shape().back());
     add_products<Wide>(call, shape, View(a).expand(a.rank()), View(b).expand(b.rank() - 2),
@@ -94,8 +106,8 @@ void conv(const KernelCall& call) {
   const View result = call.result();
   const int64_t groups = call.integer("groups");
   with_wide_type(result.dtype, [&]<class Wide>(Wide) {
-    const ffi::Tensor x = widened<Wide>(call.operand(0)), weights = widened<Wide>(call.operand(1));
-    const ffi::Tensor sums = filled<Wide>(result.shape, 0);
+    ffi::Tensor x, weights, sums;
+    std::tie(x, weights, sums) = widened_factors<Wide>(call);
     const auto add_tap = [&](const View& outputs, const View& inputs, const Integers& tap) {
       View weight = View(weights).split(0, groups);
       for (size_t i = 0; i < tap.size(); ++i) weight = weight.slice(3 + i, tap[i], 1);
@@ -115,7 +127,7 @@ void pool(const KernelCall& call) {
   const View result = call.result();
   const Combine how = combine_named(call.node().text("combine"));
   with_wide_type(result.dtype, [&]<class Wide>(Wide) {
-    const ffi::Tensor totals = filled(result.shape, identity<Wide>(how, result.dtype));
+    const ffi::Tensor totals = filled(call, result.shape, identity<Wide>(how, result.dtype));
     const auto add_tap = [&](const View& outputs, const View& inputs, const Integers&) {
       call.poll();
       accumulate(how, inputs, outputs);

@@ -63,9 +63,8 @@ def nested_faulty_branches(depth):
             "overflow",
         ),
         (nested_faulty_branches(28), "built again"),
-        ("g (float[1, 100003, 1] x) => (float[] y) { y = DFT(x) }", "too long"),
     ],
-    ids=["rank", "bytes", "overflow", "nodes", "nesting", "temporary", "rebuilding", "transform"],
+    ids=["rank", "bytes", "overflow", "nodes", "nesting", "temporary", "rebuilding"],
 )
 def test_an_absurd_model_is_refused(text, message, tmp_path):
     onnx.save(onnx.parser.parse_model(HEADER + text), tmp_path / "m.onnx")

@@ -7,6 +7,7 @@
 #include "compiler/ir/builder_state.h"
 #include "compiler/ir/dead_code.h"
 #include "compiler/ir/folding.h"
+#include "compiler/ir/interrupt.h"
 #include "compiler/ir/stack.h"
 
 namespace tenon::compiler {
@@ -202,6 +203,7 @@ bool Builder::in_scope(const Dim& dim) const {
 }
 
 Values Builder::emit(Node node, const Types& results) {
+  check_for_interrupt();
   for (const ValueId operand : node.operands) state_->check_usable(*this, {this, operand});
   Node& added = state_->scopes.back().nodes.emplace_back(std::move(node));
   added.label = state_->label;

@@ -12,6 +12,7 @@ from tenon._arrays import Array, Ref, Tensor, from_dlpack
 from tenon._errors import Error, ModelError, StateError, TraceError
 from tenon._models import Checkpoint, Model, Port, Session, load, load_from_memory, run_batch
 from tenon._reports import Fallback, MemoryUse, ProfileRow
+from tenon._tracing import jit as _jit
 from tenon._tracing.control import cond, scan, while_loop
 from tenon._tracing.jit import jit
 from tenon._tracing.models import trace
@@ -40,7 +41,7 @@ from tenon._tracing.transforms import (
 )
 
 _context.services.numpy = numpy
-_context.services.jit = jit
+_context.services.compile_eagerly = _jit.compile_eagerly
 
 __version__: str = _native.public.version()
 __all__ = [

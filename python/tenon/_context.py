@@ -37,7 +37,7 @@ class _Services:
     """What arrays need of the modules that are built on them. The package sets it on import."""
 
     numpy: ModuleType
-    jit: Callable[..., Any]
+    compile_eagerly: Callable[..., Any]
 
 
 context = _Context()
@@ -77,7 +77,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             private.set_label(f"{os.path.basename(file)}:{line}")
             return function(*args, **kwargs)
         if eager is None:
-            eager = services.jit(function)
+            eager = services.compile_eagerly(function)
         result: R = eager(*args, **kwargs)
         return result
 

@@ -20,7 +20,9 @@ REDUCTIONS = "cumprod cumsum mean prod sum var"
 
 SMOOTH = {
     **{name: getattr(tnp, name) for name in f"{NAMES} {REDUCTIONS}".split()},
-    **{name: getattr(nn, name) for name in nn.__all__ if name not in ("one_hot", "relu")},
+    **{
+        name: getattr(nn, name) for name in nn.__all__ if name not in ("dropout", "one_hot", "relu")
+    },
     **{
         name: lambda x, name=name: getattr(tnp, name)(x + 1)
         for name in ["log", "log2", "log10", "sqrt"]
@@ -40,6 +42,17 @@ SMOOTH = {
     "einsum": lambda x: tnp.einsum("i,i,j->j", x, x, x),
     "layer_norm of all three": lambda x: nn.layer_norm(x, x + 1, x, epsilon=0.1),
     "layer_norm": lambda x: nn.layer_norm(x, epsilon=0.1),
+    "rms_norm": lambda x: nn.rms_norm(x, epsilon=0.1),
+    "group_norm": lambda x: nn.group_norm(x.reshape(1, 2, 2), 1, epsilon=0.1),
+    "attention": lambda x: nn.attention(*[x.reshape(1, 1, 2, 2)] * 3),
+    "conv": lambda x: nn.conv(x.reshape(1, 1, 4), x[:2].reshape(1, 1, 2)),
+    "conv_transpose": lambda x: nn.conv_transpose(x[1:].reshape(1, 1, 3), x[:2].reshape(1, 1, 2)),
+    "avg_pool": lambda x: nn.avg_pool((x * x).reshape(1, 1, 4), 2),
+    "max_pool": lambda x: nn.max_pool((x * x + WEIGHTS).reshape(1, 1, 4), 2),
+    "top_k": lambda x: nn.top_k(x * x + 10 * WEIGHTS, 2)[0],
+    "cross_entropy": lambda x: nn.cross_entropy(x.reshape(2, 2), np.array([1, 0])),
+    "rotary": lambda x: nn.rotary(x[None], tnp.cos(x[None, :2]), tnp.sin(x[None, :2])),
+    "rotary_embedding": lambda x: nn.rotary_embedding((x * x)[None], np.array([3])),
 }
 
 WRITTEN = {

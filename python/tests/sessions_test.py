@@ -145,6 +145,16 @@ def test_ctrl_c_passes_through_a_backend_as_itself():
     assert session.state()["count"].item() == 0
 
 
+def test_ctrl_c_stops_a_compilation():
+    source = "tenon 1\nfn main(x: f32[n]) {\n" + "x = sin(x) + x\n" * 100_000 + "x }"
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tenon.load_from_memory(source)
+    assert "<lambda>" in [
+        entry.name for entry in caught.traceback
+    ]  # The compiler's call to Python.
+
+
 def test_a_session_keeps_within_its_memory_budget():
     session = tenon.load_from_memory(
         DECODER, state={"past_kv": "present_kv"}, memory_budget=1 << 20

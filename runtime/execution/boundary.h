@@ -61,7 +61,7 @@ class Boundary {
   Frame& frame_;
   std::vector<Parameter> arguments_, state_;
   std::vector<const Parameter*> bound_by_;  // For each symbol.
-  std::vector<ffi::Tensor> copies_;
+  std::vector<DenseCopy> copies_;
   std::vector<ffi::Value> outputs_;
   std::vector<Buffer> downloads_;  // A device may write to these even after a run has failed.
   // The first device that exchanges tensors, and where the outputs go.

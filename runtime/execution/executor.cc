@@ -50,4 +50,23 @@ MemoryReport Executor::memory() const {
   return report;
 }
 
+bool Executor::has_outlived_its_peak() {
+  constexpr size_t kWorthFreeing = size_t{4} << 20;
+  size_t held = 0, needed = 0;
+  const auto add = [&](Scratch& scratch) {
+    held += scratch.bytes();
+    needed += scratch.take_recent_need();
+  };
+  const auto add_arenas = [&](Frame& frame) {
+    for (Frame::Sizes& sizes : frame.phases) {
+      for (auto& [home, arena] : sizes.arenas) add(arena);
+    }
+  };
+  add_arenas(*main);
+  for (Calls& each : calls) std::ranges::for_each(each.frames, add_arenas);
+  for (auto& [home, scratch] : merged) add(scratch);
+  for (const Launch& launch : launches) add(launch.scratch);
+  return held > kWorthFreeing && held / 4 > needed;
+}
+
 }  // namespace tenon::runtime

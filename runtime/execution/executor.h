@@ -27,6 +27,8 @@ struct Executor {
   }
   // Only the arena and the workspace.
   MemoryReport memory() const;
+  // Whether those are far larger than the runs since the last call have needed.
+  bool has_outlived_its_peak();
 
   const ExecutionPlan& plan;
   const Backends& backends;

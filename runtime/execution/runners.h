@@ -11,8 +11,16 @@ struct Runner {
   Runner(const ExecutionPlan& plan, const Backends& backends)
       : executor(plan, backends), boundary(executor) {}
 
+  // Counts a run. From time to time it says that a new runner would serve in much less memory.
+  bool should_retire() {
+    return ++runs % kRunsBetweenReviews == 0 && executor.has_outlived_its_peak();
+  }
+
+  static constexpr uint64_t kRunsBetweenReviews = 128;
+
   Executor executor;
   Boundary boundary;
+  uint64_t runs = 0;
   // That of the session which used it last.
   std::shared_ptr<const Budget> budget;
 };

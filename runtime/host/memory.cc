@@ -101,13 +101,14 @@ void Queue::copy(effects::Rows to, effects::Rows from, size_t row_bytes, size_t 
 }
 
 const Buffer& Pool::take(size_t bytes, Queue& queue) {
-  Entry* vacant = nullptr;
+  Entry *fitting = nullptr, *vacant = nullptr;
   for (Entry& entry : entries_) {
     if (!is_only_holder(entry.buffer)) continue;
-    if (entry.buffer && entry.bytes >= bytes && entry.bytes / 4 <= bytes + kCacheLine)
-      return entry.buffer;
+    if (entry.bytes / 4 > bytes + kCacheLine) entry = {};
+    if (!fitting && entry.buffer && entry.bytes >= bytes) fitting = &entry;
     if (!vacant) vacant = &entry;
   }
+  if (fitting) return fitting->buffer;
   if (!vacant) vacant = &entries_[next_victim_++ % entries_.size()];
   // A value that has grown once is likely to grow again, as a decoder's mask does.
   const size_t room = vacant->buffer && vacant->bytes < bytes ? queue.with_slack(bytes) : bytes;
@@ -119,10 +120,13 @@ const Buffer& Pool::take(size_t bytes, Queue& queue) {
 void* Scratch::reserve(size_t bytes, Queue& queue) {
   if (!buffer_ || bytes > bytes_) {
     const size_t room = buffer_ ? queue.with_slack(bytes) : bytes;
-    *this = {};
+    buffer_.reset();
+    bytes_ = 0;
     buffer_ = queue.make_buffer(room);
     bytes_ = room;
   }
+  last_asked_ = bytes;
+  most_asked_ = std::max(most_asked_, bytes);
   return buffer_.get();
 }
 

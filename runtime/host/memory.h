@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "runtime/host/channel.h"
 #include "tenon/effects/undo_log.h"
@@ -108,10 +109,13 @@ class Scratch {
  public:
   void* reserve(size_t bytes, Queue& queue);
   size_t bytes() const { return bytes_; }
+  // The most that has been reserved since the last call of this, or was in use then.
+  size_t take_recent_need() { return std::exchange(most_asked_, last_asked_); }
 
  private:
   Buffer buffer_;
   size_t bytes_ = 0;
+  size_t last_asked_ = 0, most_asked_ = 0;
 };
 
 }  // namespace tenon::runtime

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <vector>
 
 #include "runtime/host/cpu_quota.h"
@@ -167,18 +168,11 @@ class Threads : public TenonThreads {
  public:
   explicit Threads(int size) : TenonThreads{sizeof(TenonThreads), size, run_loop} {
     if (size == 1) return;
-    watch_for_forks();
     workers_ = std::make_shared<Workers>(size);
-    arena_.reset(new tbb::task_arena(size));
+    arena_ = std::make_unique<tbb::task_arena>(size);
   }
 
  private:
-  struct DeleteUnlessForked {
-    void operator()(tbb::task_arena* arena) const {
-      if (!has_lost_workers) delete arena;
-    }
-  };
-
   static void run_loop(const TenonThreads* base, int64_t tasks, int64_t nanoseconds, Body body,
                        void* self) {
     static_cast<const Threads*>(base)->spread(tasks, std::max<int64_t>(nanoseconds, 1), body, self);
@@ -225,13 +219,35 @@ class Threads : public TenonThreads {
   }
 
   std::shared_ptr<Workers> workers_;
-  std::unique_ptr<tbb::task_arena, DeleteUnlessForked> arena_;
+  std::unique_ptr<tbb::task_arena> arena_;
+};
+
+// TBB frees an arena only once a worker has visited it, which on a busy machine may be never. So
+// Threads are never destroyed: those of a dropped model serve the next.
+class Stock {
+ public:
+  std::shared_ptr<const Threads> lend(int size) {
+    const std::lock_guard lock(mutex_);
+    const auto is_free = [&](const auto& each) {
+      return each->count == size && each.use_count() == 1;
+    };
+    const auto found = std::ranges::find_if(all_, is_free);
+    return found != all_.end() ? *found : all_.emplace_back(std::make_shared<const Threads>(size));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const Threads>> all_;
 };
 
 }  // namespace
 
 std::shared_ptr<const TenonThreads> make_threads(int wanted) {
-  return std::make_shared<const Threads>(usable_threads(wanted));
+  const int size = usable_threads(wanted);
+  if (size == 1) return std::make_shared<const Threads>(1);
+  watch_for_forks();
+  static auto* const stock = new Stock;
+  return stock->lend(size);
 }
 
 }  // namespace tenon::runtime

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "compiler/ir/interrupt.h"
 #include "compiler/ir/signature.h"
 #include "compiler/ops/table.h"
 #include "runtime/host/offer.h"
@@ -23,14 +24,13 @@ using Located = std::pair<ValueId, const Backend*>;
 // Each constant is realigned or uploaded at most once for each memory.
 class Constants {
  public:
-  Constants(ExecutionPlan& plan, const Backends& backends) : plan_(plan), queues_(backends) {}
+  Constants(ExecutionPlan& plan, const Backends& backends, const Channels& channels)
+      : plan_(plan), queues_(backends, channels) {}
 
   const RuntimeValue& in(ValueId id, const Backend* memory) {
-    const auto [entry, is_new] = placed_.try_emplace({id, memory});
-    RuntimeValue& value = entry->second;
-    if (!is_new) return value;
+    if (const auto found = placed_.find({id, memory}); found != placed_.end()) return found->second;
     const compiler::Constant& constant = *plan_.lowered.program.values[id].constant;
-    value = aligned_view(constant);
+    RuntimeValue value = aligned_view(constant);
     if (memory) {
       value = queues_.clone(value, memory);
       queues_.wait();
@@ -38,7 +38,7 @@ class Constants {
     }
     // With no owner, it is copied if it is ever handed to the user.
     if (value.owner) plan_.constants.push_back(std::move(value.owner));
-    return value;
+    return placed_[{id, memory}] = std::move(value);
   }
 
  private:
@@ -212,8 +212,15 @@ class RoutinePlanner {
   // Planning goes on after a failure, so that one attempt finds all of them.
   Kernel compile(const Unit& unit, Offer& offer) {
     const Backend& backend = *backends_[unit.backend];
+    compiler::check_for_interrupt();
     try {
-      return backend.compile(offer.graph(likely_sizes_));
+      Kernel kernel = backend.compile(offer.graph(likely_sizes_));
+      for (size_t i = 0; i < offer.inputs().size(); ++i) {
+        const ValueId id = offer.inputs()[i];
+        if (program_.values[id].constant && !kernel.absorbed[i])
+          constants_.in(id, backend.memory());
+      }
+      return kernel;
     } catch (const ffi::Error& error) {
       const bool is_host_full =
           !backend.memory() && error.kind() == std::string_view("MemoryError");
@@ -341,10 +348,10 @@ class RoutinePlanner {
 }  // namespace
 
 std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends,
-                                               Refusals& refusals) {
+                                               const Channels& channels, Refusals& refusals) {
   auto plan = std::make_unique<ExecutionPlan>();
   plan->lowered = std::move(lowered);
-  Constants constants(*plan, backends);
+  Constants constants(*plan, backends, channels);
   const Program& program = plan->lowered.program;
   const LikelySizes likely_sizes = likely_sizes_in(program, backends);
   const auto plan_routine = [&](const Block& block) {

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "runtime/host/channel.h"
 #include "runtime/host/value.h"
 #include "runtime/planning/lowering.h"
 #include "runtime/planning/region_report.h"
@@ -98,10 +99,10 @@ struct ExecutionPlan {
   std::vector<Buffer> constants;  // Those that were uploaded or realigned.
 };
 
-// Compiles the regions, and puts each constant where it is needed. A region that fails to compile
-// is added to `refusals`, and the plan is then of no use; but that throws if no other backend may
-// stand in.
+// Compiles the regions, and puts each constant where it is needed. A region that fails to compile,
+// or whose constants do not fit, is added to `refusals`, and the plan is then of no use; but that
+// throws if no other backend may stand in.
 std::unique_ptr<const ExecutionPlan> make_plan(Lowered lowered, const Backends& backends,
-                                               Refusals& refusals);
+                                               const Channels& channels, Refusals& refusals);
 
 }  // namespace tenon::runtime

@@ -107,11 +107,15 @@ ffi::Tensor fetch_device_output(ffi::TensorView tensor) {
 }
 
 void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues,
-            std::vector<ffi::Tensor>& copies) {
+            std::vector<DenseCopy>& copies) {
   if (!from.is_on_host()) return borrow_from_device(to, from, queues);
   const compiler::DType dtype = from.dl_tensor().dtype;
   const bool is_aligned = (reinterpret_cast<uintptr_t>(from.data()) & (size_of(dtype) - 1)) == 0;
-  if (!from.is_dense() || !is_aligned) from = copies.emplace_back(ffi::Tensor::copy_of(from));
+  if (!from.is_dense() || !is_aligned) {
+    copies.push_back({queues.for_memory(nullptr).spend(from.size() * size_of(dtype)),
+                      ffi::Tensor::copy_of(from)});
+    from = copies.back().tensor;
+  }
   if (to.dtype() != dtype || !std::ranges::equal(to.shape(), from.shape()))
     to = RuntimeValue(dtype, from.shape());
   to.owner.reset();
@@ -119,7 +123,7 @@ void borrow(RuntimeValue& to, ffi::TensorView from, Queues& queues,
 }
 
 void copy_in(RefStorage& storage, ffi::TensorView contents, Queues& queues) {
-  std::vector<ffi::Tensor> copies;
+  std::vector<DenseCopy> copies;
   RuntimeValue borrowed;
   borrow(borrowed, contents, queues, copies);
   storage.assign(borrowed, queues);

@@ -64,10 +64,12 @@ void add_recording(Table& table) {
     return internal::translated([&] { return Pipeline(options_of(options)); });
   });
   // `function` declares the inputs, and returns the results and their names.
-  table.emplace_back("record_function", [](const Pipeline& pipeline, F function) {
+  table.emplace_back("record_function", [](const Pipeline& pipeline, F function, bool is_eager) {
+    const auto use = is_eager ? Compiled::Use::kEager : Compiled::Use::kRepeated;
     return internal::translated(
         [&] {
-          return runner_of(std::make_shared<const Compiled>(pipeline, record(pipeline, function)));
+          return runner_of(
+              std::make_shared<const Compiled>(pipeline, record(pipeline, function), use));
         },
         "TraceError");
   });
@@ -98,7 +100,7 @@ void add_recording(Table& table) {
   table.emplace_back("set_label", [](Text label) { Trace::current().builder().set_label(label); });
   table.emplace_back("set_interrupt", [](F function) {
     static const auto* const kept = new Function(function);
-    internal::set_interrupt([] { (*kept)(); });
+    compiler::set_interrupt([] { (*kept)(); });
   });
 }
 

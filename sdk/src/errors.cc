@@ -1,6 +1,7 @@
 #include "sdk/src/errors.h"
 
 #include "compiler/ir/error.h"
+#include "compiler/ir/interrupt.h"
 #include "tenon/effects/error.h"
 
 namespace tenon::internal {
@@ -8,6 +9,8 @@ namespace tenon::internal {
 void rethrow_as_error(const char* fault) {
   try {
     throw;
+  } catch (const compiler::Interrupted& interrupted) {
+    std::rethrow_exception(interrupted.cause);
   } catch (const compiler::Error& error) {
     throw Error(fault, error.what());
   } catch (const abstract::Error& error) {

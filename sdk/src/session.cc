@@ -33,18 +33,29 @@ Value converted(ffi::ValueView given, const Port& port) {
   return ffi::Array(ffi::ValueSpan(items));
 }
 
-// Empty if every input already has its port's dtype.
-std::vector<Value> converted(ffi::ValueSpan inputs, const std::vector<Port>& ports) {
+// What `converted` allocates.
+size_t bytes_to_convert(ffi::ValueView given, DType dtype) {
+  if (has_dtype(given, dtype)) return 0;
+  if (given.is<ffi::TensorView>()) return given.as<ffi::TensorView>().size() * size_of(dtype);
+  size_t bytes = 0;
+  for (const ffi::ValueView item : given.as<ffi::Array>()) bytes += bytes_to_convert(item, dtype);
+  return bytes;
+}
+
+// Gives each of the run's inputs its port's dtype.
+void convert_inputs(internal::SessionImpl::Run& run, const std::vector<Port>& ports,
+                    runtime::Session& payer) {
+  const ffi::ValueSpan inputs = run.given;
   if (inputs.size() != ports.size()) {
     fail("TypeError", "the model takes {} inputs, but {} were given", ports.size(), inputs.size());
   }
   size_t fitting = 0;
   while (fitting < ports.size() && has_dtype(inputs[fitting], ports[fitting].dtype)) ++fitting;
-  std::vector<Value> values;
-  for (size_t i = 0; fitting < ports.size() && i < ports.size(); ++i) {
-    values.push_back(converted(inputs[i], ports[i]));
-  }
-  return values;
+  if (fitting == ports.size()) return;
+  size_t bytes = 0;
+  for (size_t i = 0; i < ports.size(); ++i) bytes += bytes_to_convert(inputs[i], ports[i].dtype);
+  run.expense = payer.spend(bytes);
+  for (size_t i = 0; i < ports.size(); ++i) run.converted.push_back(converted(inputs[i], ports[i]));
 }
 
 }  // namespace
@@ -90,7 +101,8 @@ runtime::Session& internal::SessionImpl::idle() {
 }
 
 internal::SessionImpl::Run internal::SessionImpl::begin_run(ffi::ValueSpan inputs) {
-  Run run{.given = inputs, .converted = converted(inputs, model.inputs()), .turn = turns.take()};
+  Run run{.given = inputs, .turn = turns.take()};
+  convert_inputs(run, model.inputs(), running);
   if (const ModelImpl& source = impl_of(model); source.specialiser) {
     auto placed =
         source.specialiser->compilation_for(source.pipeline, source.source, run.inputs())->placed;

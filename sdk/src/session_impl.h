@@ -31,8 +31,9 @@ struct SessionImpl {
     ffi::ValueSpan inputs() const { return converted.empty() ? given : ffi::ValueSpan(converted); }
 
     ffi::ValueSpan given;
-    std::vector<Value> converted;  // Empty if every input already has its port's dtype.
     Turns::Turn turn;
+    std::shared_ptr<void> expense;
+    std::vector<Value> converted;  // Empty if every input already has its port's dtype.
   };
 
   SessionImpl(Model given, runtime::Session session);

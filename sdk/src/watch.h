@@ -2,11 +2,9 @@
 
 #include <atomic>
 
-namespace tenon::internal {
+#include "compiler/ir/interrupt.h"
 
-// Called about twenty times a second by every run in the process, and stops one by throwing. A
-// language binding uses it to see Ctrl-C.
-void set_interrupt(void (*interrupt)());
+namespace tenon::internal {
 
 // Decides when a run must stop.
 class Watch {
@@ -17,20 +15,14 @@ class Watch {
     cancelled_.store(false, std::memory_order_relaxed);
     restart_clock();
   }
-  void restart_clock() {
-    const double time = now();
-    started_.store(time, std::memory_order_relaxed);
-    interrupted_.store(time, std::memory_order_relaxed);
-  }
+  void restart_clock() { started_.store(compiler::coarse_time(), std::memory_order_relaxed); }
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
   // Throws if the run must stop.
   void poll();
 
  private:
-  static double now();
-
   double timeout_;
-  std::atomic<double> started_ = 0, interrupted_ = 0;
+  std::atomic<double> started_ = 0;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -15,12 +15,13 @@ DType dtype_of_number(ffi::ValueView number) {
 
 }  // namespace
 
-Compiled::Compiled(const Pipeline& pipeline, Recording recording)
+Compiled::Compiled(const Pipeline& pipeline, Recording recording, Use use)
     : slots_(std::move(recording.slots)),
       model_(pipeline.compile(std::move(recording.program), runtime::StateUse::kLent)->placed),
       timeout_(pipeline.options().timeout),
       memory_budget_(pipeline.options().memory_budget),
-      keeps_outputs_on_device_(pipeline.options().outputs_on_device) {
+      keeps_outputs_on_device_(pipeline.options().outputs_on_device),
+      use_(use) {
   for (const Slot& slot : slots_) {
     std::vector<Extent>& extents = extents_.emplace_back();
     for (const Dim& size : slot.tensor().shape()) {
@@ -123,6 +124,8 @@ std::vector<Value> Compiled::run(std::span<const Argument> arguments) const {
   runner->session.run(runner->inputs, results, runner->refs);
   runner->refs.clear();
   runner->turns.clear();
+  constexpr size_t kMostKeptWhenEager = size_t{2} << 20;
+  if (use_ == Use::kEager && runner->session.memory().total > kMostKeptWhenEager) return results;
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(runner));
   return results;

@@ -17,7 +17,10 @@ class Compiled {
     const Ref* ref = nullptr;
   };
 
-  Compiled(const Pipeline& pipeline, Recording recording);
+  // An eager operation is one of hundreds that the user cannot see, so it keeps little memory.
+  enum class Use { kRepeated, kEager };
+
+  Compiled(const Pipeline& pipeline, Recording recording, Use use = Use::kRepeated);
 
   // Whether the recording holds for these arguments.
   bool accepts(std::span<const Argument> arguments) const;
@@ -54,6 +57,7 @@ class Compiled {
   double timeout_;
   size_t memory_budget_;
   bool keeps_outputs_on_device_;
+  Use use_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Runner>> idle_;

@@ -14,7 +14,8 @@ ln -sf libz.so.1 "$libraries/lib/libz.so"
 
 tools/bazel build //:prefix --platforms=//tests/aarch64:linux --extra_toolchains=//tests/aarch64:toolchain \
   --platform_suffix=aarch64 --symlink_prefix=bazel-aarch64- --noshow_progress --copt=-Wno-psabi \
-  --repo_env=CC=aarch64-linux-gnu-gcc --repo_env=TENON_PREFIX_PATH="$libraries" \
+  --repo_env=CC=aarch64-linux-gnu-gcc --repo_env=PATH=/usr/aarch64-linux-gnu/bin:/usr/bin:/bin \
+  --repo_env=TENON_PREFIX_PATH="$libraries" \
   --repo_env=TENON_PORTABLE=1 --repo_env={CLBLAST,CUDA,MPI}_HOME="$libraries"
 
 # on PROCESSOR ARGUMENT...

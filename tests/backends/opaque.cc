@@ -141,7 +141,7 @@ class Memory {
 class Job : TenonLaunch {
  public:
   Job(const Graph& graph, const Call& call, Memory& memory)
-      : TenonLaunch{sizeof(TenonLaunch), nullptr, nullptr, nullptr, size_output},
+      : TenonLaunch{sizeof(TenonLaunch), nullptr, nullptr, lend_workspace, size_output},
         graph_(graph),
         call_(&call),
         memory_(memory) {
@@ -192,6 +192,15 @@ class Job : TenonLaunch {
     }
   }
 
+  // The kernels work in host memory, which the host's workspace for this device is not.
+  static int lend_workspace(const TenonLaunch* launch, uint64_t bytes, TenonPlace* place,
+                            TenonValue*) {
+    std::vector<char>& workspace = static_cast<const Job*>(launch)->workspace_;
+    workspace.resize(bytes);
+    *place = {workspace.data(), 0};
+    return 0;
+  }
+
   // Only for a job that runs before its call returns.
   static int size_output(const TenonLaunch* launch, int32_t output, const int64_t* shape,
                          TenonValue* error) {
@@ -207,6 +216,7 @@ class Job : TenonLaunch {
   const Call* call_;
   Memory& memory_;
   mutable std::deque<Operand> operands_;
+  mutable std::vector<char> workspace_;
   std::vector<int64_t> symbols_;
 };
 

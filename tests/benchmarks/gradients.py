@@ -1,6 +1,7 @@
 """Sweeps the differentiable functions for cliffs: each gradient beside its own forward pass."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _cases() -> Iterator[tuple[str, Callable[..., Any], list[tuple[int, ...]]]]:
     yield "max_pool", lambda x: nn.max_pool(x, 3, stride=2, padding=1), [IMAGES]
     yield "avg_pool", lambda x: nn.avg_pool(x, 3, stride=2, padding=1), [IMAGES]
     yield "avg_pool of 7×7", lambda x: nn.avg_pool(x, 7), [IMAGES]
-    for name, shapes, options in [
+    convolutions: list[tuple[str, list[tuple[int, ...]], dict[str, Any]]] = [
         ("3×3", [IMAGES, (64, 64, 3, 3)], {"padding": 1}),
         ("1×1", [IMAGES, (64, 64, 1, 1)], {}),
         ("strided", [IMAGES, (64, 64, 3, 3)], {"stride": 2}),
@@ -72,7 +73,8 @@ def _cases() -> Iterator[tuple[str, Callable[..., Any], list[tuple[int, ...]]]]:
         ("of patches", [(1, 3, 224, 224), (768, 3, 16, 16)], {"stride": 16}),
         ("in one axis", [(4, 64, 4096), (64, 64, 5)], {}),
         ("in three axes", [(1, 16, 16, 32, 32), (16, 16, 3, 3, 3)], {}),
-    ]:
+    ]
+    for name, shapes, options in convolutions:
         yield f"conv, {name}", lambda x, w, o=options: nn.conv(x, w, **o), shapes
     yield "conv_transpose", lambda x, w: nn.conv_transpose(x, w, stride=2), [IMAGES, (64, 32, 4, 4)]
     yield "a scan that writes rows", _rows_written_by_scan, [MATRIX]
@@ -89,8 +91,8 @@ def gradients() -> Iterator[Row]:
         )
         given = forward(*operands)
         ours, theirs = briefly_interleaved(
-            lambda f=both, g=given, x=operands: f(g, *x),
-            lambda f=forward, x=operands: f(*x),
+            partial(both, given, *operands),
+            partial(forward, *operands),
             threads=1,
         )
         yield Row(f"The gradient of {name}", ours, theirs, "its forward pass")

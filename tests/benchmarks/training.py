@@ -4,19 +4,19 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 
 from tests.benchmarks.timing import Row
 
 
 def _rows(name: str) -> Iterator[Row]:
     command = [
-        Path(os.environ["TENON_EXPORTER"], "bin/python"),
+        f"{os.environ['TENON_EXPORTER']}/bin/python",
         "-m",
         "tests.benchmarks.with_pytorch",
         name,
     ]
-    for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines():
+    environment = os.environ | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}:examples/python"}
+    for line in subprocess.check_output(command, env=environment).splitlines():
         yield Row(**json.loads(line))
 
 

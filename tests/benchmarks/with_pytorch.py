@@ -9,9 +9,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import lora as example
 import numpy as np
 import peft
 import tenon
@@ -20,7 +22,6 @@ import transformers
 from huggingface_hub import snapshot_download
 from tenon import nn
 
-from examples.python import lora as example
 from tests.benchmarks.timing import Row, interleaved
 from tests.models.comparison import sentences
 
@@ -52,7 +53,7 @@ def _race(
         )
         assert error < max(2 * allowed, 2e-2 * np.linalg.norm(exact)), (error, allowed)
         times = interleaved(
-            lambda ours=ours: ours(parameters), lambda p=precision: _backward(peer, peer_loss, p)
+            partial(ours, parameters), partial(_backward, peer, peer_loss, precision)
         )
         yield Row(f"Gradients of {title}, {precision}", times[0], times[1], "PyTorch")
 

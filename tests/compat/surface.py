@@ -144,7 +144,9 @@ def breaks(old: tuple[set[str], Libraries], new: tuple[set[str], Libraries]) -> 
         tag = re.search(r"^layout \S*(\[\w+\])", line)
         return tag is not None and not any(tag[1] in each for each in new[0])
 
-    gone = {line for line in old[0] - new[0] if not is_retagged(line)}
+    # An argument may gain a default.
+    kept = new[0] | {re.sub(r"^(python [^=]*)=.*", r"\1)", line) for line in new[0]}
+    gone = {line for line in old[0] - kept if not is_retagged(line)}
     return [f"this was public, and has gone: {line}" for line in sorted(gone)] + [
         f"the headers of {name} have changed, so raise its version"
         for name, (version, digest) in old[1].items()

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -207,14 +208,56 @@ def test_bazel_run_and_install_take_paths_from_the_callers_folder(tmp_path):
     )
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    trap = folder / "apt-get"
+    trap.write_text(f'#!/bin/sh\necho "$@" >>{folder}/asked\nexec /usr/bin/apt-get "$@"\n')
+    trap.chmod(0o755)
+    (folder / "asked").touch()
+    environment = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, ROOT, env=environment)
+    assert "install" not in (folder / "asked").read_text().split()
+    return next(folder.glob("tenon_runtime-*.whl"))
+
+
+def test_the_wheel_can_be_published(wheel):
+    assert "manylinux_2_28_x86_64" in wheel.name
+    report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert int(re.search(r'platform tag: "manylinux_2_(\d+)_x86_64"', report)[1]) <= 28
+    names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
+    assert names >= {f"libtenon_{name}.so" for name in ("cpu", "cuda", "mpi", "opencl")}
+    assert names >= {"py.typed", *os.listdir(ROOT / "tools/portable/licences")}
+
+
+def first_number(path):
+    return f"import tenon; print(tenon.load({path!r}).session().run({INPUTS})['last_hidden_state'][0, 0, 0].item())"
+
+
+def test_the_wheel_runs_in_an_older_debian(wheel, minilm, tmp_path):
+    root, site = tmp_path / "bullseye", tmp_path / "site"
+    run("fakeroot", "/usr/sbin/debootstrap", "--foreign", "--variant=minbase", "bullseye", root)
+    run("rm", "-rf", root / "proc")  # In a container it is a link to the real one.
+    run(sys.executable, "-m", "pip", "install", "--no-compile", "--target", site, wheel)
+    model = os.path.realpath(minilm[0])
+    lent = [word for path in (sys.prefix, site, model) for word in ("--ro-bind", path, path)]
+    inside = ["bwrap", "--bind", root, "/", "--dev", "/dev", "--ro-bind", "/proc", "/proc", *lent]
+    assert "2.31" in run(*inside, "ldd", "--version")
+    assert (
+        float(run(*inside, "--chdir", site, sys.executable, "-c", first_number(model))) == minilm[1]
+    )
+    assert "cpu" in run(*inside, site / "tenon/bin/tenon", "explain", model, "--show=placement")
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_installs_the_package_and_the_command(way, minilm, tmp_path):
+def test_pip_installs_the_package_and_the_command(way, wheel, minilm, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    programs, package = tmp_path / "venv/bin", f"git+{ROOT.as_uri()}"
-    if way == "wheel":
-        run(programs / "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT)
-        package = next(tmp_path.glob("tenon_runtime-*.whl"))
-    run(programs / "pip", "install", "--no-compile", package)
-    script = f"import sys, tenon; print(tenon.load(sys.argv[1]).session().run({INPUTS})['last_hidden_state'][0, 0, 0].item())"
-    assert float(run(programs / "python", "-c", script, minilm[0], cwd=tmp_path)) == minilm[1]
+    programs = tmp_path / "venv/bin"
+    run(
+        programs / "pip",
+        "install",
+        "--no-compile",
+        wheel if way == "wheel" else f"git+{ROOT.as_uri()}",
+    )
+    assert float(run(programs / "python", "-c", first_number(minilm[0]), cwd=tmp_path)) == minilm[1]
     assert "f32[batch_size, sequence_length, 384]" in run(programs / "tenon", "check", minilm[0])

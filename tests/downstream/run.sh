@@ -6,4 +6,5 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 source tools/setup.sh
 install_build_tools
 install_test_tools
+install_debian_packages bubblewrap debootstrap fakeroot
 exec "$TENON_TOOLCHAIN/bin/python" -B -m pytest -q --tb=short -p no:cacheprovider tests/downstream "$@"

@@ -119,6 +119,7 @@ genrule(
     name = "bundle",
     srcs = [
         "benchmark.py",
+        "networks.py",
         "run.sh",
         "//backends/cuda:tenon_cuda",
         "//python",
@@ -126,7 +127,7 @@ genrule(
     outs = ["tenon-gpu.tar.gz"],
     cmd = """
         stage=$$(mktemp -d)/tenon-gpu && mkdir $$stage
-        cp -rL --no-preserve=ownership $(location //python) $(location benchmark.py) $(location run.sh) $$stage
+        cp -rL --no-preserve=ownership $(location //python) $(location benchmark.py) $(location networks.py) $(location run.sh) $$stage
         chmod -R u+w $$stage && tar -czf $@ -C $$stage/.. tenon-gpu && rm -r $$(dirname $$stage)
     """,
 )

@@ -1,180 +1,139 @@
-"""An encoder shaped as MiniLM and a decoder shaped as GPT-2, beside eager PyTorch on one GPU.
+"""Writes model files from seeded weights, checks Tenon's outputs, and races it against PyTorch.
 
-Both sides take their inputs from the host's memory and bring their outputs back to it.
+`--backend cpu --small` tries the script itself on a machine with no GPU.
 """
 
+import argparse
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import networks
 import numpy as np
 import tenon
-import tenon.numpy as tnp
 import torch
-import torch.nn.functional as F
 
-RANDOM = np.random.default_rng(0)
-HEADS = 12
-
-
-def noise(*shape: int) -> Any:
-    return RANDOM.standard_normal(shape, np.float32) * np.float32(0.03)
+USERS, STEPS = 32, 16
+# How far outputs in bfloat16 may lie from those in float32, as a share of their norm.
+TOLERANCE = 0.03
 
 
-def make_weights(words: int, width: int, depth: int) -> tuple[Any, Any, list[Any]]:
-    sizes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
-    norms = [(1 + noise(width), noise(width)) for _ in range(2)]
-    layers = [[(noise(n, m), noise(m)) for n, m in sizes] + norms for _ in range(depth)]
-    return noise(words, width), noise(1024, width), layers
+class Track:
+    def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
+        self.folder, self.rounds = folder, 1 if arguments.small else 9
+        self.device = "cuda" if arguments.backend == "cuda" else "cpu"
+        self.options: dict[str, Any] = {"backend": arguments.backend, "precision": "bf16"}
+        if arguments.cudnn:
+            self.options["backend_options"] = {"cudnn": "1"}
+
+    def seconds(self, *contenders: Callable[[], Any]) -> list[float]:
+        """The median time of each. They take turns, and each call is waited for."""
+
+        def block(run: Callable[[], Any]) -> float:
+            start = time.perf_counter()
+            for _ in range(self.rounds):
+                run()
+                if self.device == "cuda":
+                    torch.cuda.synchronize()
+            return (time.perf_counter() - start) / self.rounds
+
+        rounds = [[block(each) for each in contenders] for _ in range(1 + self.rounds)]
+        return [statistics.median(side) for side in zip(*rounds[1:], strict=True)]
 
 
-def on_gpu(tree: Any) -> Any:
-    return (
-        torch.from_numpy(tree).cuda() if isinstance(tree, np.ndarray) else [on_gpu(x) for x in tree]
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms"
+
+
+def check(name: str, found: Any, expected: Any) -> None:
+    error = np.linalg.norm(np.asarray(found) - np.asarray(expected)) / np.linalg.norm(expected)
+    if not error < TOLERANCE:
+        raise SystemExit(f"{name}: the outputs differ by {error:.1e} of their norm")
+
+
+def race(track: Track, name: str, network: torch.nn.Module, x: torch.Tensor) -> None:
+    """Inputs and outputs stay on the device."""
+    path = networks.write_onnx(network.eval(), x, track.folder / "model.onnx")
+    session = tenon.load(path, outputs_on_device=True, **track.options).session()
+    network, x = network.to(track.device), x.to(track.device)
+    check(name, session.run({"x": x})["y"], network(x).cpu())
+
+    peer: Any = network.to(torch.bfloat16, memory_format=torch.channels_last)
+    if track.device == "cuda":
+        peer = torch.compile(peer, mode="reduce-overhead")
+    narrow = x.to(torch.bfloat16, memory_format=torch.channels_last) if x.is_floating_point() else x
+    ours, theirs = track.seconds(lambda: session.run({"x": x}), lambda: peer(narrow))
+    row(name, milliseconds(ours), f"PyTorch {milliseconds(theirs)}", f"{theirs / ours:.2f}×")
+
+
+def decode(track: Track, config: dict[str, Any]) -> None:
+    folder = track.folder / "decoder"
+    size = networks.write_decoder(config, folder)
+    prompt, token = {"input_ids": np.arange(128)[None]}, {"input_ids": np.array([[7]])}
+    first, oracle = (
+        tenon.load(folder, **track.options).session(),
+        tenon.load(folder, backend="cpu").session(),
     )
+    for inputs in (prompt, token):
+        check("the decoder", first.run(inputs)["logits"], oracle.run(inputs)["logits"])
+
+    def steps_of(users: int) -> Callable[[], None]:
+        sessions = [first.fork() for _ in range(users)]
+        marks = [each.checkpoint() for each in sessions]
+
+        def run() -> None:
+            for _ in range(STEPS):
+                tenon.run_batch(sessions, [token] * users)
+            for session, mark in zip(sessions, marks, strict=True):
+                session.rollback(mark)
+
+        return run
+
+    as_large = torch.ones(size // 4, device=track.device)
+    alone, together, read = track.seconds(steps_of(1), steps_of(USERS), as_large.sum)
+    alone, together = alone / STEPS, together / STEPS
+    beside = f"Reading its weights {milliseconds(read)}"
+    row("Decoder, a token", milliseconds(alone), beside, f"{read / alone:.0%}")
+    rate, lone_rate = USERS / together, 1 / alone
+    beside = f"One user {lone_rate:.0f} tokens/s"
+    row(f"Decoder, {USERS} users", f"{rate:.0f} tokens/s", beside, f"{rate / lone_rate:.1f}×")
 
 
-def tenon_network(weights: Any, ids: Any, places: Any, caches: Any = None) -> Any:
-    x = tnp.asarray(weights[0])[ids] + tnp.asarray(weights[1])[places]
-    for i, (qkv, out, up, down, first, second) in enumerate(weights[2]):
-        parts = tnp.split(x @ qkv[0] + qkv[1], 3, -1)
-        q, k, v = (
-            part.reshape(*ids.shape, HEADS, x.shape[2] // HEADS).transpose(0, 2, 1, 3)
-            for part in parts
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", default="cuda")
+    parser.add_argument("--cudnn", action="store_true", help="Let cuDNN take what it can")
+    parser.add_argument("--small", action="store_true", help="Few layers and rounds")
+    arguments = parser.parse_args()
+    small = arguments.small
+    torch.manual_seed(0)
+    print(f"{arguments.backend}, PyTorch {torch.__version__}, bfloat16\n")
+    print("| Work | Tenon | Beside | Ratio |\n|---|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        track = Track(arguments, Path(folder))
+        race(
+            track,
+            "Encoder, 8×128",
+            networks.encoder(1 if small else 12),
+            torch.randint(30522, (8, 128)),
         )
-        if caches:
-            caches[i][0].append(k)
-            caches[i][1].append(v)
-            k, v = caches[i][0][...], caches[i][1][...]
-        mixed = tenon.nn.softmax(q @ k.swapaxes(2, 3) * q.shape[3] ** -0.5) @ v
-        x = tenon.nn.layer_norm(
-            x + mixed.transpose(0, 2, 1, 3).reshape(x.shape) @ out[0] + out[1], *first
+        images = torch.randn(1 if small else 32, 3, 224, 224)
+        race(
+            track,
+            f"ResNet, batch {len(images)}",
+            networks.resnet((1, 1) if small else (3, 4, 6, 3)),
+            images,
         )
-        x = tenon.nn.layer_norm(x + tenon.nn.gelu(x @ up[0] + up[1]) @ down[0] + down[1], *second)
-    return x[:, -1] @ weights[0].T if caches else x
-
-
-def torch_network(weights: Any, ids: Any, start: int = 0, caches: Any = None) -> Any:
-    (batch, length), width = ids.shape, weights[0].shape[1]
-    x = (weights[0][torch.from_numpy(ids).cuda()] + weights[1][start : start + length]).view(
-        -1, width
-    )
-    for i, (qkv, out, up, down, first, second) in enumerate(weights[2]):
-        parts = (
-            torch.addmm(qkv[1], x, qkv[0]).view(batch, length, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
-        )
-        keys = parts[1:]
-        if caches is not None:
-            caches[i, ..., start : start + length, :] = keys
-            keys = caches[i, ..., : start + length, :]
-        mixed = F.scaled_dot_product_attention(parts[0], *keys).transpose(1, 2).reshape(x.shape)
-        x = F.layer_norm(x + torch.addmm(out[1], mixed, out[0]), (width,), *first)
-        x = F.layer_norm(
-            x + torch.addmm(down[1], F.gelu(torch.addmm(up[1], x, up[0])), down[0]),
-            (width,),
-            *second,
-        )
-    x = x.view(batch, length, width)
-    return (x if caches is None else x[:, -1] @ weights[0].T).cpu().numpy()
-
-
-def compare(name: str, ours: Callable[[], Any], theirs: Callable[[], Any], count: int = 50) -> None:
-    expected = theirs()
-    error = np.linalg.norm(np.asarray(ours()) - expected) / np.linalg.norm(expected)
-    assert error < 1e-4, f"{name}: the outputs differ by {error:.1e} of their norm"
-
-    def block(run: Callable[[], Any]) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            run()
-        return (time.perf_counter() - start) / count * 1000
-
-    rounds = [(block(ours), block(theirs)) for _ in range(9)]
-    a, b = (statistics.median(side) for side in zip(*rounds, strict=True))
-    print(f"| {name} | {a:.3g} ms | {b:.3g} ms | {b / a:.2f}× |", flush=True)
-
-
-def products() -> None:
-    size, matrix = 4096, noise(4096, 4096) / 2
-    placed = on_gpu(matrix)
-
-    def chain(row: Any, weights: Any) -> Any:
-        x = row[:, None] * row
-        for _ in range(8):
-            x = x @ weights
-        return x.sum(0)
-
-    model = tenon.trace(
-        lambda row: chain(row, tnp.asarray(matrix)), {"row": f"f32[{size}]"}, backend="cuda"
-    )
-    session, row = model.session(), noise(size)
-    compare(
-        "8 products of 4096×4096 (cuBLAS)",
-        lambda: session.run({"row": row})["output"],
-        lambda: chain(on_gpu(row), placed).cpu().numpy(),
-        count=3,
-    )
-
-
-def encoder() -> None:
-    weights = make_weights(30522, 384, 6)
-    types = {"ids": "i64[batch, length]", "places": "i64[length]"}
-    session = tenon.trace(
-        lambda *given: tenon_network(weights, *given), types, backend="cuda"
-    ).session()
-    placed = on_gpu(weights)
-
-    def at(batch: int) -> None:
-        feed = {"ids": RANDOM.integers(0, 30522, (batch, 128)), "places": np.arange(128)}
-        compare(
-            f"Encoder, {batch}×128",
-            lambda: session.run(feed)["output"],
-            lambda: torch_network(placed, feed["ids"]),
-        )
-
-    at(1)
-    at(8)
-
-
-def decoder() -> None:
-    weights = make_weights(50257, 768, 12)
-    refs = [
-        [tenon.Ref(np.zeros((1, HEADS, 0, 64), "f"), growing=[2]) for _ in "kv"] for _ in range(12)
-    ]
-    types = {"ids": "i64[1, length]", "places": "i64[length]"}
-    model = tenon.trace(
-        lambda ids, at: tenon_network(weights, ids, at, refs), types, backend="cuda"
-    )
-    placed, caches = on_gpu(weights), torch.zeros(12, 2, 1, HEADS, 1024, 64, device="cuda")
-
-    def at(context: int) -> None:
-        session, prompt = model.session(), RANDOM.integers(0, 50257, (1, context))
-        session.run({"ids": prompt, "places": np.arange(context)})
-        torch_network(placed, prompt, 0, caches)
-        mark, token, count = session.checkpoint(), prompt[:, :1], 16
-
-        def ours() -> Any:
-            logits = [
-                session.run({"ids": token, "places": np.array([context + i])}) for i in range(count)
-            ]
-            session.rollback(mark)
-            return logits[-1]["output"]
-
-        def theirs() -> Any:
-            return [torch_network(placed, token, context + i, caches) for i in range(count)][-1]
-
-        compare(f"Decoder, {count} tokens from context {context}", ours, theirs, count=3)
-
-    at(16)
-    at(1000)
+        cut = {"num_hidden_layers": 1, "vocab_size": 256, "intermediate_size": 256} if small else {}
+        decode(track, networks.LLAMA_1B | cut)
 
 
 if __name__ == "__main__":
-    torch.backends.cuda.matmul.allow_tf32 = False
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, float32\n")
-    print("| Work | Tenon | PyTorch | Ratio |\n|---|--:|--:|--:|")
-    with torch.inference_mode():
-        products()
-        encoder()
-        decoder()
+    main()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# On a machine with an NVIDIA GPU: `run.sh [check | sanitize | benchmark]...`; by default all three.
-# The benchmark needs a python3 with PyTorch, NumPy and ml_dtypes.
+# On a machine with an NVIDIA GPU: `run.sh [check | sanitize | benchmark | cudnn]...`; by default all four.
+# The benchmark needs a python3 with torch, onnx, safetensors, numpy and ml_dtypes.
 set -uo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 tenon=$here/tenon/bin/tenon
@@ -18,13 +18,17 @@ sanitize() {
     "$tenon" plugins check cuda --cases 3 --timeout 300
 }
 benchmark() { PYTHONPATH=$here python3 "$here/benchmark.py"; }
+cudnn() {
+  check_each "$tenon" plugins check cuda --backend-option cudnn=1 --only={attention,conv} &&
+    PYTHONPATH=$here python3 "$here/benchmark.py" --cudnn
+}
 
-(($#)) || set -- check sanitize benchmark
+(($#)) || set -- check sanitize benchmark cudnn
 status=0
 for step in "$@"; do
   case $step in
-    check | sanitize | benchmark) "$step" || { status=1 && echo "FAILED: $step"; } ;;
-    *) echo "usage: run.sh [check | sanitize | benchmark]..." >&2 && exit 2 ;;
+    check | sanitize | benchmark | cudnn) "$step" || { status=1 && echo "FAILED: $step"; } ;;
+    *) echo "usage: run.sh [check | sanitize | benchmark | cudnn]..." >&2 && exit 2 ;;
   esac
 done
 exit $status

@@ -34,12 +34,19 @@ def test_short_time_transforms_match_numpy(shape, step, size):
     np.testing.assert_allclose(result, np.fft.rfft(frames * window.astype(float)), 1e-4, 2e-5)
 
 
-@pytest.mark.parametrize("length", [257, 1000, 1 << 17])
-@pytest.mark.parametrize("inverse", [0, 1])
-def test_long_transforms_match_numpy(length, inverse):
-    model, feed = one_node("DFT", [floats(2, length, 2)], inverse=inverse)
+@pytest.mark.parametrize("length", [257, 1000, 1025, 2 * 1031, 10007, 1 << 17])
+@pytest.mark.parametrize(("inverse", "free"), [(0, ()), (1, ()), (0, (1,))])
+def test_long_transforms_match_numpy(length, inverse, free):
+    model, feed = one_node("DFT", [floats(2, length, 2)], inverse=inverse, free=free)
     result = np.asarray(load(model).session().run(feed)["y0"]) @ [1, 1j]
     expected = (np.fft.ifft if inverse else np.fft.fft)(feed["x0"] @ [1, 1j])
+    np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_a_transform_of_a_prime_length_takes_linear_memory():
+    model, feed = one_node("DFT", [floats(1, 65537, 1)], onesided=1, free=(1,))
+    result = np.asarray(load(model, memory_budget=1000 * 65537).session().run(feed)["y0"]) @ [1, 1j]
+    expected = np.fft.rfft(feed["x0"][..., 0])
     np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
 
 

@@ -37,6 +37,7 @@ fi
 # shellcheck disable=SC2034
 portable_flags=(
   --define=tenon_build=portable --repo_env=TENON_PORTABLE=1
+  --linkopt=-pthread --linkopt=-ldl # They are still apart from libc in glibc 2.28.
   "--repo_env=CC=$portable_tools-gcc" "--repo_env=AR=$portable_tools-ar"
   "--repo_env=TENON_PREFIX_PATH=$portable/libraries:$portable/compiler"
   "--repo_env=CUDA_HOME=$portable/vendors/targets/x86_64-linux"

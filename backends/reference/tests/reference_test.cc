@@ -47,7 +47,14 @@ class OneNode {
     struct Host : TenonLaunch {
       DLTensor output;
       Tensor result;
+      mutable std::vector<char> scratch;
     } host{{sizeof(TenonLaunch)}, {nullptr, ffi::cpu, int(shape.size()), dtype, shape.data()}};
+    host.workspace = [](const TenonLaunch* call, uint64_t bytes, TenonPlace* place, TenonValue*) {
+      std::vector<char>& scratch = static_cast<const Host&>(*call).scratch;
+      scratch.resize(bytes);
+      *place = {scratch.data(), 0};
+      return 0;
+    };
     host.allocate_output = [](const TenonLaunch* call, int32_t, const int64_t* sizes, TenonValue*) {
       auto& self = const_cast<Host&>(static_cast<const Host&>(*call));
       self.result = Tensor::empty(self.output.dtype, std::span(sizes, self.output.ndim));

@@ -1,7 +1,8 @@
-// Fourier transforms, as products of small matrices, and the windows and filters that go with them.
+// Fourier transforms, and the windows and filters that go with them.
 #include <cmath>
 #include <numbers>
 
+#include "compiler/ops/control.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/sliding.h"
 
@@ -9,8 +10,9 @@ namespace tenon::formats::onnx {
 namespace {
 
 // A longer transform is split, if its length is known and has factors.
-constexpr int64_t kLongestDirectTransform = 256;
-constexpr int64_t kMostTwiddles = int64_t{1} << 26;
+constexpr int64_t kLongestDirectTransform = 256, kLongestSplit = int64_t{1} << 26;
+// A longer one that cannot be split is a convolution.
+constexpr int64_t kLongestMatrix = 1024;
 
 struct Complex {
   Value real;
@@ -27,8 +29,6 @@ Dim one_size(Value scalar) { return as_sizes(reshape(scalar, {}))[0]; }
 // exp(±2πi j k / n), for j below `rows` and k below `columns`.
 Complex twiddles(Value like, const Dim& rows, const Dim& columns, const Dim& n, bool inverse) {
   Builder& builder = *like.builder;
-  builder.require(rows * columns, Relation::kLessEqual, kMostTwiddles,
-                  "the transform is too long for a length that is prime, or not known at load");
   const Value turns =
       convert(iota(builder, n), abstract::float64) / size(builder, n, abstract::float64);
   const Value angles = turns * ((inverse ? 2 : -2) * std::numbers::pi);
@@ -52,20 +52,114 @@ int64_t middle_factor(int64_t n) {
   return factor;
 }
 
+// The last axis cut to a length, or padded to it with zeros.
+Value with_length(Value x, const Dim& length) {
+  Shape added(x.rank());
+  added.back() = length - x.dim(-1);
+  return pad(x, scalar_like(x, 0), Shape(x.rank()), added);
+}
+
+Complex on_unit_circle(Value half_turns) {
+  const Value angles = half_turns * std::numbers::pi;
+  return {cos(angles), sin(angles)};
+}
+
+using compiler::operator*;
+Complex operator*(const Complex& a, const Complex& b) {
+  return complex_product(a, b, compiler::operator*);
+}
+
+// Pease's radix-2 transform of a last axis of 2^stages, whose stages all have one shape, so that a
+// loop can run them. The frequencies come in bit-reversed order. Backwards, it takes them so.
+Complex butterflies(const Complex& x, const Dim& half, const Dim& stages, bool backwards) {
+  Builder& builder = *x.real.builder;
+  const Shape whole = x.real.shape(), leading(whole.begin(), whole.end() - 1);
+  const Value strides = shift_left(size(builder, 1), iota(builder, stages));
+  const Values last =
+      scan(builder, stages, {x.real, x.imaginary}, {strides}, backwards,
+           [&](const Values& given) -> Values {
+             const Complex y{given[0], given[1]};
+             const Value j = iota(builder, half);
+             const Value turn = convert(j - rem(j, given[2]), abstract::float64) /
+                                size(builder, half, abstract::float64);
+             if (backwards) {
+               const Complex pairs = y.map([&](Value part) {
+                 return reshape(part, joined({leading, {half, 2}}));
+               });
+               const Complex a = pairs.map([](Value part) { return pick(part, -1, 0); });
+               const Complex b =
+                   pairs.map([](Value part) { return pick(part, -1, 1); }) * on_unit_circle(turn);
+               return {concat({a.real + b.real, a.real - b.real}, -1),
+                       concat({a.imaginary + b.imaginary, a.imaginary - b.imaginary}, -1)};
+             }
+             const Complex a = y.map([&](Value part) { return slice_axis(part, -1, 0, half); });
+             const Complex b = y.map([&](Value part) { return slice_axis(part, -1, half, half); });
+             const Complex odd =
+                 Complex{a.real - b.real, a.imaginary - b.imaginary} * on_unit_circle(-turn);
+             const auto interleaved = [&](Value first, Value second) {
+               return reshape(concat({unsqueeze(first, {-1}), unsqueeze(second, {-1})}, -1), whole);
+             };
+             return {interleaved(a.real + b.real, odd.real),
+                     interleaved(a.imaginary + b.imaginary, odd.imaginary)};
+           });
+  return {last[0], last[1]};
+}
+
+// Bluestein's: jk = (j² + k² - (k - j)²) / 2, which makes any transform a convolution with a chirp.
+Complex fourier_by_convolution(const Complex& x, const Dim& bins, bool inverse) {
+  Builder& builder = *x.real.builder;
+  const Value one = size(builder, 1), n = size(builder, x.real.dim(-1));
+  const Value bits =
+      reduce_sum(convert(less(shift_left(one, iota(builder, 62)), n), abstract::int64), {0});
+  const Dim half = one_size(shift_left(one, bits)), stages = one_size(bits + one),
+            length = 2 * half;
+  const auto chirp = [&](Value j, double sign) {
+    return on_unit_circle(convert(rem(j * j, n + n), abstract::float64) /
+                          convert(n, abstract::float64) * sign);
+  };
+  const double sign = inverse ? 1 : -1;
+  const Value j = iota(builder, length);
+  const Complex padded =
+      x.map([&](Value part) { return with_length(convert(part, abstract::float64), length); });
+  const Complex signal = butterflies(padded * chirp(j, sign), half, stages, false);
+  const Complex filter =
+      butterflies(chirp(minimum(j, size(builder, length) - j), -sign), half, stages, false);
+  const Complex sums = butterflies(signal * filter, half, stages, true).map([&](Value part) {
+    return gather(part, {iota(builder, bins)}, part.rank() - 1) /
+           size(builder, length, abstract::float64);
+  });
+  return (sums * chirp(iota(builder, bins), sign)).map([&](Value part) {
+    return convert(part, x.real.dtype());
+  });
+}
+
+Complex fourier_without_factors(const Complex& x, const Dim& bins, bool inverse) {
+  const Dim n = x.real.dim(-1);
+  Builder& builder = *x.real.builder;
+  const auto parts = [](const Complex& y) { return Values{y.real, y.imaginary}; };
+  const Values y = cond(
+      less_equal(size(builder, n), size(builder, kLongestMatrix)),
+      [&] {
+        return parts(complex_product(x, twiddles(x.real, n, bins, n, inverse), matrix_product));
+      },
+      [&] { return parts(fourier_by_convolution(x, bins, inverse)); });
+  return {y[0], y[1]};
+}
+
 // The first `bins` frequencies of the last axis, by Cooley and Tukey's split where it applies.
 Complex fourier(const Complex& x, const Dim& bins, bool inverse) {
   const Dim n = x.real.dim(-1);
   const int64_t known = n.constant().value_or(0);
   const int64_t rows =
-      known > kLongestDirectTransform && known <= kMostTwiddles ? middle_factor(known) : 1;
-  if (rows == 1) return complex_product(x, twiddles(x.real, n, bins, n, inverse), matrix_product);
+      known > kLongestDirectTransform && known <= kLongestSplit ? middle_factor(known) : 1;
+  if (rows == 1) return fourier_without_factors(x, bins, inverse);
 
   const int64_t columns = known / rows;
   const Shape whole = x.real.shape(), leading(whole.begin(), whole.end() - 1);
   const auto turned = [](Value part) { return move_axis(part, -1, -2); };
   Complex y = x.map([&](Value part) { return reshape(part, joined({leading, {rows, columns}})); });
   y = fourier(y.map(turned), rows, inverse);
-  y = complex_product(y, twiddles(x.real, columns, rows, n, inverse), compiler::operator*);
+  y = y * twiddles(x.real, columns, rows, n, inverse);
   y = fourier(y.map(turned), columns, inverse).map(turned);
   return y.map([&](Value part) { return slice_axis(reshape(part, whole), -1, 0, bins); });
 }
@@ -81,13 +175,6 @@ Complex complex_parts(Value x) {
 Value interleaved_parts(const Complex& x, DType dtype) {
   const Complex columns = x.map([](Value part) { return unsqueeze(part, {-1}); });
   return convert(x.imaginary ? concat({columns.real, columns.imaginary}, -1) : columns.real, dtype);
-}
-
-// The last axis cut to a length, or padded to it with zeros.
-Value with_length(Value x, const Dim& length) {
-  Shape added(x.rank());
-  added.back() = length - x.dim(-1);
-  return pad(x, scalar_like(x, 0), Shape(x.rank()), added);
 }
 
 Value dft(const Node& node) {

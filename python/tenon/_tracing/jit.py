@@ -34,9 +34,11 @@ class Jit(Wrapper):
 
     trace_count: int
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: dict[str, Any], is_eager: bool = False
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._options = function, options
+        self._function, self._options, self._is_eager = function, options, is_eager
         self._scripts: list[Callable[..., Any]] = []
         self.trace_count = 0
 
@@ -93,7 +95,9 @@ class Jit(Wrapper):
         return script.finish(run, returned[0])
 
     def _compile(self, record: Callable[[], Any]) -> Callable[..., Any]:
-        run: Callable[..., Any] = private.record_function(pipeline_for(self._options), record)
+        run: Callable[..., Any] = private.record_function(
+            pipeline_for(self._options), record, self._is_eager
+        )
         return run
 
 
@@ -108,3 +112,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     closure, happen in every call: all of them, or after a failure none.
     """
     return functools.partial(Jit, options=options) if function is None else Jit(function, options)
+
+
+def compile_eagerly(function: Callable[..., Any]) -> Jit:
+    """For an operation that is called outside any trace. It keeps no large buffer between calls."""
+    return Jit(function, {}, is_eager=True)

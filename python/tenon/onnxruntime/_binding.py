@@ -22,7 +22,7 @@ def _require_host(device_type: str) -> None:
 def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Any:
     dtype = dtype_of(element_type)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return np.ndarray(tuple(shape), dtype, memory)
+    return np.ndarray(tuple(shape), dtype, memoryview(memory))
 
 
 class OrtValue:

@@ -22,7 +22,7 @@ from tenon.text._sampling import Sampling
 
 _FAILED, _INTERRUPTED = 1, 130
 _SAMPLING_FLAGS = ("temperature", "top_k", "top_p", "seed", "stop", "max_tokens")
-_MODEL_FLAGS = ("backend", "threads", "precision", "context", "batch", "prefix_memory")
+_MODEL_FLAGS = ("adapter", "backend", "threads", "precision", "context", "batch", "prefix_memory")
 # A model's text must not drive the terminal.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -44,6 +44,7 @@ def _parser(command: str, description: str) -> argparse.ArgumentParser:
         metavar="MODEL",
         help="A GGUF file, a Hugging Face folder, or OWNER/NAME[:Q8_0] on the hub",
     )
+    add("--adapter", metavar="FOLDER", help="A LoRA adapter, in PEFT's format")
     add("--backend", metavar="NAME", help="Ask this backend first; fail if it is absent")
     add("--threads", type=count, metavar="N", help="The default is one for each core")
     add(
