@@ -383,7 +383,7 @@ Value conv_weight_gradient(Value x, Value cotangent, const Shape& extent, const 
 
 Value max_pool_gradient(Value x, Value cotangent, const Integers& extent, const Window& window) {
   Attributes attributes = attributes_of(window, {"window", as_dims(extent)});
-  std::ranges::rotate(attributes, attributes.end() - 1);
+  std::rotate(attributes.begin(), attributes.end() - 1, attributes.end());
   return x.builder->apply(kMaxPoolGradient, {x, cotangent}, attributes);
 }
 

@@ -80,7 +80,10 @@ tenon_test(
         ":gcc_cxx_module",
         ":table_module",
     ],
-    linkopts = SANITIZE,
+    linkopts = SANITIZE + select({
+        "@rules_cc//cc/compiler:gcc": [],
+        "//conditions:default": ["-fsanitize-link-c++-runtime"],
+    }),
     deps = [
         "//ffi",
         "//ffi:native",

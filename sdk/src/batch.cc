@@ -91,9 +91,11 @@ std::vector<Outputs> run_batch(const std::vector<Session*>& sessions,
 }
 
 std::vector<Outputs> run_batch(std::vector<Session>& sessions, const std::vector<Inputs>& inputs) {
-  std::vector<Session*> pointers;
-  for (Session& session : sessions) pointers.push_back(&session);
-  return run_batch(pointers, inputs);
+  return internal::translated([&] {
+    std::vector<Session*> pointers;
+    for (Session& session : sessions) pointers.push_back(&session);
+    return run_batch(pointers, inputs);
+  });
 }
 
 }  // namespace tenon

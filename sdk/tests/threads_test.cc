@@ -55,6 +55,28 @@ TEST_P(Threads, EightSessionsShareOneModel) {
   });
 }
 
+TEST_P(Threads, ForksThatSharePagesAreBatchedAndEditedAtOnce) {
+  const char* text = R"(tenon 1
+fn main(x: f32[batch, n], cache: ref<f32[batch, ?]>) -> (y: f32) {
+  append(cache, x, axis=1)
+  sum(cache[...])
+})";
+  const Inputs pair{{"x", Tensor({1.f, 2.f}, {1, 2})}};
+  Session first = load_from_memory(text, options).session();
+  for (int i = 0; i < 50; ++i) first.run(pair);
+  on_threads(4, [&](int) {
+    for (int i = 0; i < 20; ++i) {
+      std::vector<Session> forks;
+      forks.push_back(first.fork());
+      forks.push_back(forks[0].fork());
+      forks[1].truncate(2 * i);
+      const std::vector<Outputs> outputs = run_batch(forks, {pair, pair});
+      EXPECT_EQ(number(outputs[0]["y"]), 153);
+      EXPECT_EQ(number(outputs[1]["y"]), 3 * i + 3);
+    }
+  });
+}
+
 TEST_P(Threads, EachCallOnASharedSessionIsWholeOrRefused) {
   Session session = load_from_memory(kProgram, options).session();
   std::atomic<int> runs = 0;

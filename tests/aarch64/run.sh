@@ -5,16 +5,17 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 # shellcheck source=tools/setup.sh
 source tools/setup.sh
 install_build_tools
-install_debian_packages g++-aarch64-linux-gnu qemu-user
+install_debian_packages g++-aarch64-linux-gnu mold qemu-user
 
 libraries=$tenon_cache/aarch64 list=tests/aarch64/debian-packages.txt
 # shellcheck disable=SC2046
 once_for $list unpack_debian_packages "$libraries" arm64 $(<$list)
 ln -sf libz.so.1 "$libraries/lib/libz.so"
 
-tools/bazel build //:prefix --platforms=//tests/aarch64:linux --extra_toolchains=//tests/aarch64:toolchain \
+# Bazel has the compiler look for its linker in /usr/bin, so that must be one for all processors.
+tools/bazel build //:prefix --keep_going --platforms=//tests/aarch64:linux --extra_toolchains=//tests/aarch64:toolchain \
   --platform_suffix=aarch64 --symlink_prefix=bazel-aarch64- --noshow_progress --copt=-Wno-psabi \
-  --repo_env=CC=aarch64-linux-gnu-gcc --repo_env=PATH=/usr/aarch64-linux-gnu/bin:/usr/bin:/bin \
+  --repo_env=CC=aarch64-linux-gnu-gcc --linkopt=-fuse-ld=mold \
   --repo_env=TENON_PREFIX_PATH="$libraries" \
   --repo_env=TENON_PORTABLE=1 --repo_env={CLBLAST,CUDA,MPI}_HOME="$libraries"
 

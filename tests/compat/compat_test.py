@@ -19,7 +19,7 @@ def test_nothing_public_has_gone_and_all_that_is_new_is_recorded():
         (set(surface.names()), surface.libraries()),
     )
     assert surface.breaks(recorded, present) == []
-    assert present == recorded, "run //tests/compat:record"
+    assert present[0] <= recorded[0] and present[1] == recorded[1], "run //tests/compat:record"
 
 
 def test_a_lost_name_and_a_change_under_the_same_version_are_breaks():

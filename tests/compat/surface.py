@@ -163,7 +163,9 @@ if __name__ == "__main__":
     if problems := breaks(before, present) + idle_moves(before[1], present[1], code, when_set):
         raise SystemExit("\n".join(problems))
     versions = {f"library {name} {' '.join(rest)}" for name, rest in present[1].items()}
-    record.write_text("".join(f"{line}\n" for line in sorted(present[0] | versions)))
+    # The old spelling of an argument that has gained a default stays.
+    lines = present[0] | versions | {line for line in before[0] if line.startswith("python ")}
+    record.write_text("".join(f"{line}\n" for line in sorted(lines)))
     starts = {name: f"{name} {present[1][name][0]} " for name in code}
     added = [f"{start}{code[name]}\n" for name, start in starts.items() if start not in when_set]
     history.write_text(when_set + "".join(added))
