@@ -108,8 +108,9 @@ constexpr Formula kFormulas[] = {
     costly("sigmoid", "($0 < 0 ? exp(-fabs($0)) : 1) / (1 + exp(-fabs($0)))"),
     costly("silu", "$0 * (($0 < 0 ? exp(-fabs($0)) : 1) / (1 + exp(-fabs($0))))"),
     costly("gelu", "$0 / 2 * (1 + erf($0 * REAL_$2(0.70710678118654752)))"),
+    // Not by tanh, which on some devices never reaches -1.
     costly("gelu_tanh",
-           "$0 / 2 * (1 + tanh(REAL_$2(0.79788456080286536) * "
+           "$0 / (1 + exp(REAL_$2(-1.5957691216057307) * "
            "($0 + REAL_$2(0.044715) * $0 * $0 * $0)))"),
 };
 
