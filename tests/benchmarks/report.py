@@ -48,7 +48,7 @@ def draw(results: Results, path: Path) -> None:
     matplotlib.rcParams.update(
         {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False}
     )
-    figure = matplotlib.figure.Figure(figsize=(9, 1 + 0.3 * len(names)), layout="constrained")
+    figure = matplotlib.figure.Figure(figsize=(12, 1 + 0.3 * len(names)), layout="constrained")
     axes: Any = figure.subplots()
     height = 0.8 / len(results)
     for place, (threads, (_, rows)) in enumerate(results.items()):
