@@ -105,7 +105,16 @@ install_files(
     deps = [":shared"],
 ) for name in [
     "containers_test",
-    "faults_test",
     "threads_test",
     "tracing_test",
 ]]
+
+tenon_test(
+    name = "faults_test",
+    srcs = ["tests/faults_test.cc"],
+    plugins = CPU_PLUGINS + ["//tests/backends:opaque"],
+    deps = [
+        ":shared",
+        "//tests/faults:allocations",
+    ],
+)

@@ -69,16 +69,16 @@ class Descriptor {
   std::vector<Descriptor> parts_;
 };
 
-void* pointer(const NetworkCall::Tensor& tensor) {
+void* pointer(const NetworkCall::Operand& tensor) {
   return static_cast<char*>(tensor.address.buffer) + tensor.address.offset;
 }
 
-int64_t alignment(const NetworkCall::Tensor& tensor) {
+int64_t alignment(const NetworkCall::Operand& tensor) {
   return int64_t{1} << std::countr_zero(reinterpret_cast<uint64_t>(pointer(tensor)) | 16);
 }
 
 // A tensor's id is its position in the call, and an attention's scale follows those.
-Descriptor describe_tensor(int64_t id, cudnnDataType_t dtype, const NetworkCall::Tensor& tensor) {
+Descriptor describe_tensor(int64_t id, cudnnDataType_t dtype, const NetworkCall::Operand& tensor) {
   Descriptor made(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   return made.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, dtype)
@@ -147,7 +147,7 @@ std::vector<Descriptor> engines_for(const Descriptor& graph, cudnnBackendHeurMod
 std::vector<int64_t> key_of(const NetworkCall& call) {
   std::vector<int64_t> key{static_cast<int64_t>(call.kind), call.dtype.code};
   const auto add = [&](const auto& values) { key.insert(key.end(), values.begin(), values.end()); };
-  for (const NetworkCall::Tensor& tensor : call.tensors) {
+  for (const NetworkCall::Operand& tensor : call.tensors) {
     add(tensor.shape);
     add(tensor.strides);
     key.push_back(alignment(tensor));

@@ -51,7 +51,7 @@ void wait_for(Stream& stream) {
 
 class Region {
  public:
-  Region(Device& device, Plan plan, std::vector<std::shared_ptr<void>> weights)
+  Region(Device& device, LaunchPlan plan, std::vector<std::shared_ptr<void>> weights)
       : device_(device),
         plan_(std::move(plan)),
         weights_(std::move(weights)),
@@ -186,8 +186,8 @@ class Region {
     if (value(step.enabled) == 0) return;
     NetworkCall& call = stream.commands.network_calls.emplace_back(step.call);
     for (const View& x : step.tensors) {
-      NetworkCall::Tensor& tensor =
-          call.tensors.emplace_back(NetworkCall::Tensor{stream.addresses[x.buffer]});
+      NetworkCall::Operand& tensor =
+          call.tensors.emplace_back(NetworkCall::Operand{stream.addresses[x.buffer]});
       tensor.address.offset += value(x.offset) * x.width();
       std::ranges::transform(x.shape, tensor.shape.begin(), value);
       std::ranges::transform(x.strides, tensor.strides.begin(), value);
@@ -198,7 +198,7 @@ class Region {
   }
 
   Device& device_;
-  const Plan plan_;
+  const LaunchPlan plan_;
   const std::vector<std::shared_ptr<void>> weights_;
   const std::shared_ptr<const Program> narrow_;
   std::mutex mutex_;
@@ -206,7 +206,7 @@ class Region {
 };
 
 // The constants that were packed, or written into the source.
-std::vector<int> unread_constants(const plugins::Graph& graph, const Plan& plan) {
+std::vector<int> unread_constants(const plugins::Graph& graph, const LaunchPlan& plan) {
   std::vector<bool> is_read(graph.inputs.size());
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.kind == Buffer::Kind::kInput) is_read[buffer.index] = true;
@@ -255,7 +255,7 @@ plugins::Region Backend::compile(const plugins::Graph& graph) {
   lower(flow, abilities);
   pack_weights(flow, abilities, upload);
   uploads_ = std::move(uploads);
-  Plan plan = make_plan(flow, abilities);
+  LaunchPlan plan = make_plan(flow, abilities);
   std::vector<int> absorbed = unread_constants(graph, plan);
   const auto region = std::make_shared<Region>(*device_, std::move(plan), std::move(weights));
   return {[region](const Call& call) { region->run(call); }, std::move(absorbed)};

@@ -4,7 +4,7 @@
 namespace tenon::gpu {
 
 std::string Kernel::rotary(const Node& node, const Index& index) {
-  const Tensor& x = flow_.operand(node, 0);
+  const FlowTensor& x = flow_.operand(node, 0);
   Sizes halved = x.shape;
   halved.back() = ceil_div(halved.back(), 2);
   const std::string own = index.axes.back(), pairs = size(halved.back());
@@ -26,7 +26,7 @@ std::string Kernel::rotary(const Node& node, const Index& index) {
 }
 
 std::string Kernel::resample(const Node& node, const Index& index) {
-  const Tensor& x = flow_.operand(node, 0);
+  const FlowTensor& x = flow_.operand(node, 0);
   const Sizes& terms = flow_.operand(node, 1).shape;
   const int64_t axis = node.integer("axis");
   const std::string total = fresh_name(), term = fresh_name();
@@ -44,7 +44,7 @@ std::string Kernel::resample(const Node& node, const Index& index) {
 
 // A pool's positions are computed in 64 bits here, so that all others can stay in 32.
 std::string Kernel::gather_pages(const Node& node, const Index& index) {
-  const Tensor &pool = flow_.operand(node, 0), &result = flow_.result(node);
+  const FlowTensor &pool = flow_.operand(node, 0), &result = flow_.result(node);
   const std::string position =
       let("idx", splice("$ + $", index.axes[2], element(node.operands[2], Names())));
   const std::string page_length = size(pool.shape[2]);

@@ -67,13 +67,13 @@ class Lowering {
   }
 
   bool suits_library(const Node& conv) const {
-    const Tensor& weights = flow_.operand(conv, 1);
+    const FlowTensor& weights = flow_.operand(conv, 1);
     return abilities_.has_network_library && is_half(weights.dtype) && weights.rank() == 4 &&
            weights.count().constant().value_or(0) > 0;
   }
 
   void coded_product(const Node& node) {
-    const Tensor x = flow_.operand(node, 0);
+    const FlowTensor x = flow_.operand(node, 0);
     const Size columns = flow_.result(node).shape.back();
     const int weights = flow_.add_tensor(
         x.dtype == ffi::float32 ? abilities_.weight_dtype : x.dtype, {columns, x.shape.back()});
@@ -139,7 +139,7 @@ Dataflow::Dataflow(const plugins::Graph& graph) : nodes(graph.nodes) {
   }
   for (const Node& node : nodes) {
     for (size_t i = 0; i < node.operands.size() && i < 32; ++i) {
-      Tensor& operand = tensors[node.operands[i]];
+      FlowTensor& operand = tensors[node.operands[i]];
       operand.strided |= operand.input >= 0 && !operand.constant && strided_operands(node) >> i & 1;
     }
   }
@@ -169,7 +169,7 @@ void Dataflow::link() {
     kept.push_back(std::move(*node));
   }
   nodes.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
-  for (Tensor& tensor : tensors) {
+  for (FlowTensor& tensor : tensors) {
     tensor.producer = -1;
     tensor.consumers.clear();
   }
@@ -185,7 +185,7 @@ const Node* Dataflow::made_by(int tensor, std::string_view op) const {
 }
 
 const Node* Dataflow::only_used_by(int tensor, std::string_view op) const {
-  const Tensor& used = tensors[tensor];
+  const FlowTensor& used = tensors[tensor];
   if (used.output >= 0 || used.consumers.size() != 1) return nullptr;
   return nodes[used.consumers[0]].op == op ? &nodes[used.consumers[0]] : nullptr;
 }

@@ -23,7 +23,7 @@ namespace tenon::gpu {
 using ffi::DType;
 using plugins::Node;
 
-struct Tensor {
+struct FlowTensor {
   DType dtype;
   Sizes shape;
   const void* constant = nullptr;
@@ -49,8 +49,8 @@ struct Dataflow {
   // Drops the nodes that nothing needs, and works out the producers and consumers.
   void link();
 
-  const Tensor& operand(const Node& node, size_t i) const { return tensors[node.operands[i]]; }
-  const Tensor& result(const Node& node) const { return tensors[node.results[0]]; }
+  const FlowTensor& operand(const Node& node, size_t i) const { return tensors[node.operands[i]]; }
+  const FlowTensor& result(const Node& node) const { return tensors[node.results[0]]; }
   // The node that makes a tensor, if it has that operation.
   const Node* made_by(int tensor, std::string_view op) const;
   // The one node that uses a tensor which is no output, if it has that operation.
@@ -61,7 +61,7 @@ struct Dataflow {
   }
 
   std::shared_ptr<planning::SizeTable> sizes = std::make_shared<planning::SizeTable>();
-  std::vector<Tensor> tensors;
+  std::vector<FlowTensor> tensors;
   std::vector<Node> nodes;
 };
 

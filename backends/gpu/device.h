@@ -26,16 +26,16 @@ struct Abilities {
 // A convolution in two axes, or an attention with no mask, of 16-bit floats.
 struct NetworkCall {
   enum class Kind { kConvolution, kAttention };
-  struct Tensor {
+  struct Operand {
     Address address;
     std::array<int64_t, 4> shape, strides;
 
-    bool operator==(const Tensor&) const = default;
+    bool operator==(const Operand&) const = default;
   };
 
   Kind kind;
   ffi::DType dtype;
-  std::vector<Tensor> tensors = {};  // The operation's operands, and then its result.
+  std::vector<Operand> tensors = {};  // The operation's operands, and then its result.
   std::vector<int64_t> strides = {}, dilations = {}, low = {}, high = {};
   float scale = 1;
 

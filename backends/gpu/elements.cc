@@ -30,7 +30,7 @@ std::string Kernel::element(int tensor, const Index& index) {
   if (const auto found = known_.find(element_key(tensor, index)); found != known_.end()) {
     return found->second.name;
   }
-  const Tensor& info = flow_.tensors[tensor];
+  const FlowTensor& info = flow_.tensors[tensor];
   const std::string name =
       let(stored_type(info.dtype), planner_.is_stored(tensor)
                                        ? load(tensor, index)
@@ -48,7 +48,7 @@ std::string Kernel::wide_element(int tensor, const Index& index) {
 }
 
 std::string Kernel::load(int tensor, const Index& index) {
-  const Tensor& info = flow_.tensors[tensor];
+  const FlowTensor& info = flow_.tensors[tensor];
   if (info.constant && info.count() == 1) return literal(info.dtype, info.constant);
   const View layout = planner_.storage(tensor);
   if (info.strided) return at(layout, info.dtype, index.axes);
@@ -75,7 +75,7 @@ std::string Kernel::compute(const Node& node, const Index& index) {
 }
 
 std::string Kernel::elementwise(const Node& node, const Index& index) {
-  const Tensor& result = flow_.result(node);
+  const FlowTensor& result = flow_.result(node);
   Names operands;
   for (const int operand : node.operands) {
     operands.push_back(
@@ -156,7 +156,7 @@ std::string Kernel::pad(const Node& node, const Index& index) {
 }
 
 std::string Kernel::windows(const Node& node, const Index& index) {
-  const Tensor& x = flow_.operand(node, 0);
+  const FlowTensor& x = flow_.operand(node, 0);
   const size_t spatial = node.dims("strides").size(), leading = x.rank() - spatial;
   Names axes = part(index.axes, 0, leading);
   std::string inside = "true";
@@ -207,7 +207,7 @@ std::string Kernel::gather(const Node& node, const Index& index) {
 }
 
 void plan_pointwise(Planner& planner, const Node& node) {
-  const Tensor& result = planner.flow.result(node);
+  const FlowTensor& result = planner.flow.result(node);
   Kernel kernel(planner, result.count());
   kernel.code("if (!live) return;");
   kernel.code("$[task] = $;", kernel.result(node),
@@ -216,7 +216,7 @@ void plan_pointwise(Planner& planner, const Node& node) {
 }
 
 void plan_copy(Planner& planner, int tensor, DType dtype, int buffer, const Size& enabled) {
-  const Tensor& source = planner.flow.tensors[tensor];
+  const FlowTensor& source = planner.flow.tensors[tensor];
   Kernel kernel(planner, source.count());
   kernel.code("if (!live) return;");
   const std::string value = kernel.element(tensor, kernel.unravel("task", source.shape));
@@ -233,7 +233,7 @@ View plan_dense_copy(Planner& planner, int tensor, DType dtype, const Size& enab
 
 // A `concat` or a `sizes` with too many parts for one kernel's arguments.
 void plan_parts(Planner& planner, const Node& node) {
-  const Tensor& result = planner.flow.result(node);
+  const FlowTensor& result = planner.flow.result(node);
   if (node.op == "sizes") {
     constexpr size_t kAtOnce = 64;
     const Sizes all = planner.flow.sizes_of(node, "values");
@@ -250,7 +250,7 @@ void plan_parts(Planner& planner, const Node& node) {
   // Parts of equal size are counted together, which keeps the sum short however many there are.
   std::map<Size, int64_t> before;
   for (const int operand : node.operands) {
-    const Tensor& source = planner.flow.tensors[operand];
+    const FlowTensor& source = planner.flow.tensors[operand];
     Size start = 0;
     for (const auto& [extent, count] : before) start = start + extent * count;
     ++before[source.shape[axis]];

@@ -66,7 +66,7 @@ class Stores {
   // state, so any of the target's type is suspect.
   bool may_overwrite(int node, int root) const {
     return std::ranges::any_of(flow_.nodes[node].operands, [&](int operand) {
-      const Tensor& tensor = flow_.tensors[operand];
+      const FlowTensor& tensor = flow_.tensors[operand];
       if (tensor.input < 0 || tensor.constant) return false;
       const std::string type = stored_type(tensor.dtype);
       return by_type_.lower_bound({type, node}) != by_type_.upper_bound({type, root});

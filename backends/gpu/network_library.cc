@@ -38,7 +38,7 @@ void plan_library_conv(Planner& planner, const Node& node) {
 }
 
 Size plan_library_attention(Planner& planner, const Node& node, const Size& has_many_rows) {
-  const Tensor &key = planner.flow.operand(node, 1), &value = planner.flow.operand(node, 2);
+  const FlowTensor &key = planner.flow.operand(node, 1), &value = planner.flow.operand(node, 2);
   const bool suits = planner.abilities.has_network_library && node.operands.size() == 3 &&
                      !node.integer("causal") && is_half(key.dtype) &&
                      key.shape[3].constant().value_or(1) % 8 == 0 &&

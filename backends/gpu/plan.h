@@ -17,7 +17,7 @@ struct Buffer {
   void* packed = nullptr;
 };
 
-// Here a buffer is a position in Plan::buffers.
+// Here a buffer is a position in LaunchPlan::buffers.
 struct KernelStep {
   int kernel;
   Size groups;  // The step is skipped if there is none.
@@ -47,7 +47,7 @@ struct NetworkStep {
 
 using Launch = std::variant<KernelStep, ProductStep, NetworkStep>;
 
-struct Plan {
+struct LaunchPlan {
   std::string source;  // Needs the types `idx` and `uidx`, in which positions are computed.
   int kernel_count = 0;
   std::shared_ptr<const planning::SizeTable> sizes;
@@ -59,6 +59,6 @@ struct Plan {
   Sizes extents;  // No position is greater than all of these.
 };
 
-Plan make_plan(const Dataflow& flow, const Abilities& abilities);
+LaunchPlan make_plan(const Dataflow& flow, const Abilities& abilities);
 
 }  // namespace tenon::gpu

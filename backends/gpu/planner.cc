@@ -90,7 +90,7 @@ int Planner::fault_buffer() {
 }
 
 View Planner::storage(int id) {
-  const Tensor& tensor = flow.tensors[id];
+  const FlowTensor& tensor = flow.tensors[id];
   if (buffers_[id] < 0) {
     buffers_[id] = tensor.packed        ? add_buffer({Buffer::Kind::kPacked, 0, tensor.packed})
                    : tensor.input >= 0  ? add_buffer({Buffer::Kind::kInput, tensor.input})
@@ -156,14 +156,14 @@ void Planner::add_network_step(NetworkStep step) {
   plan_.launches.emplace_back(std::move(step));
 }
 
-Plan Planner::finish() && {
+LaunchPlan Planner::finish() && {
   planning::Slots slots = planning::assign_slots(scratch_, plan_.steps);
   // One that no step uses still gets an address.
   if (slots.bytes.empty() && !scratch_.empty()) slots.bytes.push_back(0);
   for (const auto& [buffer, slot] : slots.holder) plan_.buffers[buffer].index = slot;
   plan_.slots = std::move(slots.bytes);
   plan_.sizes = flow.sizes;
-  for (const Tensor& tensor : flow.tensors) {
+  for (const FlowTensor& tensor : flow.tensors) {
     plan_.extents.push_back(tensor.is_pool ? tensor.shape[0] : tensor.count());
   }
   std::ranges::sort(plan_.extents);
@@ -182,7 +182,7 @@ bool has_plan(const Node& node) {
   return is_pointwise(node) || find_root(node) != std::end(kRoots);
 }
 
-Plan make_plan(const Dataflow& flow, const Abilities& abilities) {
+LaunchPlan make_plan(const Dataflow& flow, const Abilities& abilities) {
   Planner planner(flow, abilities);
   const std::vector<std::vector<int>> groups = planner.fusion.groups();
   for (size_t i = 0; i < flow.nodes.size(); ++i) {

@@ -35,13 +35,13 @@ class Planner {
   void add_product(ProductStep step);
   void add_network_step(NetworkStep step);
 
-  Plan finish() &&;
+  LaunchPlan finish() &&;
 
  private:
   int add_buffer(Buffer buffer);
   void record(std::vector<int> buffers, std::string kind);
 
-  Plan plan_;
+  LaunchPlan plan_;
   std::vector<int> buffers_;  // For each tensor, or -1.
   int fault_buffer_ = -1;
   std::map<int, Size> scratch_;  // The bytes of each.

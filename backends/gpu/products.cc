@@ -88,7 +88,7 @@ class ProductPlanner {
     const Names axes = kernel.unravel("flat", sums_.shape).axes;
     const Index batch = kernel.ravel(part(axes, 0, batch_.size()), batch_);
     const auto factor = [&](int operand, const Names& last) {
-      const Tensor& tensor = flow_.operand(matmul_, operand);
+      const FlowTensor& tensor = flow_.operand(matmul_, operand);
       const Names first =
           kernel.unbroadcast(batch, batch_, part(tensor.shape, 0, tensor.rank() - 2)).axes;
       return splice(
@@ -120,7 +120,7 @@ class ProductPlanner {
 
   // The operand where it lies, if the library can read it there, and else a copy.
   ProductStep::Operand matrix(int id, const Size& enabled) {
-    const Tensor& tensor = flow_.tensors[id];
+    const FlowTensor& tensor = flow_.tensors[id];
     std::optional<View> layout = planner_.view(id);
     if (id == matmul_.operands[1] && decoded_ >= 0) {
       layout = permuted(plan_dense_copy(planner_, decoded_, library_dtype_, enabled), {1, 0});
@@ -148,7 +148,7 @@ class ProductPlanner {
     if (!planner_.abilities.has_gemm_epilogue || sums_.dtype == ffi::float64) return false;
     if (node.op != "add") return false;
     for (const int side : {0, 1}) {
-      const Tensor& other = flow_.operand(node, side);
+      const FlowTensor& other = flow_.operand(node, side);
       const std::optional<View> layout = planner_.view(node.operands[side]);
       if (!layout || !layout->is_dense()) continue;
       const bool is_bias = other.count() == columns_ && other.rank() > 0 &&
@@ -192,7 +192,7 @@ class ProductPlanner {
   Planner& planner_;
   const Dataflow& flow_;
   const Node &matmul_, &root_;
-  const Tensor &a_, &b_, &sums_;
+  const FlowTensor &a_, &b_, &sums_;
   const Sizes batch_;
   const Size depth_, columns_;
   const std::optional<View> b_layout_;

@@ -86,7 +86,7 @@ const char* combination_of(const std::string& op) {
 
 // A long line is cut into pieces, whose totals a second kernel combines.
 void plan_reduction(Planner& planner, const Node& node) {
-  const Tensor& x = planner.flow.operand(node, 0);
+  const FlowTensor& x = planner.flow.operand(node, 0);
   const Lines lines(x.shape, node.integers("axes"));
   const Accumulator accumulator(combination_of(node.op), x.dtype);
   const int width = lines.width(8);
@@ -151,7 +151,7 @@ void plan_softmax(Planner& planner, const Node& node) {
 
 // Two passes, because E[x²] − E[x]² cancels to noise when the mean dwarfs the spread.
 void plan_norm(Planner& planner, const Node& node) {
-  const Tensor& x = planner.flow.operand(node, 0);
+  const FlowTensor& x = planner.flow.operand(node, 0);
   const Accumulator sum("add", x.dtype);
   const bool centred = node.op == "layer_norm";
   Passes passes(planner, node, x.rank() - 1);
@@ -170,7 +170,7 @@ void plan_norm(Planner& planner, const Node& node) {
 
 // Each lane totals one stretch of the line, and then walks it again from the total of those before.
 void plan_scan(Planner& planner, const Node& node) {
-  const Tensor& x = planner.flow.operand(node, 0);
+  const FlowTensor& x = planner.flow.operand(node, 0);
   const Lines lines(x.shape, {node.integer("axis")});
   const Accumulator accumulator(combination_of(node.op), x.dtype);
   const int width = lines.width(16);

@@ -186,7 +186,7 @@ class Scatter {
 // Sorts each line, and writes as many of its first positions as the results have room for.
 void plan_first_in_order(Planner& planner, const Node& node, bool descending, int values,
                          int positions) {
-  const Tensor &x = planner.flow.operand(node, 0), &result = planner.flow.tensors[positions];
+  const FlowTensor &x = planner.flow.operand(node, 0), &result = planner.flow.tensors[positions];
   if (result.count() == 0) return;
   const Lines lines(x.shape, {node.integer("axis")}), kept(result.shape, {node.integer("axis")});
   const Key key = [&](Kernel& kernel, const std::string& position) {

@@ -83,7 +83,7 @@ class Packing {
   std::optional<Layer> as_layer(int index) const {
     const Node& node = flow_.nodes[index];
     if (node.op != "matmul") return {};
-    const Tensor& right = flow_.operand(node, 1);
+    const FlowTensor& right = flow_.operand(node, 1);
     const Node* transpose = flow_.made_by(node.operands[1], "transpose");
     const int weights = transpose ? transpose->operands[0] : node.operands[1];
     if (!flow_.tensors[weights].constant || right.rank() != 2 ||
@@ -124,7 +124,7 @@ class Packing {
     const int64_t row_bytes = layers[0].k * size_of(dtype);
     int64_t rows = 0;
     for (const Layer& layer : layers) {
-      const Tensor& weights = flow_.tensors[layer.weights];
+      const FlowTensor& weights = flow_.tensors[layer.weights];
       staged_.resize(std::max<size_t>(staged_.size(), (rows + layer.n) * row_bytes));
       transposer(weights.dtype, dtype)(layer, static_cast<const char*>(weights.constant),
                                        staged_.data() + rows * row_bytes);
@@ -144,7 +144,7 @@ class Packing {
   }
 
   std::vector<Node> multiply(const Layer& layer, int packed, int result) {
-    const Tensor weights = flow_.tensors[packed];
+    const FlowTensor weights = flow_.tensors[packed];
     const int right = flow_.add_tensor(weights.dtype, {weights.shape[1], weights.shape[0]});
     const int64_t swap[] = {1, 0};
     return {make_node("transpose", {packed}, right, {integers_attribute("permutation", swap)}),
@@ -160,7 +160,7 @@ class Packing {
 
   void pack_together(const std::vector<Layer>& layers) {
     const int packed = stack_weights(layers);
-    Tensor joint = flow_.result(flow_.nodes[layers[0].node]);
+    FlowTensor joint = flow_.result(flow_.nodes[layers[0].node]);
     joint.shape.back() = flow_.tensors[packed].shape[0];
     int whole = flow_.add_tensor(joint.dtype, joint.shape);
     std::vector<Node> nodes = multiply(layers[0], packed, whole);

@@ -20,5 +20,8 @@ tenon_library(
 
 tenon_test(
     name = "disk_cache_test",
-    deps = [":cache"],
+    deps = [
+        ":cache",
+        "//tests/faults:allocations",
+    ],
 )

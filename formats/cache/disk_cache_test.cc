@@ -8,6 +8,7 @@
 
 #include "formats/atomic_file.h"
 #include "tenon/ffi/error.h"
+#include "tests/faults/allocations.h"
 
 namespace tenon::formats {
 namespace {
@@ -145,6 +146,27 @@ TEST_F(Cache, AFingerprintFollowsTheContentsAndNotThePath) {
   EXPECT_NE(fingerprint(path, 1), before);
   flip_a_byte(path, 5);
   EXPECT_NE(fingerprint(path), before);
+}
+
+TEST_F(Cache, AFailedAllocationLeavesAnEntryWholeOrAbsent) {
+  DiskCache cache(folder, kAmple);
+  cache.keep("first", "so that the folder has been listed");
+  int failures = 0;
+  for (bool has_reached_it = true; has_reached_it; ++failures) {
+    const std::string key = std::to_string(failures);
+    std::optional<DiskCache::Entry> entry;
+    tests::allocations_left = failures;
+    try {
+      entry = cache.keep(key, "bytes");
+    } catch (const std::bad_alloc&) {
+      entry = cache.find(key);
+    }
+    has_reached_it = std::exchange(tests::allocations_left, -1) < 0;
+    ASSERT_TRUE(!entry || entry->bytes == "bytes") << "allocation " << failures;
+    ASSERT_THAT(files(".tmp"), testing::IsEmpty()) << "allocation " << failures;
+    ASSERT_EQ(cache.keep(key, "bytes")->bytes, "bytes");
+  }
+  EXPECT_GT(failures, 20);
 }
 
 TEST_F(Cache, AFileIsNoFolder) {

@@ -29,6 +29,7 @@ tenon_library(
         "//formats:confined_path",
         "//formats:mapped_file",
         "//formats/tensors",
+        "//formats/tensors:json_limits",
         "@json",
     ],
 )

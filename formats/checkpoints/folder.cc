@@ -8,6 +8,7 @@
 
 #include "formats/confined_path.h"
 #include "formats/mapped_file.h"
+#include "formats/tensors/json_limits.h"
 #include "formats/tensors/tensors.h"
 
 namespace tenon::formats::checkpoints {
@@ -18,7 +19,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kLongestJson = 16 << 20;
 constexpr int kDeepestSetting = 4;
-constexpr size_t kLongestSettingName = 256;
+constexpr size_t kLongestSettingName = 256, kMostSettings = 65536;
 constexpr char kWholeFile[] = "model.safetensors", kIndexFile[] = "model.safetensors.index.json";
 
 constexpr std::string_view kWrappers[] = {"base_model.model.", "model.", "language_model.",
@@ -37,6 +38,7 @@ Json read_json_object(const std::string& path, std::string_view name) {
   if (file->bytes().size() > kLongestJson) {
     fail("{} is longer than the limit of {} MiB", name, kLongestJson >> 20);
   }
+  if (const auto excess = json_excess(file->bytes())) fail("{} {}", name, *excess);
   Json json = Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false);
   if (!json.is_object()) fail("{} is not a JSON object", name);
   return json;
@@ -59,6 +61,8 @@ void add_settings(const Json& object, const std::string& prefix, int depth, Sett
   for (auto item = object.begin(); item != object.end(); ++item) {
     if (item.key().size() > kLongestSettingName) continue;
     values[prefix + item.key()] = setting_of(*item);
+    if (values.size() > kMostSettings)
+      fail("config.json has more keys than the limit of {}", kMostSettings);
     if (item->is_object() && depth < kDeepestSetting) {
       add_settings(*item, prefix + item.key() + ".", depth + 1, values);
     }

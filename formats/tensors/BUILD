@@ -37,6 +37,14 @@ tenon_library(
 )
 
 tenon_library(
+    name = "json_limits",
+    srcs = ["json_limits.cc"],
+    hdrs = ["json_limits.h"],
+    visibility = ["//formats:users"],
+    deps = ["@json"],
+)
+
+tenon_library(
     name = "tensors",
     srcs = [
         "json.cc",
@@ -57,6 +65,7 @@ tenon_library(
     deps = [
         ":convert",
         ":elements",
+        ":json_limits",
         "//ffi",
         "//formats:atomic_file",
         "//formats:mapped_file",

@@ -4,6 +4,7 @@
 
 #include "formats/atomic_file.h"
 #include "formats/tensors/convert.h"
+#include "formats/tensors/json_limits.h"
 #include "formats/tensors/readers.h"
 
 namespace tenon::formats {
@@ -195,7 +196,9 @@ Safetensors parse_safetensors(const SharedBytes& file) {
   const size_t header_size = read_little_endian(file.bytes.substr(0, kLengthBytes));
   const std::string_view rest = file.bytes.substr(kLengthBytes);
   if (header_size > rest.size()) refuse("it is cut short within its header");
-  const Json header = Json::parse(rest.substr(0, header_size), nullptr, /*allow_exceptions=*/false);
+  const std::string_view text = rest.substr(0, header_size);
+  if (const auto excess = json_excess(text)) refuse("its safetensors header {}", *excess);
+  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) refuse("its safetensors header is not valid JSON");
 
   Safetensors result;

@@ -31,6 +31,7 @@ Offer::Offer(const Program& program, std::span<const Node* const> nodes,
         const abstract::Tensor& type = program.tensor(id);
         indices[id] =
             add_input(type.dtype(), type.shape(), constant ? constant->data.get() : nullptr);
+        values_.back().is_mapped = constant && constant->mapped;
         input_ids_.push_back(id);
       }
       operands.push_back(indices[id]);

@@ -57,12 +57,15 @@ std::string Port::type() const {
 internal::ModelImpl::ModelImpl(internal::Pipeline given_pipeline, internal::Source given_source)
     : pipeline(std::move(given_pipeline)), source(std::move(given_source)) {
   try {
-    adopt(pipeline.read(source, {.warnings = &warnings}));
+    compiler::Program program = pipeline.read(source, {.warnings = &warnings});
+    // Before the weights are packed, or it would map their pages again.
+    metadata = source.metadata();
+    adopt(std::move(program));
   } catch (const formats::DeferredImport& request) {
+    metadata = source.metadata();
     defer(request);
   }
   check_likely_sizes();
-  metadata = source.metadata();
 }
 
 // The signature is as pair_state will make it, but for which sizes of the state may change.

@@ -1,4 +1,4 @@
-// Fails each allocation in turn: of a run, a batch or an edit.
+// Fails each allocation, and each call of a plugin, in turn: in a run, a batch or an edit.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -6,22 +6,12 @@
 #include <numeric>
 
 #include "tenon/tenon.h"
-
-namespace {
-
-thread_local int64_t allocations_left = -1;  // Negative never fails.
-
-}  // namespace
-
-void* operator new(size_t bytes) {
-  void* const memory = allocations_left-- == 0 ? nullptr : std::malloc(bytes);
-  return memory ? memory : throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#include "tests/faults/allocations.h"
 
 namespace tenon {
 namespace {
+
+using tests::allocations_left;
 
 constexpr char kProgram[] = R"(tenon 1
 fn main(x: f32[n], cache: ref<f32[?]>, table: ref<f32[8]>, whole: ref<f32[8]>) {
@@ -68,8 +58,10 @@ TEST(Faults, AFailedAllocationLeavesTheStateAsItWas) {
   EXPECT_GT(failures, 10);
 }
 
+using Action = std::function<void()>;
+
 // Whether the action failed, which it may only for want of the allocation with this number.
-bool fails_at(int64_t allocation, bool& has_reached_it, const std::function<void()>& action) {
+bool fails_at_allocation(int64_t allocation, bool& has_reached_it, const Action& action) {
   allocations_left = allocation;
   bool has_failed = false;
   try {
@@ -82,6 +74,27 @@ bool fails_at(int64_t allocation, bool& has_reached_it, const std::function<void
   has_reached_it = std::exchange(allocations_left, -1) < 0;
   return has_failed;
 }
+
+// The same for an allocation, a copy, a launch or a kernel of the backend "opaque".
+bool fails_at_call(int64_t call, bool& has_reached_it, const Action& action) {
+  setenv("TENON_OPAQUE_FAIL", ("any:" + std::to_string(call + 1)).c_str(), /*overwrite=*/1);
+  has_reached_it = false;
+  try {
+    action();
+  } catch (const Error& error) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "injected failure", error.what());
+    has_reached_it = true;
+  }
+  unsetenv("TENON_OPAQUE_FAIL");
+  return has_reached_it;
+}
+
+struct Fault {
+  const char* backend;
+  decltype(&fails_at_call) fails_at;
+};
+
+constexpr Fault kFaults[] = {{"cpu", fails_at_allocation}, {"opaque", fails_at_call}};
 
 constexpr char kPaged[] = R"(tenon 1
 fn main(x: f32[batch, 1, n, 4], cache: ref<f32[batch, 1, ?, 4]>) {
@@ -97,9 +110,12 @@ Tensor positions(int64_t count) {
 
 using Sessions = std::vector<Session>;
 
-// The change is made to two forks, which share a page that is partly full.
-void fail_each_allocation(const std::function<void(Sessions&)>& change) {
-  const Model model = load_from_memory(kPaged, {.backend = "cpu", .threads = 1});
+using Change = std::function<void(Sessions&)>;
+
+// The change is made to two forks, which share a page that is partly full. Returns how often it
+// failed.
+int fail_each_step(const Fault& fault, const Change& change) {
+  const Model model = load_from_memory(kPaged, {.backend = fault.backend, .threads = 1});
   const auto forks = [&] {
     Sessions sessions;
     sessions.push_back(model.session());
@@ -114,40 +130,51 @@ void fail_each_allocation(const std::function<void(Sessions&)>& change) {
   const auto before = contents(sound);
   change(sound);
   const auto after = contents(sound);
-  ASSERT_NE(after, before);
+  EXPECT_NE(after, before);
 
   int failures = 0;
-  for (bool has_reached_it = true; has_reached_it; ++failures) {
+  bool has_reached_it = true;
+  for (int step = 0; has_reached_it && !testing::Test::HasFailure(); ++step) {
+    SCOPED_TRACE(testing::Message() << "step " << step << " on " << fault.backend);
     Sessions sessions = forks();
     const Checkpoint marks[] = {sessions[0].checkpoint(), sessions[1].checkpoint()};
-    if (fails_at(failures, has_reached_it, [&] { change(sessions); })) {
-      ASSERT_EQ(contents(sessions), before) << "allocation " << failures;
+    if (fault.fails_at(step, has_reached_it, [&] { change(sessions); })) {
+      ++failures;
+      EXPECT_EQ(contents(sessions), before);
       change(sessions);
     }
-    ASSERT_EQ(contents(sessions), after) << "allocation " << failures;
+    EXPECT_EQ(contents(sessions), after);
     for (const int i : {0, 1}) sessions[i].rollback(marks[i]);
-    ASSERT_EQ(contents(sessions), before) << "allocation " << failures;
+    EXPECT_EQ(contents(sessions), before);
   }
-  EXPECT_GT(failures, 2);
+  return failures;
+}
+
+void require_whole_or_nothing(const Change& change) {
+  for (const Fault& fault : kFaults) EXPECT_GT(fail_each_step(fault, change), 1) << fault.backend;
 }
 
 TEST(Faults, AWriteToASharedPageIsWholeOrNothing) {
   const Inputs inputs{{"x", positions(70)}};
-  fail_each_allocation([&](Sessions& sessions) { sessions[1].run(inputs); });
+  require_whole_or_nothing([&](Sessions& sessions) { sessions[1].run(inputs); });
 }
 
 TEST(Faults, ABatchIsWholeOrNothing) {
   const std::vector<Inputs> inputs{{{"x", positions(1)}}, {{"x", positions(40)}}};
-  fail_each_allocation([&](Sessions& sessions) { run_batch(sessions, inputs); });
+  require_whole_or_nothing([&](Sessions& sessions) { run_batch(sessions, inputs); });
 }
 
 TEST(Faults, AnEditIsWholeOrNothing) {
   const std::vector<int64_t> rows{1, 1, 0};
   const std::map<std::string, Tensor> state{{"cache", positions(5)}};
-  fail_each_allocation([&](Sessions& sessions) { sessions[0].truncate(30); });
-  fail_each_allocation([&](Sessions& sessions) { sessions[0].select(rows); });
-  fail_each_allocation([&](Sessions& sessions) { sessions[0].assign(state); });
-  fail_each_allocation([&](Sessions& sessions) { sessions[0].reset(); });
+  require_whole_or_nothing([&](Sessions& sessions) { sessions[0].select(rows); });
+  require_whole_or_nothing([&](Sessions& sessions) { sessions[0].assign(state); });
+  // These may ask nothing of a device.
+  for (const Change& change : {Change([](Sessions& sessions) { sessions[0].truncate(30); }),
+                               Change([](Sessions& sessions) { sessions[0].reset(); })}) {
+    EXPECT_GT(fail_each_step(kFaults[0], change), 1);
+    fail_each_step(kFaults[1], change);
+  }
 }
 
 }  // namespace

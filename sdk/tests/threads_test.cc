@@ -77,6 +77,22 @@ fn main(x: f32[batch, n], cache: ref<f32[batch, ?]>) -> (y: f32) {
   });
 }
 
+TEST_P(Threads, ModelsFillOneCacheAtOnce) {
+  const Tensor weights(std::vector<float>(256 * 256, 1), {256, 256});
+  const Inputs ones{{"x", Tensor(std::vector<float>(256, 1), {1, 256})}};
+  const auto layer = [&](const NamedArrays& given) {
+    return NamedArrays{{"y", matmul(given.at("x"), weights)}};
+  };
+  Options cached = options;
+  cached.cache = testing::TempDir() + "/cache";
+  on_threads(4, [&](int) {
+    for (int i = 0; i < 5; ++i) {
+      const Model model = trace(layer, {{"x", float32, Shape{1, 256}}}, cached);
+      EXPECT_EQ(number(model.session().run(ones).at(0)), 256);
+    }
+  });
+}
+
 TEST_P(Threads, EachCallOnASharedSessionIsWholeOrRefused) {
   Session session = load_from_memory(kProgram, options).session();
   std::atomic<int> runs = 0;

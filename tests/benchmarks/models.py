@@ -181,7 +181,12 @@ def gpt2() -> Iterator[Row]:
             name = f"GPT-2 {precision}, a token at context {context}"
             beside = "ONNX Runtime" if precision == "f32" else "ONNX Runtime in float32"
             yield Row(
-                name, step, peer_step, beside, bytes_read=read, note=f"{note}; undo {undo * 1e6:.1f} µs"
+                name,
+                step,
+                peer_step,
+                beside,
+                bytes_read=read,
+                note=f"{note}; undo {undo * 1e6:.1f} µs",
             )
 
 

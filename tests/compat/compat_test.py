@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tenon
 
@@ -77,3 +78,20 @@ def test_a_program_and_a_saved_state_of_format_one_open_whole(program):
         "slopes": [6],
         "calls": 2,
     }
+
+
+def test_a_program_with_the_operations_of_1_1_opens_whole():
+    outputs = tenon.load(HERE / "layers_1_1.tn").session().run({"x": [[1, -1, 1, -1]]})
+    assert {name: np.round(each.tolist(), 3).tolist() for name, each in outputs.items()} == {
+        "largest": [[3, 1]],
+        "where": [[2, 0]],
+        "turned": [[-1, 1, 1, -1]],
+        "normal": [[[1], [-1], [1], [-1]]],
+    }
+
+
+def test_a_narrow_cache_that_a_fork_of_1_1_saved_opens_whole():
+    session = tenon.load(HERE / "decoder_1_1.tn").session(HERE / "state_1_1.safetensors")
+    # The query is zero, so this is the mean of the 70 stored positions and the new one.
+    mean = session.run({"x": [[[[140, 141]]]]})["y"]
+    np.testing.assert_allclose(mean, [[[[70, 71]]]], rtol=1e-6)

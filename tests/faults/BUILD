@@ -1,10 +1,24 @@
 load("//tools/build:rules.bzl", "tenon_binary", "tenon_library")
 
 tenon_library(
+    name = "allocations",
+    testonly = True,
+    srcs = ["allocations.cc"],
+    hdrs = ["allocations.h"],
+    visibility = ["//:__subpackages__"],
+    alwayslink = True,
+)
+
+tenon_library(
     name = "readers",
     testonly = True,
-    srcs = ["fuzzer.cc"],
+    srcs = [
+        "comparison.cc",
+        "comparison.h",
+        "fuzzer.cc",
+    ],
     deps = [
+        "//formats/tensors:convert",
         "//formats/tensors:preview",
         "//sdk:internal",
     ],

@@ -4,13 +4,14 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 
 #include "formats/onnx/tensor_file.h"
 #include "formats/tensors/preview.h"
 #include "formats/tensors/tensors.h"
-#include "sdk/src/compilation.h"
 #include "sdk/src/errors.h"
 #include "tenon/tenon.h"
+#include "tests/faults/comparison.h"
 
 namespace {
 
@@ -24,9 +25,10 @@ std::string as_file(std::string_view bytes) {
 
 // ONNX, text and GGUF: the reader goes by the contents.
 void read_program(std::string_view bytes) {
-  static const internal::Pipeline pipeline({});
-  pipeline.compile(pipeline.read(internal::Source::copy_of(bytes, std::nullopt)),
-                   runtime::StateUse::kSessions);
+  if (const auto difference = tests::difference_between_backends(bytes)) {
+    std::cerr << "the backends differ: " << *difference << "\n";
+    std::abort();
+  }
 }
 
 void read_tensors(std::string_view bytes) {

@@ -21,6 +21,14 @@ for folder in folders.values():
     folder.mkdir(parents=True, exist_ok=True)
 
 for case in collect_testcases():
+    # Axes, shapes and scales keep the case's values. The fuzzer makes up the other inputs.
+    for port, value in zip(case.model.graph.input[1:], case.data_sets[0][0][1:], strict=False):
+        if isinstance(value, np.ndarray | np.generic) and np.ndim(value) < 2:
+            tensor = onnx.numpy_helper.from_array(np.asarray(value), port.name)
+            case.model.graph.initializer.append(tensor)
+    fixed = {tensor.name for tensor in case.model.graph.initializer}
+    for port in [port for port in case.model.graph.input if port.name in fixed]:
+        case.model.graph.input.remove(port)
     if case.model.ByteSize() < 3000:
         onnx.save(case.model, folders["onnx"] / case.name, format="protobuf")
 

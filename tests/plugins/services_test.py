@@ -1,5 +1,6 @@
 """What the host lends to backends and tells them: a cache on disk, constants and likely sizes."""
 
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import tenon
 
 PANELS = {"plugin_paths": [Path("examples/backends/libpanels.so").absolute()], "backend": "panels"}
+PATHS = {"PYTHONPATH": str(Path(tenon.__file__).absolute().parents[1])}
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.standard_normal((600, 512), "f")
 X = RANDOM.standard_normal((3, 512), "f")
@@ -97,15 +99,54 @@ def test_processes_that_fill_one_cache_at_once_all_get_the_right_answer(layer, t
         import sys, numpy, tenon
         model = tenon.load("layer.onnx", cache="cache")
         numpy.save(sys.argv[1], model.session().run({"x": numpy.load("x.npy")})["y"])"""
-    paths = {"PYTHONPATH": str(Path(tenon.__file__).absolute().parents[1])}
     writers = [
-        subprocess.Popen([sys.executable, "-c", script, f"{i}.npy"], cwd=tmp_path, env=paths)
+        subprocess.Popen([sys.executable, "-c", script, f"{i}.npy"], cwd=tmp_path, env=PATHS)
         for i in range(3)
     ]
     assert [each.wait() for each in writers] == [0, 0, 0]
     for i in range(3):
         np.testing.assert_allclose(np.load(tmp_path / f"{i}.npy"), X @ WEIGHTS.T, atol=2e-4)
     assert len(entries(tmp_path / "cache")) == 1
+
+
+@pytest.mark.parametrize("length", [0, 10, 4096, WEIGHTS.nbytes])
+def test_a_write_that_the_disk_cuts_short_costs_only_a_warning(layer, tmp_path, length):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.warns(UserWarning, match="the cache has not kept"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (length, limits[1]))
+        try:
+            model = tenon.load(layer, cache=tmp_path / "cache")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    require_right(model)
+    assert {path.suffix for path in (tmp_path / "cache").iterdir()} <= {".digest"}
+    require_right(tenon.load(layer, cache=tmp_path / "cache"))
+    assert len(entries(tmp_path / "cache")) == 1
+
+
+@pytest.mark.parametrize(("layers", "rows"), [(64, 1024), (1, 65536)])
+def test_packing_never_holds_the_weights_twice(tmp_path, layers, rows):
+    nodes = [
+        onnx.helper.make_node("Gemm", ["x", f"w{i}"], [f"y{i}"], transB=1) for i in range(layers)
+    ]
+    nodes.append(onnx.helper.make_node("Sum", [f"y{i}" for i in range(layers)], ["y"]))
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
+        g (float[1, 1024] x) => (float[1, {rows}] y) {{ y = Identity(x) }}""")
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.full((rows, 1024), i, "f"), f"w{i}") for i in range(layers)
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    script = """if True:
+        import re, tenon
+        def peak():
+            return int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]) << 10
+        before = peak()
+        tenon.load("m.onnx", backend="cpu")
+        print(peak() - before)"""
+    grown = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=PATHS)
+    assert 1 < int(grown) / (layers * rows * 1024 * 4) < 1.3
 
 
 def test_the_cache_stays_within_its_limit(tmp_path):

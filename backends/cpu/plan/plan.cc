@@ -1,6 +1,7 @@
 #include "backends/cpu/plan/plan.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +14,9 @@ namespace {
 constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
 // Fewer are packed sooner than they are found.
 constexpr int64_t kLeastCachedBytes = 256 << 10;
+// Weights are packed in rounds, after which their file's pages are given back. Each round of a
+// matrix that is stored by rows may read all of its pages again, so one matrix has few rounds.
+constexpr int64_t kRoundBytes = 16 << 20, kMostRounds = 8;
 
 std::shared_ptr<char> allocate_weights(int64_t bytes) {
   const int64_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
@@ -20,6 +24,21 @@ std::shared_ptr<char> allocate_weights(int64_t bytes) {
   if (posix_memalign(&data, alignment, bytes) != 0) throw std::bad_alloc();
   if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {static_cast<char*>(data), free};
+}
+
+// Of all the constants, since the system maps a page's neighbours along with it.
+void drop_mapped_pages(const plugins::Graph& graph) {
+  if (!graph.offered) return;
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  for (const int input : graph.inputs) {
+    const TenonTensorInfo& value = *graph.offered->values[input];
+    if (!TENON_HAS(TenonTensorInfo, &value, is_mapped) || !value.is_mapped) continue;
+    uintptr_t bytes = ffi::size_of(value.dtype);
+    for (const TenonDim& size : std::span(value.shape, value.rank)) bytes *= size.value;
+    const auto begin = reinterpret_cast<uintptr_t>(value.constant);
+    const uintptr_t first = (begin + page - 1) / page * page, last = (begin + bytes) / page * page;
+    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+  }
 }
 
 }  // namespace
@@ -121,10 +140,22 @@ int Plan::reserve_weights(int64_t parts, int64_t part_bytes,
 
 std::shared_ptr<char> Plan::pack_weights() const {
   std::shared_ptr<char> weights = allocate_weights(weight_bytes_);
+  int64_t bytes_since_drop = 0;
   for (const Packing& packing : packings_) {
-    engine().team.for_each(packing.parts, packing.part_bytes / 4, [&](int64_t part) {
-      packing.fill(weights.get() + packing.offset + part * packing.part_bytes, part);
-    });
+    const int64_t rounds =
+        std::clamp<int64_t>(packing.parts * packing.part_bytes / kRoundBytes, 1, kMostRounds);
+    for (int64_t round = 0; round < rounds; ++round) {
+      const int64_t first = packing.parts * round / rounds;
+      const int64_t count = packing.parts * (round + 1) / rounds - first;
+      char* const to = weights.get() + packing.offset + first * packing.part_bytes;
+      engine().team.for_each(count, packing.part_bytes / 4, [&](int64_t i) {
+        packing.fill(to + i * packing.part_bytes, first + i);
+      });
+      bytes_since_drop += count * packing.part_bytes;
+      if (bytes_since_drop < kRoundBytes / 2) continue;
+      drop_mapped_pages(graph_);
+      bytes_since_drop = 0;
+    }
   }
   return weights;
 }

@@ -11,7 +11,7 @@ namespace tenon::formats::onnx {
 namespace {
 
 // How one axis changes. The scale is `grown / base`, kept apart so that it is exact.
-struct Stretch {
+struct ResizedAxis {
   int64_t axis;
   Dim from, to;
   Value grown, base;
@@ -59,23 +59,23 @@ Value given_scales(const Node& node) {
   return convert(node.builder.constant(wide), abstract::float32);
 }
 
-void keep_aspect_ratio(const Node& node, std::vector<Stretch>& stretches) {
+void keep_aspect_ratio(const Node& node, std::vector<ResizedAxis>& resized) {
   const std::string_view policy =
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch") return;
   Value scale;
-  for (const Stretch& stretch : stretches) {
-    const Value own = stretch.grown / stretch.base;
+  for (const ResizedAxis& each : resized) {
+    const Value own = each.grown / each.base;
     scale = !scale ? own : policy == "not_larger" ? minimum(scale, own) : maximum(scale, own);
   }
-  for (Stretch& stretch : stretches) {
-    stretch.to = rounded_down(scale * stretch.base + 0.5);
-    stretch.grown = scale;
-    stretch.base = scalar_like(scale, 1);
+  for (ResizedAxis& each : resized) {
+    each.to = rounded_down(scale * each.base + 0.5);
+    each.grown = scale;
+    each.base = scalar_like(scale, 1);
   }
 }
 
-std::vector<Stretch> stretches_of(const Node& node) {
+std::vector<ResizedAxis> resized_axes(const Node& node) {
   const Value x = node[0], scales = given_scales(node);
   if (!scales && !is_given(node, 3)) fail("needs either scales or sizes");
   const Integers axes = node.integers("axes", range(x.rank()));
@@ -85,38 +85,37 @@ std::vector<Stretch> stretches_of(const Node& node) {
   node.builder.require(targets.dim(0), Relation::kEqual, count,
                        "each axis needs one scale or size");
   const Shape lengths = scales ? Shape() : as_sizes(reshape(targets, {count}));
-  std::vector<Stretch> stretches;
+  std::vector<ResizedAxis> resized;
   for (int64_t i = 0; i < count; ++i) {
-    Stretch& stretch = stretches.emplace_back(Stretch{normalise_axis(axes[i], x.rank())});
-    stretch.from = x.dim(stretch.axis);
-    stretch.to = scales ? scaled_length(stretch.from, entry_at(scales, i)) : lengths[i];
-    stretch.grown =
-        scales ? convert(entry_at(scales, i), abstract::float64) : real_size(node, stretch.to);
-    stretch.base = real_size(node, scales ? 1 : stretch.from);
+    ResizedAxis& each = resized.emplace_back(ResizedAxis{normalise_axis(axes[i], x.rank())});
+    each.from = x.dim(each.axis);
+    each.to = scales ? scaled_length(each.from, entry_at(scales, i)) : lengths[i];
+    each.grown =
+        scales ? convert(entry_at(scales, i), abstract::float64) : real_size(node, each.to);
+    each.base = real_size(node, scales ? 1 : each.from);
     if (coordinate_mode(node) == "tf_crop_and_resize") {
-      stretch.crop_start = convert(entry_at(node[1], i), abstract::float64);
-      stretch.crop_end = convert(entry_at(node[1], count + i), abstract::float64);
+      each.crop_start = convert(entry_at(node[1], i), abstract::float64);
+      each.crop_end = convert(entry_at(node[1], count + i), abstract::float64);
     }
   }
-  if (!scales) keep_aspect_ratio(node, stretches);
-  return stretches;
+  if (!scales) keep_aspect_ratio(node, resized);
+  return resized;
 }
 
-bool changes_nothing(const Stretch& stretch) {
-  const std::optional<double> grown = known_scalar(stretch.grown);
-  const bool unscaled =
-      stretch.grown == stretch.base || (grown && grown == known_scalar(stretch.base));
-  const bool uncropped = !stretch.crop_start || (known_scalar(stretch.crop_start) == 0 &&
-                                                 known_scalar(stretch.crop_end) == 1);
-  return stretch.from == stretch.to && unscaled && uncropped;
+bool changes_nothing(const ResizedAxis& each) {
+  const std::optional<double> grown = known_scalar(each.grown);
+  const bool unscaled = each.grown == each.base || (grown && grown == known_scalar(each.base));
+  const bool uncropped =
+      !each.crop_start || (known_scalar(each.crop_start) == 0 && known_scalar(each.crop_end) == 1);
+  return each.from == each.to && unscaled && uncropped;
 }
 
 // Where each pixel of the result lies in the input.
-Value source_coordinates(const Node& node, const Stretch& stretch) {
+Value source_coordinates(const Node& node, const ResizedAxis& each) {
   const std::string_view mode = coordinate_mode(node);
-  const Value at = convert(iota(node.builder, stretch.to), abstract::float64);
-  const Value from = real_size(node, stretch.from), to = real_size(node, stretch.to);
-  const auto unscaled = [&](Value x) { return x * stretch.base / stretch.grown; };
+  const Value at = convert(iota(node.builder, each.to), abstract::float64);
+  const Value from = real_size(node, each.from), to = real_size(node, each.to);
+  const auto unscaled = [&](Value x) { return x * each.base / each.grown; };
   if (mode == "asymmetric") return unscaled(at);
   if (mode == "tf_half_pixel_for_nn") return unscaled(at + 0.5);
   const Value centred = unscaled(at + 0.5) - 0.5;
@@ -127,12 +126,12 @@ Value source_coordinates(const Node& node, const Stretch& stretch) {
   // The last output lies on the last input, even if the scaled length had to be rounded down.
   const Value spread = at * (from - 1) / (to - 1);
   if (mode == "align_corners") return select(single, zero, spread);
-  return stretch.crop_start * (from - 1) +
-         (stretch.crop_end - stretch.crop_start) * select(single, (from - 1) / 2, spread);
+  return each.crop_start * (from - 1) +
+         (each.crop_end - each.crop_start) * select(single, (from - 1) / 2, spread);
 }
 
-Value nearest_pixels(const Node& node, const Stretch& stretch, Value at) {
-  if (is_legacy_resize(node)) return select(less(stretch.grown, stretch.base), ceil(at), floor(at));
+Value nearest_pixels(const Node& node, const ResizedAxis& each, Value at) {
+  if (is_legacy_resize(node)) return select(less(each.grown, each.base), ceil(at), floor(at));
   const std::string_view mode =
       node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   if (mode == "round_prefer_floor") return ceil(at - 0.5);
@@ -147,11 +146,11 @@ Value aligned_with(Value vector, Value x, int64_t axis) {
   return reshape(vector, shape);
 }
 
-Value filtered(const Node& node, Value x, const Stretch& stretch, Value at, bool cubic) {
+Value filtered(const Node& node, Value x, const ResizedAxis& each, Value at, bool cubic) {
   // To shrink without aliasing, the filter widens as much as the image narrows.
   const bool antialias = node.integer("antialias", 0);
   const Value one = scalar_like(at, 1);
-  const Value narrowing = antialias ? minimum(stretch.grown / stretch.base, one) : one;
+  const Value narrowing = antialias ? minimum(each.grown / each.base, one) : one;
   const Dim reach = rounded_down(ceil((cubic ? 2 : 1) / narrowing)), count = 2 * reach;
   at = unsqueeze(at, {1});
   const Value pixels = convert(floor(at), abstract::int64) +
@@ -160,19 +159,18 @@ Value filtered(const Node& node, Value x, const Stretch& stretch, Value at, bool
   Value weights =
       cubic ? cubic_weight(distance, node.real("cubic_coeff_a", -0.75)) : linear_weight(distance);
   const bool exclude = node.integer("exclude_outside", 0);
-  if (exclude) weights = weights * convert(is_inside(pixels, stretch.from), weights.dtype());
+  if (exclude) weights = weights * convert(is_inside(pixels, each.from), weights.dtype());
   if (exclude || antialias) weights = weights / reduce_sum(weights, {1});
-  return resample(x, nearest_inside(pixels, stretch.from), convert(weights, x.dtype()),
-                  stretch.axis);
+  return resample(x, nearest_inside(pixels, each.from), convert(weights, x.dtype()), each.axis);
 }
 
 // A later axis costs more for each element, so its turn comes while the tensor is small.
-std::vector<Stretch> in_cheapest_order(std::vector<Stretch> stretches) {
-  std::ranges::sort(stretches, {}, [](const Stretch& stretch) {
-    const bool shrinks = proves_less_equal(stretch.to, stretch.from);
-    return std::pair(!shrinks, shrinks ? stretch.axis : -stretch.axis);
+std::vector<ResizedAxis> in_cheapest_order(std::vector<ResizedAxis> resized) {
+  std::ranges::sort(resized, {}, [](const ResizedAxis& each) {
+    const bool shrinks = proves_less_equal(each.to, each.from);
+    return std::pair(!shrinks, shrinks ? each.axis : -each.axis);
   });
-  return stretches;
+  return resized;
 }
 
 Value resize(const Node& node) {
@@ -180,20 +178,20 @@ Value resize(const Node& node) {
   const DType dtype = node[0].dtype();
   Value x = node[0], outside;
   if (mode != "nearest") x = is_floating(dtype) ? widened(x) : convert(x, abstract::float32);
-  for (const Stretch& stretch : in_cheapest_order(stretches_of(node))) {
-    if (changes_nothing(stretch)) continue;
-    node.builder.require(min(stretch.to, 1), Relation::kLessEqual, stretch.from,
+  for (const ResizedAxis& each : in_cheapest_order(resized_axes(node))) {
+    if (changes_nothing(each)) continue;
+    node.builder.require(min(each.to, 1), Relation::kLessEqual, each.from,
                          "an empty axis has nothing to stretch");
-    const Value at = source_coordinates(node, stretch);
+    const Value at = source_coordinates(node, each);
     if (mode == "nearest") {
-      const Value pixels = convert(nearest_pixels(node, stretch, at), abstract::int64);
-      x = gather(x, {nearest_inside(pixels, stretch.from)}, stretch.axis);
+      const Value pixels = convert(nearest_pixels(node, each, at), abstract::int64);
+      x = gather(x, {nearest_inside(pixels, each.from)}, each.axis);
     } else {
-      x = filtered(node, x, stretch, at, mode == "cubic");
+      x = filtered(node, x, each, at, mode == "cubic");
     }
-    if (!stretch.crop_start) continue;
-    const Value beyond = less(at, scalar_like(at, 0)) | less(real_size(node, stretch.from - 1), at);
-    const Value along = aligned_with(beyond, x, stretch.axis);
+    if (!each.crop_start) continue;
+    const Value beyond = less(at, scalar_like(at, 0)) | less(real_size(node, each.from - 1), at);
+    const Value along = aligned_with(beyond, x, each.axis);
     outside = outside ? outside | along : along;
   }
   if (outside) x = select(outside, scalar_like(x, node.real("extrapolation_value", 0)), x);

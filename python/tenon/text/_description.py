@@ -13,6 +13,7 @@ from tenon.text._gguf_tokenizer import gguf_tokenizer
 
 # The values of general.file_type for F32, F16 and BF16.
 _GGUF_FLOAT_TYPES = (0, 1, 32)
+_SETTINGS_MEBIBYTES, _TOKENIZER_MEBIBYTES = 16, 128
 
 
 @dataclass
@@ -25,8 +26,14 @@ class Description:
     is_quantised: bool = False
 
 
+def _bounded(path: Path, mebibytes: int = _SETTINGS_MEBIBYTES) -> Path:
+    if path.stat().st_size > mebibytes << 20:
+        raise ValueError(f"{path.name} is longer than the limit of {mebibytes} MiB")
+    return path
+
+
 def _read_json(path: Path) -> dict[str, Any]:
-    contents = json.loads(path.read_bytes()) if path.exists() else {}
+    contents = json.loads(_bounded(path).read_bytes()) if path.exists() else {}
     if not isinstance(contents, dict):
         raise ValueError(f"{path.name} is not a JSON object")
     return contents
@@ -34,7 +41,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _folder_template(folder: Path, settings: dict[str, Any]) -> str | None:
     if (folder / "chat_template.jinja").exists():
-        return (folder / "chat_template.jinja").read_text(encoding="utf-8")
+        return _bounded(folder / "chat_template.jinja").read_text(encoding="utf-8")
     template = (_read_json(folder / "chat_template.json") | settings).get("chat_template")
     if isinstance(template, list):
         return {each["name"]: each["template"] for each in template}.get("default")
@@ -55,7 +62,9 @@ def _describe_folder(folder: Path) -> Description:
         given = source.get("eos_token_id")
         end_tokens.update(given if isinstance(given, list) else [] if given is None else [given])
     return Description(
-        tokenizer=tokenizers.Tokenizer.from_file(folder / "tokenizer.json"),
+        tokenizer=tokenizers.Tokenizer.from_file(
+            _bounded(folder / "tokenizer.json", _TOKENIZER_MEBIBYTES)
+        ),
         template=_folder_template(folder, settings),
         named_tokens={
             name: token["content"] if isinstance(token, dict) else token

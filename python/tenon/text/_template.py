@@ -17,6 +17,7 @@ TRANSCRIPT = (
     "{% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}"
 )
 END_OF_TRANSCRIPT_TURN = "\nUser:"
+_LONGEST_SOURCE = 1 << 17
 
 # These mark the assistant's text for training, and change nothing.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
@@ -32,6 +33,11 @@ def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
 
 class Template:
     def __init__(self, source: str, named_tokens: Mapping[str, str]) -> None:
+        if len(source) > _LONGEST_SOURCE:
+            raise make_error(
+                "ModelError",
+                f"the chat template is longer than the limit of {_LONGEST_SOURCE} characters",
+            )
         environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )

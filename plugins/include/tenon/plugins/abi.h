@@ -60,6 +60,9 @@ typedef struct TenonTensorInfo {
   int32_t rank;
   const TenonDim* shape;
   const void* constant; /* Dense elements in host memory, possibly unaligned; or NULL. */
+  /* Since 1.1. Not zero if `constant` lies in a read-only mapping of a file. A backend that packs
+   * it may give its pages back as it goes (MADV_DONTNEED), since they can be read again. */
+  int64_t is_mapped;
 } TenonTensorInfo;
 
 enum {
