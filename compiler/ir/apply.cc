@@ -90,12 +90,12 @@ std::optional<Value> shortcut(const Application& call, const Type& type, bool in
 
 }  // namespace
 
-size_t hash_of(const Node& node) {
+NodeKey key_of(const Node& node) {
   size_t hash = std::hash<const void*>()(node.op);
   const auto mix = [&](size_t part) { hash = (hash ^ part) * 0x9e3779b97f4a7c15 + (hash >> 29); };
   std::ranges::for_each(node.operands, mix);
   Attributes::for_each_dim(node.attributes, [&](const Dim& dim) { mix(dim.hash()); });
-  return hash;
+  return {node.operands.empty() ? -1 : std::ranges::max(node.operands), hash};
 }
 
 std::string place_of(std::string_view op, const std::string& label) {
@@ -129,10 +129,10 @@ Values Builder::apply_all(const Operation& op, const Values& operands, const Att
     if (&op == &kNameSize) return {state_->name_size(*this, attributes.dim("value"))};
 
     const bool shared = !op.effects && !op.custom && !op.is_distinct && environment().optimise;
-    const size_t hash = hash_of(node);
+    const NodeKey key = key_of(node);
     Values results;
     const auto repeats = [&](const State::Scope& scope) {
-      for (auto [at, end] = scope.pure_nodes.equal_range(hash); at != end; ++at) {
+      for (auto [at, end] = scope.pure_nodes.equal_range(key); at != end; ++at) {
         const Node& earlier = *at->second;
         if (earlier.op != &op || earlier.operands != node.operands) continue;
         if (earlier.attributes != attributes) continue;
@@ -160,7 +160,7 @@ Values Builder::apply_all(const Operation& op, const Values& operands, const Att
     results = emit(std::move(node), types);
     if (!presumed.empty()) state_->values[results[0].id].presumed = std::move(presumed);
     State::Scope& scope = state_->scopes.back();
-    if (shared) scope.pure_nodes.emplace(hash, &scope.nodes.back());
+    if (shared) scope.pure_nodes.emplace(key, &scope.nodes.back());
     return results;
   } catch (const std::runtime_error& error) {
     if (restore.previous) throw;  // The outermost operation is the one that the user wrote.

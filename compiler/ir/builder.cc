@@ -251,6 +251,7 @@ Program Builder::finish(std::vector<Output> outputs, const Values& results) {
                   .main = close(std::move(main.block), main.nodes, results),
                   .inputs = std::move(state_->inputs),
                   .outputs = std::move(outputs)};
+  program.values.reserve(state_->values.size());
   for (State::Entry& entry : state_->values) program.values.push_back(std::move(entry.info));
   remove_dead_code(program);
   return program;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -12,7 +13,10 @@ namespace tenon::compiler {
 // The operations that the builder applies itself.
 extern const Operation kSizes, kRequire, kNameSize;
 
-size_t hash_of(const Node& node);
+// Equal for nodes that may be equal: the newest operand, and a hash. In that order, a long program
+// looks for repeats among its latest nodes, which are still in the processor's cache.
+using NodeKey = std::pair<ValueId, size_t>;
+NodeKey key_of(const Node& node);
 // Such as `matmul "/head/MatMul"`.
 std::string place_of(std::string_view op, const std::string& label);
 
@@ -23,7 +27,7 @@ struct Builder::State {
     bool isolated = false;
     Block block;
     std::deque<Node> nodes;  // A deque, so that producers stay where they are.
-    std::unordered_multimap<size_t, const Node*> pure_nodes;
+    std::multimap<NodeKey, const Node*> pure_nodes;
     abstract::Constraints constraints;  // With those of the scopes that it can see.
   };
 

@@ -33,17 +33,17 @@ struct Liveness {
 
   void sweep(Block& block) {
     for (const ValueId result : block.results) values[result] = true;
-    std::vector<Node> kept;
+    auto kept = block.nodes.rbegin();
     for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
       if (!needs(*node)) continue;
       for (const ValueId operand : node->operands) values[operand] = true;
       Attributes::for_each_dim(node->attributes, [&](const Dim& dim) { keep(dim); });
       for (const ValueId result : node->results) keep_sizes_of(result);
       for (Block& region : node->regions) sweep(region);
-      kept.push_back(std::move(*node));
+      if (kept != node) *kept = std::move(*node);
+      ++kept;
     }
-    std::ranges::reverse(kept);
-    block.nodes = std::move(kept);
+    block.nodes.erase(block.nodes.begin(), kept.base());
   }
 };
 

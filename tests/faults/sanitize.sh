@@ -18,10 +18,15 @@ fuzz() {
   TENON_PLUGIN_PATH=$(realpath bazel-bin/backends/cpu):$(realpath bazel-bin/backends/reference)
   export TENON_PLUGIN_PATH ASAN_OPTIONS=allocator_may_return_null=1
   rm -rf "$findings" && mkdir "$findings"
-  printf '%s\n' onnx text gguf tensors state | xargs -P "$(nproc)" -I{} env READER={} \
-    "$(realpath bazel-bin/tests/faults/fuzzer)" "$corpus/{}" -max_total_time="$1" -max_len=4096 \
-    -timeout=30 -rss_limit_mb=6000 -malloc_limit_mb=1000000 -artifact_prefix="$findings/{}-" \
-    -fork=1 -ignore_crashes=1 -report_slow_units=30 || true
+  fuzz_each() {
+    printf '%s\n' onnx text gguf tensors state | xargs -P "$(nproc)" -I{} env READER={} \
+      "$(realpath bazel-bin/tests/faults/fuzzer)" "$corpus/{}" -max_len=4096 -timeout=30 \
+      -rss_limit_mb=6000 -malloc_limit_mb=1000000 -artifact_prefix="$findings/{}-" \
+      -report_slow_units=30 -print_funcs=0 "$@"
+  }
+  # The first inputs alone, since the mode that goes on after a finding passes over those that fail.
+  fuzz_each -runs=0
+  fuzz_each -max_total_time="$1" -fork=1 -ignore_crashes=1 || true
   ! find "$findings" -type f | grep .
 }
 

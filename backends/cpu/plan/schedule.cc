@@ -3,6 +3,15 @@
 #include <alloca.h>
 
 namespace tenon::cpu {
+namespace {
+
+// An empty tensor may have no memory, but an offset must not be added to null.
+char* address_of(void* data) {
+  alignas(64) static char nothing;
+  return data ? static_cast<char*>(data) : &nothing;
+}
+
+}  // namespace
 
 void Schedule::run(const plugins::Call& call) const {
   constexpr size_t kMostOnStack = 4096;
@@ -15,15 +24,14 @@ void Schedule::run(const plugins::Call& call) const {
 
   Frame frame{engine->kernels, engine->team, variables, buffers};
   for (const auto [buffer, index] : inputs) {
-    buffers[buffer] = static_cast<char*>(call.input(index).data());
+    buffers[buffer] = address_of(call.input(index).data());
   }
   for (const auto [buffer, index] : outputs) {
-    buffers[buffer] = static_cast<char*>(call.output(index).data());
+    buffers[buffer] = address_of(call.output(index).data());
   }
-  for (const auto [buffer, data] : constants) buffers[buffer] = data;
-  if (const int64_t bytes = workspace_bytes.checked_at(variables)) {
-    frame.scratch_start = static_cast<char*>(call.host_workspace(bytes));
-  }
+  for (const auto [buffer, data] : constants) buffers[buffer] = address_of(data);
+  const int64_t bytes = workspace_bytes.checked_at(variables);
+  frame.scratch_start = address_of(bytes ? call.host_workspace(bytes) : nullptr);
   frame.scratch_pitch = frame(scratch_pitch);
   for (const auto& [buffer, offset] : temporaries) {
     buffers[buffer] = frame.scratch_start + frame(offset);
