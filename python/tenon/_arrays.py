@@ -91,9 +91,11 @@ class Tensor(Operators, _bridge.Object):
         return _bridge.device_of(self) or HOST
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         return self.__array__().item()
 
     def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
         return self.__array__().tolist()
 
     def __bool__(self) -> bool:
@@ -199,7 +201,8 @@ class Ref(Operators, _bridge.Object):
 
     One made outside a traced function keeps its contents between calls, and a call that fails
     leaves it as it was. One made inside lives for that call. Sizes on `growing` axes may change:
-    by `append`, or by `ref[...] = x` where `x` has all the axes.
+    by `append`, or by `ref[...] = x` where `x` has all the axes. `initial` is the first contents,
+    and `name` is what a traced model's state calls it.
     """
 
     def __new__(cls, initial: Any, *, name: str = "", growing: Sequence[int] = ()) -> Self:
@@ -266,6 +269,7 @@ class Ref(Operators, _bridge.Object):
         return np.asarray(self[...], dtype)
 
     def item(self) -> Any:
+        """The only element of the present contents, as a Python number."""
         return self[...].item()
 
     def __iter__(self) -> Iterator[Any]:

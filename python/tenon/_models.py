@@ -45,7 +45,12 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Port:
-    """An input, an output or a piece of state. A symbolic size is a string."""
+    """An input, an output or a piece of state.
+
+    `type` is all of it as text, such as "f32[batch, 384]". In `shape` a symbolic size is a string,
+    and `dtype` or `shape` is None if only a run will tell. `is_list` marks a sequence of such
+    tensors, `is_optional` what may be None, and `has_default` an input that may be left out.
+    """
 
     name: str
     type: str
@@ -109,7 +114,11 @@ class Session:
         }
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Gives a Tensor for each output. A run that fails, or is interrupted, changes nothing."""
+        """Gives a Tensor for each output, by name. A run that fails or is stopped changes nothing.
+
+        `inputs` maps each input's name to any library's array, or to numbers or nested lists of
+        them.
+        """
         outputs: dict[str, Any] = public.run(self._handle, self._given(inputs))
         return outputs
 
@@ -134,11 +143,11 @@ class Session:
         return Checkpoint(public.checkpoint(self._handle))
 
     def rollback(self, mark: Checkpoint) -> None:
-        """Returns to a checkpoint, which can be used again. Later ones become stale."""
+        """Returns to the checkpoint `mark`, which can be used again. Later ones become stale."""
         public.rollback(self._handle, mark)
 
     def release(self, mark: Checkpoint) -> None:
-        """Frees the log that only this checkpoint needs."""
+        """Frees the log that only the checkpoint `mark` needs."""
         public.release(self._handle, mark)
 
     def fork(self) -> "Session":
@@ -189,7 +198,7 @@ class Session:
         return state
 
     def save(self, path: Path) -> None:
-        """Writes the state, whole or not at all, for `Model.session` to read."""
+        """Writes the state to `path`, whole or not at all, for `Model.session` to read."""
         public.save(self._handle, path)
 
 
@@ -272,7 +281,7 @@ class Model:
         return value[...] if isinstance(value, Ref) else _typed(port, value)
 
     def session(self, saved_state: Path | None = None) -> Session:
-        """A session with fresh state, or with the state that `Session.save` wrote."""
+        """A session with fresh state, or with what `Session.save` wrote to `saved_state`."""
         return Session(self, public.session(self._handle, saved_state))
 
     @operation
@@ -285,7 +294,7 @@ class Model:
         return {port.name: outputs[port.name] for port in self.outputs}
 
     def initial_state(self, sizes: Mapping[str, int] | None = None) -> dict[str, Ref]:
-        """Refs with the state of a new session. A symbolic size that is not listed is 1."""
+        """Refs with the state of a new session. `sizes` gives symbolic sizes, which are else 1."""
         known = {name: int(size) for name, size in (sizes or {}).items()}
         refs: dict[str, Ref] = private.initial_state(self._handle, known)
         return refs
@@ -300,7 +309,7 @@ class Model:
         public.save_model(self._handle, path)
 
     def save_onnx(self, parameters: Mapping[str, Ref], path: Path) -> None:
-        """Writes the model's ONNX file again, with the contents of these refs as its weights."""
+        """Writes the model's ONNX file to `path`, with the refs `parameters` as its weights."""
         for name, ref in parameters.items():
             if not isinstance(ref, Ref):
                 raise make_error(

@@ -44,7 +44,11 @@ def view_of(base: Any, result: Any) -> Any:
 
 
 def _forward(name: str) -> Any:
-    return lambda self, *args, **kwargs: getattr(services.numpy, name)(self, *args, **kwargs)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(services.numpy, name)(self, *args, **kwargs)
+
+    method.__doc__ = f"`tenon.numpy.{name}`, with this array as its first argument."
+    return method
 
 
 def _binary(name: str) -> tuple[Any, Any, Any]:
@@ -92,6 +96,7 @@ class Operators:
         return DEVICE
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Any:
+        """The array itself. `device` must be its own, since `jit` chooses where work runs."""
         check_device(device)
         return self
 
@@ -101,9 +106,11 @@ class Operators:
         return services.numpy
 
     def reshape(self, *shape: Any) -> Any:
+        """The same elements in `shape`, which is one tuple or its sizes one by one."""
         return services.numpy.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
+        """The array with its axes in the order `axes`, or else reversed."""
         return services.numpy.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def item(self) -> Any:

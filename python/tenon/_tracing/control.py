@@ -130,7 +130,9 @@ def scan(
 ) -> Any:
     """`carried, y = body(carried, x)` for each x along the first axis of `sequences`.
 
-    Returns the last carried value and the stacked y's.
+    `initial` is the first carried value. `length` is the number of turns, which is needed only
+    without sequences, and `reverse` starts from their ends. Returns the last carried value and the
+    stacked y's.
     """
     carried, over = _Carried(initial), Tree(sequences)
     count = len(carried.leaves)

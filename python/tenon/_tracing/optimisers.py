@@ -23,20 +23,32 @@ class _Optimiser:
 
     @operation
     def step(self, gradients: Any, learning_rate: Any) -> None:
-        """Updates the parameters in place, from gradients in the same containers."""
+        """Updates the parameters in place, from `gradients` in the same containers.
+
+        `learning_rate` is a number or a scalar array, so it may change without a new trace.
+        """
         leaves = self._form.leaves_of(gradients, "the gradients differ from the parameters")
         self._step(dict(zip(self._names, leaves, strict=True)), learning_rate)
 
 
 class Sgd(_Optimiser):
-    """Stochastic gradient descent on nested containers of Refs."""
+    """Stochastic gradient descent on `parameters`, which are nested containers of Refs.
+
+    A step adds `weight_decay` times each parameter to its gradient, and then moves against a
+    velocity: that sum, plus `momentum` times the last velocity.
+    """
 
     def __init__(self, parameters: Any, *, momentum: float = 0, weight_decay: float = 0) -> None:
         super().__init__(private.sgd, parameters, momentum, weight_decay)
 
 
 class AdamW(_Optimiser):
-    """Adam with decoupled weight decay, on nested containers of Refs."""
+    """Adam with decoupled weight decay, on `parameters`, which are nested containers of Refs.
+
+    `beta1` and `beta2` are the shares that a step keeps of the running means of the gradient and of
+    its square. `epsilon` is added to the root of the second. A step also takes `weight_decay` times
+    the learning rate of each parameter away.
+    """
 
     def __init__(
         self,

@@ -118,12 +118,20 @@ def _differentiated(
 def value_and_grad(
     function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Function:
-    """A function that returns the result and the gradient. A Ref counts as it is on entry."""
+    """As `grad`, but the new function returns the result of `function` and then the gradient.
+
+    `argnums` chooses the arguments. With `has_aux`, the result is the whole pair.
+    """
     return _differentiated(function, argnums, has_aux, True)
 
 
 def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
-    """A function that returns the gradient or, with `has_aux`, that and the second result."""
+    """A function that returns the gradient of `function`, whose result is a scalar.
+
+    `argnums` is the position of the argument to differentiate by, or several positions for a tuple
+    of gradients. Each has the containers of its argument, and a Ref counts as it is on entry. With
+    `has_aux`, `function` returns a scalar and anything else, which follows the gradient.
+    """
     return _differentiated(function, argnums, has_aux, False)
 
 
@@ -134,9 +142,12 @@ def vmap(
     axis_name: str = "",
     axis_size: Any = None,
 ) -> Function:
-    """A function that maps `function` over an axis. In `in_axes`, None marks what is not mapped.
+    """A function that maps `function` over an axis, in one batched computation.
 
-    Arrays that are passed by keyword are mapped over their first axis.
+    `in_axes` is that axis in every argument, or has the arguments' containers and an axis for each,
+    where None marks what is not mapped. Arrays that are passed by keyword are mapped over their
+    first axis. `out_axes` likewise places the axis in the results. `axis_name` names it for
+    `axis_sum` and `axis_index`, and `axis_size` gives its length if no argument is mapped.
     """
 
     def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -214,23 +225,26 @@ def _map(function: Function, tree: Any) -> Any:
 
 @operation
 def stop_gradient(tree: Any) -> Any:
-    """The same values, with a derivative of zero."""
+    """The arrays in the containers `tree`, with a derivative of zero."""
     return _map(private.stop_gradient, tree)
 
 
 @operation
 def axis_sum(tree: Any, axis_name: str) -> Any:
-    """Sums across the axis of that name: an enclosing vmap's, or a plugin's, such as "mpi"."""
+    """Sums each array in the containers `tree` across the axis called `axis_name`.
+
+    That is an enclosing vmap's axis, or a plugin's, such as "mpi".
+    """
     return _map(lambda x: private.axis_sum(x, axis_name), tree)
 
 
 @operation
 def axis_index(axis_name: str) -> Any:
-    """This instance's position along a named axis."""
+    """This instance's position along the axis called `axis_name`."""
     return private.axis_index(axis_name)
 
 
 @operation
 def axis_size(axis_name: str) -> Any:
-    """The number of instances along a named axis."""
+    """The number of instances along the axis called `axis_name`."""
     return private.axis_size(axis_name)

@@ -1,6 +1,8 @@
 """NumPy's common functions and those of the array API standard. Outside `jit` they run at once.
 
 Results are immutable. Python's floats make float32, and an integer never widens a float.
+Wherever they appear, `dtype` is that of the result, and `device` and `out` are there for code that
+passes them on: the first must be None or an array's own, and the second None.
 """
 
 from ml_dtypes import bfloat16

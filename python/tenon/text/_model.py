@@ -130,10 +130,14 @@ class LanguageModel:
         return Reply(self._scheduler, self._chat_job(messages, Sampling(**sampling)))
 
     def complete(self, prompt: str | Sequence[int], **sampling: Unpack[SamplingOptions]) -> Reply:
-        """Continues a text, or a list of tokens, with no template."""
+        """Continues `prompt`, a text or a list of tokens, with no template.
+
+        `sampling` takes the keywords of `generate`.
+        """
         return Reply(self._scheduler, self._completion_job(prompt, Sampling(**sampling)))
 
     def chat(self, system: str | None = None) -> "Chat":
+        """A new conversation, which opens with the message `system` if one is given."""
         return Chat(self, system)
 
     def _chat_job(self, messages: Messages, sampling: Sampling) -> Job:
@@ -182,7 +186,10 @@ class Chat:
         return messages
 
     def send(self, text: str, **sampling: Unpack[SamplingOptions]) -> Reply:
-        """It first finishes the last reply, unless that was cancelled."""
+        """The reply to the user's `text`. It first finishes the last, unless that was cancelled.
+
+        `sampling` takes the keywords of `LanguageModel.generate`.
+        """
         if self._turns:
             collections.deque(self._turns[-1][1], maxlen=0)
         messages = [*self.messages, {"role": "user", "content": text}]

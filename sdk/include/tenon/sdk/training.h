@@ -6,11 +6,12 @@
 namespace tenon {
 
 // Make an optimiser outside a traced function, and call `step` inside one. Its own state is refs,
-// named after the parameters, so a traced model saves and rolls it back with them.
+// named after the parameters, so a traced model saves and rolls it back with them. `step` takes a
+// gradient under each parameter's name and a scalar rate, and updates the parameters in place.
 
 struct SgdOptions {
-  double momentum = 0;
-  double weight_decay = 0;
+  double momentum = 0;      // The share of the last step's direction that the next one keeps.
+  double weight_decay = 0;  // This much of a parameter is added to its gradient.
 };
 
 class Sgd {
@@ -24,10 +25,10 @@ class Sgd {
 };
 
 struct AdamWOptions {
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-  double weight_decay = 0.01;
+  double beta1 = 0.9;          // The share of the gradient's running mean that a step keeps.
+  double beta2 = 0.999;        // The same for the mean of its square.
+  double epsilon = 1e-8;       // Added to the root of that mean.
+  double weight_decay = 0.01;  // A step takes this much of a parameter away, times the rate.
 };
 
 class AdamW {
