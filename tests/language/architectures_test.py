@@ -160,6 +160,9 @@ def test_a_folder_that_is_not_whole_says_what_it_lacks(tmp_path):
     with pytest.raises(tenon.Error, match="neither model.safetensors nor"):
         tenon.load(folder)
     (folder / "config.json").write_text("[" * 100_000)
+    with pytest.raises(tenon.Error, match="nests deeper than the limit"):
+        tenon.load(folder)
+    (folder / "config.json").write_text("{")
     with pytest.raises(tenon.Error, match="not a JSON object"):
         tenon.load(folder)
 
