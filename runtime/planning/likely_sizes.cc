@@ -1,5 +1,6 @@
 #include "runtime/planning/likely_sizes.h"
 
+#include "compiler/ops/table.h"
 #include "runtime/host/offer.h"
 
 namespace tenon::runtime {

@@ -64,7 +64,6 @@ Complex on_unit_circle(Value half_turns) {
   return {cos(angles), sin(angles)};
 }
 
-using compiler::operator*;
 Complex operator*(const Complex& a, const Complex& b) {
   return complex_product(a, b, compiler::operator*);
 }
