@@ -169,13 +169,17 @@ class Pairing {
   }
 
   void survey() {
-    const auto count_results = [&](const Block& block) {
+    const auto survey_block = [&](const Block& block) {
       for (const ValueId id : block.results) ++use_counts_[id];
+      for (const Node& node : block.nodes) {
+        if (!node.is(kCond)) continue;
+        for (const ValueId id : node.results) cond_that_makes_[{&block, id}] = &node;
+      }
     };
-    count_results(source_.main);
+    survey_block(source_.main);
     for_each_node(source_.main, [&](const Node& node) {
       for (const ValueId id : node.operands) ++use_counts_[id];
-      std::ranges::for_each(node.regions, count_results);
+      std::ranges::for_each(node.regions, survey_block);
       Attributes::for_each_dim(node.attributes, [&](const Dim& size) {
         for (std::string& name : size.symbols()) used_symbols_.insert(std::move(name));
       });
@@ -209,13 +213,14 @@ class Pairing {
 
   // The assignment goes where the value is made, since only there can it be done in place.
   void plan_update(const State& state, const Block& block, ValueId next) {
-    for (const Node& node : block.nodes) {
-      if (!node.is(kCond)) continue;
+    if (const auto found = cond_that_makes_.find({&block, next}); found != cond_that_makes_.end()) {
+      const Node& node = *found->second;
       const size_t result = std::ranges::find(node.results, next) - node.results.begin();
-      if (result == node.results.size() || !can_update_in_branches(state, node, result)) continue;
-      dropped_.insert(next);
-      for (const Block& branch : node.regions) plan_update(state, branch, branch.results[result]);
-      return;
+      if (can_update_in_branches(state, node, result)) {
+        dropped_.insert(next);
+        for (const Block& branch : node.regions) plan_update(state, branch, branch.results[result]);
+        return;
+      }
     }
     if (next != state.before) updates_[&block].push_back({&state, next});
   }
@@ -275,6 +280,7 @@ class Pairing {
   std::vector<std::string> lengths_;  // The symbols that now come from a growing axis.
   std::unordered_map<ValueId, int> use_counts_;
   std::set<std::string> used_symbols_;
+  std::map<std::pair<const Block*, ValueId>, const Node*> cond_that_makes_;
   std::map<const Block*, std::vector<Update>> updates_;  // To be done at the end of each block.
   std::set<ValueId> dropped_;                            // Results of a `cond` that become those.
 };
