@@ -26,20 +26,44 @@ std::shared_ptr<char> allocate_weights(int64_t bytes) {
   return {static_cast<char*>(data), free};
 }
 
-// Of all the constants, since the system maps a page's neighbours along with it.
-void drop_mapped_pages(const plugins::Graph& graph) {
-  if (!graph.offered) return;
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  for (const int input : graph.inputs) {
-    const TenonTensorInfo& value = *graph.offered->values[input];
-    if (!TENON_HAS(TenonTensorInfo, &value, is_mapped) || !value.is_mapped) continue;
-    uintptr_t bytes = ffi::size_of(value.dtype);
-    for (const TenonDim& size : std::span(value.shape, value.rank)) bytes *= size.value;
-    const auto begin = reinterpret_cast<uintptr_t>(value.constant);
-    const uintptr_t first = (begin + page - 1) / page * page, last = (begin + bytes) / page * page;
-    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+// The whole pages of a graph's mapped constants. All are given back together, since the system maps
+// a page's neighbours along with it.
+class MappedPages {
+ public:
+  explicit MappedPages(const plugins::Graph& graph) {
+    if (!graph.offered) return;
+    std::vector<Range> constants;
+    for (const int input : graph.inputs) {
+      const TenonTensorInfo& value = *graph.offered->values[input];
+      if (!TENON_HAS(TenonTensorInfo, &value, is_mapped) || !value.is_mapped) continue;
+      uintptr_t bytes = ffi::size_of(value.dtype);
+      for (const TenonDim& size : std::span(value.shape, value.rank)) bytes *= size.value;
+      const auto begin = reinterpret_cast<uintptr_t>(value.constant);
+      if (bytes > 0) constants.push_back({begin, begin + bytes});
+    }
+    std::ranges::sort(constants, {}, &Range::begin);
+    // A gap of less than a page holds no page of another mapping, so one call can cover it.
+    for (const Range& next : constants) {
+      if (ranges_.empty() || next.begin >= ranges_.back().end + page_) ranges_.push_back(next);
+      ranges_.back().end = std::max(ranges_.back().end, next.end);
+    }
   }
-}
+
+  void give_back() const {
+    for (const auto [begin, end] : ranges_) {
+      const uintptr_t first = (begin + page_ - 1) / page_ * page_, last = end / page_ * page_;
+      if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+    }
+  }
+
+ private:
+  struct Range {
+    uintptr_t begin, end;
+  };
+
+  const uintptr_t page_ = sysconf(_SC_PAGESIZE);
+  std::vector<Range> ranges_;
+};
 
 }  // namespace
 
@@ -140,6 +164,7 @@ int Plan::reserve_weights(int64_t parts, int64_t part_bytes,
 
 std::shared_ptr<char> Plan::pack_weights() const {
   std::shared_ptr<char> weights = allocate_weights(weight_bytes_);
+  const MappedPages mapped(graph_);
   int64_t bytes_since_drop = 0;
   for (const Packing& packing : packings_) {
     const int64_t rounds =
@@ -153,7 +178,7 @@ std::shared_ptr<char> Plan::pack_weights() const {
       });
       bytes_since_drop += count * packing.part_bytes;
       if (bytes_since_drop < kRoundBytes / 2) continue;
-      drop_mapped_pages(graph_);
+      mapped.give_back();
       bytes_since_drop = 0;
     }
   }
