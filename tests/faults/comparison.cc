@@ -7,6 +7,7 @@
 #include <random>
 
 #include "formats/tensors/convert.h"
+#include "tenon/abstract/dtype.h"
 #include "tenon/tenon.h"
 
 namespace tenon::tests {
@@ -26,10 +27,6 @@ Options options_for(const char* backend) {
           .memory_budget = 64 << 20,
           .timeout = 1,
           .optimise = backend != std::string_view("reference")};
-}
-
-bool is_integer(DType dtype) {
-  return dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == kDLBool;
 }
 
 std::vector<int64_t> sample_shape(const Port& port) {
@@ -52,7 +49,7 @@ Inputs sample_inputs(const Model& model, double nudge) {
     const Tensor wide = Tensor::empty(float64, sample_shape(port));
     for (double& element : wide.values<double>()) {
       const double real = random() % 4001 / 1000.0 - 2, sign = random() % 2 ? 1 : -1;
-      element = is_integer(port.dtype) ? real > 0 : real * (1 + sign * nudge);
+      element = abstract::is_floating(port.dtype) ? real * (1 + sign * nudge) : real > 0;
     }
     const Tensor tensor = formats::cast(wide, port.dtype, port.name);
     inputs[port.name] = port.is_list ? Value(ffi::Array{tensor, tensor}) : Value(tensor);
@@ -92,7 +89,8 @@ std::optional<std::string> difference_of(const Tensor& got, const Tensor& wanted
   if (!have_one_type(got, wanted)) return "has another type";
   const std::vector<double> ours = reals_of(got), theirs = reals_of(wanted);
   const std::vector<double> moved = reals_of(nudged);
-  const double rounding = is_integer(wanted.dtype()) ? 0 : wanted.dtype().bits < 32 ? 2e-2 : 1e-4;
+  const DType dtype = wanted.dtype();
+  const double rounding = !abstract::is_floating(dtype) ? 0 : dtype.bits < 32 ? 2e-2 : 1e-4;
   double bound = 0;
   for (size_t i = 0; i < theirs.size(); ++i) {
     if (std::isnan(theirs[i]) && std::isnan(moved[i])) continue;
